@@ -1,0 +1,56 @@
+"""Offline RL from a small target dataset and a large source dataset.
+
+The names in `__all__` are the public interface; the modules behind them are not.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from adaptlam.api import predict, train, tune
+    from adaptlam.data.io import load
+    from adaptlam.data.transitions import Transitions
+    from adaptlam.errors import InputError, RunError
+    from adaptlam.learners.policy import Policy
+    from adaptlam.pipeline.policies import load_policy
+    from adaptlam.results import Prediction, Result
+
+__version__ = "0.1.0"
+__all__ = [
+    "InputError",
+    "Policy",
+    "Prediction",
+    "Result",
+    "RunError",
+    "Transitions",
+    "load",
+    "load_policy",
+    "predict",
+    "train",
+    "tune",
+]
+
+# Loaded on first use, so that importing the package does not import torch.
+_HOMES = {
+    "InputError": "errors",
+    "Policy": "learners.policy",
+    "Prediction": "results",
+    "Result": "results",
+    "RunError": "errors",
+    "Transitions": "data.transitions",
+    "load": "data.io",
+    "load_policy": "pipeline.policies",
+    "predict": "api",
+    "train": "api",
+    "tune": "api",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'adaptlam' has no attribute '{name}'")
+    return getattr(import_module(f"adaptlam.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

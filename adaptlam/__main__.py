@@ -1,0 +1,3 @@
+from adaptlam.cli import main
+
+main()

@@ -1,0 +1,16 @@
+"""The command line: arguments and display. Commands import what they need when they run."""
+
+import sys
+
+from adaptlam.errors import InputError, RunError
+
+
+def main() -> None:
+    """Exits 0 when done, 2 on bad input, 1 when a run fails and 130 when interrupted."""
+    from adaptlam.cli.commands import app
+
+    try:
+        app(prog_name="adaptlam")
+    except (InputError, RunError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

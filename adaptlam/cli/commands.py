@@ -1,0 +1,172 @@
+"""The commands."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import adaptlam
+from adaptlam.cli import flags
+from adaptlam.progress import TerminalProgress
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+Out = Annotated[Path, Option(metavar="DIR", help="The run directory: new, or this same run.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object on stdout.")]
+Seed = Annotated[int, Option(min=0, max=2**30, help="The random seed.")]
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"adaptlam {adaptlam.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Offline RL from a small target dataset and a large source dataset.
+
+    It finds λ, the weight on the source in (1 − λ) × target loss + λ × source loss.
+    """
+
+
+@app.command()
+def demo(out: Out = Path("runs/demo"), seed: Seed = 0, json: Json = False) -> None:
+    """Collect two Pendulum datasets, then predict, search and compare. Takes a few minutes."""
+    from adaptlam.pipeline.demo import demo
+
+    _show(demo(out, seed, TerminalProgress()), out, json)
+
+
+@app.command()
+def inspect(
+    data: Annotated[str, Argument(metavar="DATA", help="An npz or HDF5 file.")],
+    action_kind: Annotated[str | None, Option(help="discrete or continuous.")] = None,
+    json: Json = False,
+) -> None:
+    """Check a dataset and describe it."""
+    from adaptlam.data.summary import summarise
+    from adaptlam.report.terminal import show_dataset
+
+    summary = summarise(adaptlam.load(data, action_kind=action_kind))  # type: ignore[arg-type]
+    if json:
+        print(summary.model_dump_json())
+    else:
+        show_dataset(summary)
+
+
+@app.command()
+def collect(
+    env: Annotated[str, Option(metavar="ID", help="A Gymnasium id, such as Pendulum-v1.")],
+    transitions: Annotated[int, Option(help="How many steps to record.")],
+    out: Annotated[Path, Option(metavar="FILE", help="A new .npz or .h5 file.")],
+    env_arg: Annotated[list[str] | None, Option(metavar="K=V", help=flags.ENV_ARG_HELP)] = None,
+    policy: Annotated[str, Option(help="random, a run directory or a policy file.")] = "random",
+    noise: Annotated[
+        float,
+        Option(
+            help="Exploration for the policy: the chance of a random discrete action, or Gaussian "
+            "noise as a share of half the continuous range."
+        ),
+    ] = 0.0,
+    seed: Seed = 0,
+    episode_cap: Annotated[
+        int, Option(min=1, help="Steps per episode, in an environment with no time limit.")
+    ] = 1000,
+) -> None:
+    """Record a dataset from an environment, with changed physics if you like."""
+    from adaptlam.data import containers, io
+    from adaptlam.data.summary import summarise
+    from adaptlam.pipeline.collecting import collect
+    from adaptlam.report.terminal import show_dataset
+
+    containers.check_writable(out)
+    data = collect(
+        env,
+        transitions,
+        TerminalProgress(),
+        env_args=flags.env_settings(env_arg),
+        policy=policy,
+        noise=noise,
+        seed=seed,
+        episode_cap=episode_cap,
+    )
+    io.save(data, out)
+    show_dataset(summarise(data).model_copy(update={"name": str(out)}))
+
+
+@app.command()
+@flags.with_settings(flags.DATA | flags.LEARNING)
+def predict(options: dict[str, Any], json: Json = False) -> None:
+    """Predict λ* from the two datasets alone."""
+    from adaptlam.report.terminal import show_prediction
+
+    options = _checked(options)
+    prediction = adaptlam.predict(**options, progress=True)
+    if json:
+        print(prediction.model_dump_json())
+    else:
+        show_prediction(prediction)
+
+
+@app.command()
+@flags.with_settings({"Mix": ["lam"]} | flags.DATA | flags.LEARNING | flags.SCORING, seeds=1)
+def train(options: dict[str, Any], out: Out, json: Json = False) -> None:
+    """Train with a given or a predicted λ, in this process."""
+    options = _checked(options)
+    _show(adaptlam.train(**options, out=out, progress=True), out, json)
+
+
+@app.command()
+@flags.with_settings(flags.DATA | flags.SCORING | flags.SEARCH | flags.LEARNING)
+def tune(
+    options: dict[str, Any],
+    out: Out,
+    spec: Annotated[
+        Path | None, Argument(metavar="[SPEC.yaml]", help="Settings, which flags override.")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Predict λ*, search for it on Ray Tune, compare the two, and keep the best policy."""
+    from adaptlam.specfile import read_options
+
+    stored = read_options(spec) if spec else {}
+    if isinstance(stored.get("env_args"), dict):
+        options["env_args"] = stored["env_args"] | options.get("env_args", {})
+    options = _checked(stored | options)
+    _show(adaptlam.tune(**options, out=out, progress=True), out, json)
+
+
+@app.command()
+def report(
+    directory: Annotated[Path, Argument(metavar="DIR", help="A finished run.")], json: Json = False
+) -> None:
+    """Write a run's report.html again and print its summary."""
+    from adaptlam.report.page import write_report
+    from adaptlam.rundir import RunDir
+
+    run = RunDir(directory)
+    write_report(run)
+    _show(run.result(), directory, json)
+
+
+def _checked(options: dict[str, Any]) -> dict[str, Any]:
+    from adaptlam.spec import make_spec
+
+    # A slip is reported at once, before the seconds that torch takes to load.
+    make_spec(options)
+    return {"target": None, "source": None} | options
+
+
+def _show(result: "adaptlam.Result", directory: Path, json: bool) -> None:
+    from adaptlam.report.terminal import show_result
+
+    if json:
+        print(result.model_dump_json())
+    else:
+        show_result(result, directory)

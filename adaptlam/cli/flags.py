@@ -1,0 +1,97 @@
+"""Flags made from the fields of `Spec`, so that the two cannot drift apart."""
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from functools import wraps
+from typing import Annotated, Any
+
+import typer
+
+from adaptlam.errors import InputError
+from adaptlam.spec import Spec
+
+Groups = Mapping[str, Iterable[str]]
+
+DATA = {"Data": ("target", "source", "target_size", "source_size", "action_kind")}
+LEARNING = {
+    "Learning": (
+        *("algo", "preset", "steps", "seed", "device", "hidden", "encoder", "layer_norm"),
+        *("batch_size", "gamma", "learning_rate", "target_rate", "grad_clip", "scale_rewards"),
+        *("cql_alpha", "cql_samples", "expectile", "inverse_temperature"),
+    ),
+    "Prediction": ("folds", "pilot_steps"),
+}
+SCORING = {"Scoring": ("env", "env_args", "episodes", "episode_cap", "seeds")}
+SEARCH = {
+    "Search": (
+        *("tuner", "trials", "grid", "compare_seeds"),
+        *("address", "cpus_per_trial", "gpus_per_trial"),
+    )
+}
+
+ENV_ARG_HELP = "A constructor argument or attribute of the environment, such as g=5. Repeatable."
+
+
+def env_settings(pairs: list[str] | None) -> dict[str, Any]:
+    from adaptlam.specfile import parse_value
+
+    settings = {}
+    for pair in pairs or ():
+        key, _, value = (part.strip() for part in pair.partition("="))
+        if not key or not value:
+            raise InputError(f"--env-arg cannot be '{pair}'. Write it as NAME=VALUE, such as g=5.")
+        settings[key] = parse_value(value)
+    return settings
+
+
+def with_settings(groups: Groups, **shown: object) -> Callable[[Callable], Callable]:
+    """Give a command one flag per setting. Those that the user sets arrive in `options`.
+
+    `shown` has the defaults that differ from the spec's, for the help text.
+    """
+
+    def decorate(command: Callable) -> Callable:
+        flags = [_flag(n, title, shown) for title, names in groups.items() for n in names]
+
+        @wraps(command)
+        def run(**values: Any) -> None:
+            given = {flag.name: values.pop(flag.name) for flag in flags}
+            given["env_args"] = env_settings(given.get("env_args")) or None
+            command(options={k: v for k, v in given.items() if v is not None}, **values)
+
+        own = [p for p in inspect.signature(command).parameters.values() if p.name != "options"]
+        run.__signature__ = inspect.Signature([*own, *flags])  # type: ignore[attr-defined]
+        run.__annotations__ = {p.name: p.annotation for p in (*own, *flags)}
+        return run
+
+    return decorate
+
+
+def _flag(name: str, title: str, shown: Mapping[str, object]) -> inspect.Parameter:
+    field, flag = Spec.model_fields[name], name.replace("_", "-")
+    default = shown.get(name, field.default)
+    kind: Any = str | None
+    names, text, placeholder = f"--{flag}", field.description, "VALUE"
+    if name == "env_args":
+        kind, names, text, placeholder, default = (
+            list[str] | None,
+            "--env-arg",
+            ENV_ARG_HELP,
+            "K=V",
+            None,
+        )
+    elif isinstance(default, bool):
+        kind, names, placeholder = bool | None, f"--{flag}/--no-{flag}", ""
+    elif isinstance(default, tuple):
+        default = ",".join(f"{item:g}" for item in default)
+    option = typer.Option(
+        names,
+        help=text if default is None else f"{text} Default: {default}.",
+        metavar=placeholder or None,
+        show_default=False,
+        rich_help_panel=title,
+    )
+    # Values stay text: the spec converts and checks them, as it does for YAML.
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind, option]
+    )

@@ -1,0 +1,1 @@
+"""Datasets: their form in memory, checks, splits and file formats."""

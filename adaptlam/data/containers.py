@@ -1,0 +1,157 @@
+"""Files of named arrays, npz and HDF5, recognised by content and read on demand."""
+
+import math
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from tokenize import TokenError
+
+import numpy as np
+
+from adaptlam.errors import InputError
+from adaptlam.files import atomic
+
+MAX_ARRAY_BYTES = 32 * 2**30
+SUFFIXES = (".npz", ".h5", ".hdf5")
+# What zipfile, NumPy and h5py raise on a damaged file.
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    OSError,
+    ValueError,
+    KeyError,
+    RuntimeError,
+    TokenError,
+)
+
+
+class _LazyArrays(Mapping[str, np.ndarray]):
+    """Reads an array only when asked, so extras such as pickled 'infos' stay untouched."""
+
+    def __init__(self, keys: Iterable[str], read: Callable[[str], np.ndarray]) -> None:
+        self._keys, self._read = list(keys), read
+
+    def __getitem__(self, key: str) -> np.ndarray:
+        with _damage_reported():
+            return self._read(key)
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._keys
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._keys)
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+
+@contextmanager
+def _damage_reported() -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except _DAMAGE as error:
+        raise InputError(f"The file is cut off or damaged ({error}). Copy it again.") from None
+
+
+@contextmanager
+def open_arrays(path: Path) -> Iterator[Mapping[str, np.ndarray]]:
+    head = _head(path)
+    if head.startswith(b"PK"):
+        with _damage_reported():
+            archive = zipfile.ZipFile(path)
+        with archive:
+            keys = [name.removesuffix(".npy") for name in archive.namelist()]
+            yield _LazyArrays(keys, lambda key: _npz_array(archive, key))
+    elif head.startswith(b"\x89HDF"):
+        import h5py
+
+        with _damage_reported():
+            file = h5py.File(path, "r")
+            keys = list(file)
+        with file:
+            yield _LazyArrays(keys, lambda key: _hdf5_array(file, key))
+    else:
+        raise InputError("It is neither an npz nor an HDF5 file. Save the arrays with numpy.savez.")
+
+
+def _head(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            head = file.read(64)
+    except FileNotFoundError:
+        raise InputError("There is no such file. Check the path.") from None
+    except OSError as error:
+        raise InputError(
+            f"It cannot be read: {error.strerror}. Name an npz or HDF5 file."
+        ) from None
+    if not head:
+        raise InputError("The file is empty. Copy or collect it again.")
+    if head.startswith(b"version https://git-lfs"):
+        raise InputError("It is a Git LFS pointer, not the data. Run 'git lfs pull'.")
+    return head
+
+
+def _check_size(key: str, shape: tuple[int, ...], dtype: np.dtype) -> None:
+    size = math.prod(shape) * dtype.itemsize
+    if size > MAX_ARRAY_BYTES:
+        raise InputError(
+            f"'{key}' would take {size / 2**30:,.0f} GiB, and the limit is "
+            f"{MAX_ARRAY_BYTES // 2**30} GiB an array. Save a part of the dataset."
+        )
+
+
+def _npz_array(archive: zipfile.ZipFile, key: str) -> np.ndarray:
+    npy = np.lib.format
+    with archive.open(f"{key}.npy") as member:
+        first_version = npy.read_magic(member) == (1, 0)
+        read_header = npy.read_array_header_1_0 if first_version else npy.read_array_header_2_0
+        shape, _, dtype = read_header(member)
+        if dtype.hasobject:
+            raise InputError(
+                f"'{key}' holds pickled Python objects, which are never loaded. "
+                "Store it as an array of numbers."
+            )
+        _check_size(key, shape, dtype)
+        member.seek(0)
+        return npy.read_array(member, allow_pickle=False)
+
+
+def _hdf5_array(file: Mapping[str, object], key: str) -> np.ndarray:
+    import h5py
+
+    node = file[key]
+    if not isinstance(node, h5py.Dataset):
+        raise InputError(f"'{key}' is a group. Store it as one array with a row per transition.")
+    _check_size(key, node.shape or (), node.dtype)
+    return np.asarray(node[()])
+
+
+def check_writable(path: Path) -> None:
+    if path.suffix not in SUFFIXES:
+        raise InputError(f"{path}: end the name with one of {', '.join(SUFFIXES)}.")
+    if path.exists():
+        raise InputError(f"{path} exists and will not be overwritten. Choose another --out.")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"{path} cannot be made: {error.strerror}. Choose another --out."
+        ) from None
+
+
+def write_arrays(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
+    with atomic(path) as temporary:
+        if path.suffix == ".npz":
+            with temporary.open("wb") as stream:
+                np.savez_compressed(stream, allow_pickle=False, **arrays)
+        else:
+            import h5py
+
+            with h5py.File(temporary, "w") as file:
+                for key, array in arrays.items():
+                    file.create_dataset(key, data=array, compression="gzip")

@@ -1,0 +1,91 @@
+"""The layout that `collect` writes: the flat one, plus a version and the action space.
+
+Images are stored once each in 'frames', with 'frame_index' and 'next_frame_index' in place of
+'observations' and 'next_observations'.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from adaptlam.data import checks, flat, observations
+from adaptlam.data.transitions import Transitions
+from adaptlam.errors import InputError
+from adaptlam.spec import ActionKind
+
+FORMAT = 1
+FORMAT_KEY = "adaptlam_format"
+
+
+def to_arrays(data: Transitions) -> dict[str, np.ndarray]:
+    arrays = {
+        FORMAT_KEY: np.array([FORMAT]),
+        "actions": data.actions,
+        "rewards": data.rewards,
+        "terminals": data.terminated,
+        "timeouts": data.truncated,
+        "action_size": np.array([data.action_size]),
+    }
+    if data.action_bounds is not None:
+        arrays["action_bounds"] = data.action_bounds
+    if data.observation_kind == "image":
+        return arrays | {
+            "frames": data.frames,
+            "frame_index": data.frame_index,
+            "next_frame_index": data.next_frame_index,
+        }
+    return arrays | {"observations": data.observations, "next_observations": data.next_observations}
+
+
+def matches(arrays: Mapping[str, Any]) -> bool:
+    return FORMAT_KEY in arrays
+
+
+def read(arrays: Mapping[str, Any], action_kind: ActionKind | None) -> Transitions:
+    version = checks.column(FORMAT_KEY, arrays[FORMAT_KEY])[0]
+    if version != FORMAT:
+        raise InputError(f"It has dataset format {version}, not {FORMAT}. Upgrade adaptlam.")
+    actions = checks.numbers("actions", _need(arrays, "actions"))
+    stored_kind: ActionKind = "discrete" if actions.dtype.kind in "iu" else "continuous"
+    reader = _read_images if "frames" in arrays else flat.read
+    data = reader(arrays, action_kind or stored_kind)
+    if data.action_kind != stored_kind:
+        return data
+    if stored_kind == "discrete":
+        declared = checks.column("action_size", _need(arrays, "action_size"))[:1]
+        highest = checks.categories("action_size", declared - 1, "remove the array")[0]
+        return replace(data, action_size=max(data.action_size, int(highest) + 1))
+    if "action_bounds" not in arrays:
+        return data
+    bounds = checks.numbers("action_bounds", arrays["action_bounds"]).astype(np.float32)
+    if bounds.shape != (2, data.action_size):
+        raise InputError(
+            f"'action_bounds' has shape {bounds.shape}, not (2, {data.action_size}). Remove it."
+        )
+    # The arrays may have been edited since they were collected.
+    low, high = data.actions.min(axis=0), data.actions.max(axis=0)
+    bounds = np.stack([np.minimum(bounds[0], low), np.maximum(bounds[1], high)])
+    return replace(data, action_bounds=bounds)
+
+
+def _read_images(arrays: Mapping[str, Any], action_kind: ActionKind | None) -> Transitions:
+    frames = observations.canonical("frames", checks.numbers("frames", arrays["frames"]))
+    keys = ("frame_index", "next_frame_index", "actions", "rewards", "terminals", "timeouts")
+    fields = {key: checks.numbers(key, _need(arrays, key)) for key in keys}
+    checks.same_length(**fields)
+    indices = [checks.column(key, fields[key]) for key in keys[:2]]
+    for key, index in zip(keys, indices, strict=False):
+        if index.dtype.kind not in "iu" or index.min() < 0 or index.max() >= len(frames):
+            raise InputError(f"'{key}' points outside 'frames'. Collect the dataset again.")
+    index, next_index = (index.astype(np.int64) for index in indices)
+    steps = flat.Steps.read(fields, action_kind)
+    steps.ends[:-1] |= next_index[:-1] != index[1:]
+    return steps.with_frames(np.ascontiguousarray(frames), index, next_index)
+
+
+def _need(arrays: Mapping[str, Any], key: str) -> Any:
+    if key not in arrays:
+        raise InputError(f"It has '{FORMAT_KEY}' but no '{key}'. Collect the dataset again.")
+    return arrays[key]

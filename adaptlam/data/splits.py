@@ -1,0 +1,64 @@
+"""Cuts and folds that keep neighbouring steps together, since they are nearly duplicates."""
+
+import math
+
+import numpy as np
+
+from adaptlam.data.transitions import Transitions
+from adaptlam.errors import InputError
+
+MIN_ROWS_PER_FOLD = 10
+
+
+def sample_rows(groups: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
+    """`size` rows in order: whole groups drawn at random, and the start of one more."""
+    rank = rng.permutation(int(groups.max()) + 1)
+    return np.sort(np.argsort(rank[groups], kind="stable")[:size])
+
+
+def cut(data: Transitions, size: int, seed: int) -> Transitions:
+    if size > len(data):
+        raise InputError(
+            f"{data.name} has {len(data):,} transitions, so it cannot be cut to {size:,}. "
+            "Ask for fewer."
+        )
+    return data.take(sample_rows(data.episode_ids, size, np.random.default_rng(seed)))
+
+
+def blocks(data: Transitions, longest: int) -> np.ndarray:
+    """Each row's block: its episode, split evenly when it has more than `longest` rows."""
+    episode = data.episode_ids
+    lengths = np.bincount(episode)
+    pieces = -(-lengths // longest)
+    position = np.arange(len(data)) - (np.cumsum(lengths) - lengths)[episode]
+    return (np.cumsum(pieces) - pieces)[episode] + position * pieces[episode] // lengths[episode]
+
+
+def check_can_hold_out(data: Transitions, folds: int) -> None:
+    needed = MIN_ROWS_PER_FOLD * folds
+    if len(data) < needed:
+        raise InputError(
+            f"{data.name} has {len(data)} transitions, too few to hold any out: predicting λ with "
+            f"{folds} folds needs {needed}. Collect more, or train with a fixed --lam."
+        )
+
+
+def split(data: Transitions, folds: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's group and fold.
+
+    A group is an episode. One that would fill more than a fold is split into contiguous blocks.
+    """
+    check_can_hold_out(data, folds)
+    groups = data.episode_ids
+    if np.bincount(groups).max() > math.ceil(len(data) / folds):
+        groups = blocks(data, len(data) // (2 * folds))
+    sizes = np.bincount(groups)
+    shuffled = np.random.default_rng(seed).permutation(len(sizes))
+    fold_of_group = np.empty(len(sizes), dtype=np.int64)
+    filled = [0] * folds
+    # Placing large groups first keeps the folds near one size.
+    for group in shuffled[np.argsort(-sizes[shuffled], kind="stable")]:
+        fold = filled.index(min(filled))
+        fold_of_group[group] = fold
+        filled[fold] += sizes[group]
+    return groups, fold_of_group[groups]

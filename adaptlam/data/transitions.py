@@ -1,0 +1,110 @@
+"""The in-memory form of a dataset."""
+
+import hashlib
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+import numpy as np
+
+from adaptlam.spec import ActionKind
+
+ObservationKind = Literal["vector", "image", "state"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Transitions:
+    """N checked transitions in episode order. Make one with `adaptlam.load`.
+
+    Observations live once in `frames`, and rows point into it. Frames are float32 vectors
+    `[M, D]`, uint8 images `[M, H, W, C]` or int64 state ids `[M]`.
+    """
+
+    frames: np.ndarray
+    frame_index: np.ndarray
+    next_frame_index: np.ndarray
+    actions: np.ndarray
+    """int64 `[N]` when discrete, float32 `[N, A]` when continuous."""
+    rewards: np.ndarray
+    terminated: np.ndarray
+    """The task ended here, so nothing is bootstrapped from the next observation."""
+    truncated: np.ndarray
+    """The recording ended here, though the task would have gone on."""
+    action_size: int
+    """The number of discrete actions, or of continuous dimensions."""
+    action_bounds: np.ndarray | None = None
+    """Lowest and highest action `[2, A]`, where the dataset declares them."""
+    name: str = "data"
+    warnings: tuple[str, ...] = field(default=())
+
+    def __len__(self) -> int:
+        return len(self.rewards)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Transitions {self.name}: {len(self):,} in {self.episodes:,} episodes, "
+            f"observations {self.observation_shape}, {self.action_kind} actions>"
+        )
+
+    @property
+    def observations(self) -> np.ndarray:
+        return self.frames[self.frame_index]
+
+    @property
+    def next_observations(self) -> np.ndarray:
+        return self.frames[self.next_frame_index]
+
+    @property
+    def observation_shape(self) -> tuple[int, ...]:
+        return self.frames.shape[1:]
+
+    @property
+    def observation_kind(self) -> ObservationKind:
+        if self.frames.ndim == 1:
+            return "state"
+        return "vector" if self.frames.ndim == 2 else "image"
+
+    @property
+    def action_kind(self) -> ActionKind:
+        return "discrete" if self.actions.ndim == 1 else "continuous"
+
+    @property
+    def episode_ids(self) -> np.ndarray:
+        """The episode of each row, counted from 0."""
+        ends = self.terminated | self.truncated
+        return np.cumsum(ends) - ends
+
+    @property
+    def episodes(self) -> int:
+        return int(np.count_nonzero(self.terminated | self.truncated))
+
+    def returns(self) -> np.ndarray:
+        """The undiscounted return of each episode."""
+        return np.bincount(self.episode_ids, weights=self.rewards)
+
+    def take(self, rows: np.ndarray) -> "Transitions":
+        """The given rows. An episode that is left part-way counts as truncated there."""
+        both = np.concatenate([self.frame_index[rows], self.next_frame_index[rows]])
+        used, renumbered = np.unique(both, return_inverse=True)
+        leaves = np.append(np.diff(rows) != 1, True)
+        return replace(
+            self,
+            frames=self.frames[used],
+            frame_index=renumbered[: len(rows)],
+            next_frame_index=renumbered[len(rows) :],
+            actions=self.actions[rows],
+            rewards=self.rewards[rows],
+            terminated=self.terminated[rows],
+            truncated=(self.truncated[rows] | leaves) & ~self.terminated[rows],
+        )
+
+    def fingerprint(self) -> str:
+        """A hash of the transitions, whatever file they came from and however frames are shared."""
+        digest = hashlib.sha256(repr((self.observation_shape, self.action_size)).encode())
+        for index in (self.frame_index, self.next_frame_index):
+            for start in range(0, len(index), 4096):
+                digest.update(self.frames[index[start : start + 4096]].tobytes())
+        for array in (self.actions, self.rewards, self.terminated, self.truncated):
+            digest.update(array.tobytes())
+        if self.action_bounds is not None:
+            digest.update(self.action_bounds.tobytes())
+        return digest.hexdigest()

@@ -1,0 +1,81 @@
+"""A checked recipe for an environment, which can travel to another process."""
+
+import importlib
+import inspect
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec, load_env_creator
+
+from adaptlam.envs import physics
+from adaptlam.envs.spaces import Adapter
+from adaptlam.errors import InputError
+
+
+@dataclass(frozen=True)
+class EnvFactory:
+    # The registry's entry, not the id: a worker has not run the user's gym.register.
+    registration: EnvSpec
+    arguments: dict[str, Any]
+    attributes: dict[str, Any]
+    adapter: Adapter
+    capped: bool
+    """The environment has no time limit of its own, so episodes end at the cap."""
+
+    def __call__(self) -> gym.Env:
+        return _build(self.registration, self.arguments, self.attributes)
+
+
+def _build(registration: EnvSpec, arguments: dict[str, Any], attributes: dict[str, Any]) -> gym.Env:
+    env = gym.make(registration, disable_env_checker=True, **arguments)
+    physics.set_attributes(env, attributes)
+    return env
+
+
+def env_factory(env_id: str, settings: dict[str, Any], episode_cap: int) -> EnvFactory:
+    """Sort `settings` into constructor arguments and attributes, and try the environment once."""
+    try:
+        return _try_out(_registration(env_id), settings, episode_cap)
+    except InputError as error:
+        raise InputError(f"Environment {env_id}: {error}") from None
+    except Exception as error:
+        # Environments are other people's code and refuse in many ways.
+        remedy = " Check the --env-arg values." if settings else ""
+        raise InputError(f"Environment {env_id} does not run: {error}{remedy}") from None
+
+
+def _registration(env_id: str) -> EnvSpec:
+    module, _, name = env_id.rpartition(":")
+    try:
+        if module:
+            importlib.import_module(module)
+        return gym.spec(name)
+    except (gym.error.Error, ImportError) as error:
+        raise InputError(
+            f"It is unknown. {error} Give a registered id with its version, such as Pendulum-v1, "
+            "or module:Id for one that a module registers."
+        ) from None
+
+
+def _try_out(registration: EnvSpec, settings: dict[str, Any], episode_cap: int) -> EnvFactory:
+    entry = registration.entry_point
+    creator: Any = load_env_creator(entry) if isinstance(entry, str) else entry
+    parameters = inspect.signature(creator).parameters
+    arguments = {k: v for k, v in settings.items() if k in parameters or k == "max_episode_steps"}
+    attributes = {k: v for k, v in settings.items() if k not in arguments}
+    if attributes and any(p.kind is p.VAR_KEYWORD for p in parameters.values()):
+        with _build(registration, arguments, {}) as env:
+            for key in list(attributes):
+                if not physics.has_attribute(env, key):
+                    arguments[key] = attributes.pop(key)
+
+    limit = arguments.get("max_episode_steps", registration.max_episode_steps)
+    if capped := limit in (None, -1):
+        arguments["max_episode_steps"] = episode_cap
+    with _build(registration, arguments, attributes) as env:
+        adapter = Adapter(env)
+        env.reset(seed=0)
+        env.action_space.seed(0)
+        env.step(env.action_space.sample())
+    return EnvFactory(registration, arguments, attributes, adapter, capped)

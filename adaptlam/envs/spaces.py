@@ -1,0 +1,76 @@
+"""Translating between an environment's spaces and the forms that datasets hold."""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+from adaptlam.data import observations
+from adaptlam.data.pair import Layout
+from adaptlam.errors import InputError
+
+
+class Adapter:
+    def __init__(self, env: gym.Env) -> None:
+        if not isinstance(env.action_space, spaces.Discrete | spaces.Box):
+            raise InputError(
+                f"Its actions are {env.action_space}. Wrap it to take Discrete or Box actions."
+            )
+        self._seen, self._done = env.observation_space, env.action_space
+        self.observation_shape = self.observations([self._seen.sample()]).shape[1:]
+        self.discrete = isinstance(self._done, spaces.Discrete)
+        self.action_bounds: np.ndarray | None = None
+        if isinstance(self._done, spaces.Discrete):
+            self.action_size = int(self._done.n)
+        else:
+            self.action_size = int(np.prod(self._done.shape))
+            if self._done.is_bounded():
+                self.action_bounds = np.stack([self._done.low, self._done.high]).reshape(2, -1)
+                self.action_bounds = self.action_bounds.astype(np.float32)
+
+    def observations(self, raw: list[Any]) -> np.ndarray:
+        """A batch of the environment's observations, as a dataset would hold them."""
+        if isinstance(self._seen, spaces.Discrete):
+            return np.array(raw, dtype=np.int64) - self._seen.start
+        if not isinstance(self._seen, spaces.Box):
+            return np.array([spaces.flatten(self._seen, one) for one in raw], dtype=np.float32)
+        batch = np.array(raw, dtype=self._seen.dtype)
+        return observations.canonical("observation", batch[:, None] if batch.ndim == 1 else batch)
+
+    def clip(self, actions: np.ndarray) -> np.ndarray:
+        """Dataset actions `[..., A]` held within the environment's range."""
+        if isinstance(self._done, spaces.Discrete):
+            return actions
+        return actions.clip(self._done.low.reshape(-1), self._done.high.reshape(-1))
+
+    def action(self, action: np.ndarray) -> Any:
+        """One dataset action, as the environment takes it."""
+        if isinstance(self._done, spaces.Discrete):
+            return int(action) + int(self._done.start)
+        return action.reshape(self._done.shape).astype(self._done.dtype)
+
+    def random_action(self, rng: np.random.Generator) -> np.ndarray:
+        if self.discrete:
+            return np.asarray(rng.integers(self.action_size))
+        if self.action_bounds is None:
+            return self.clip(rng.standard_normal(self.action_size)).astype(np.float32)
+        return rng.uniform(*self.action_bounds).astype(np.float32)
+
+    def check_fits(self, layout: Layout, what: str) -> None:
+        """Refuse a policy or data, called `what`, that was made for other spaces."""
+        if layout.observation_shape != self.observation_shape:
+            ours, theirs = self.observation_shape, layout.observation_shape
+            fault = f"has observations of shape {ours} but {what} has {theirs}"
+        elif layout.discrete != self.discrete:
+            fault = (
+                f"has {'discrete' if self.discrete else 'continuous'} actions but {what} has "
+                f"{layout.action_kind} ones (--action-kind sets how data is read)"
+            )
+        elif layout.action_size > self.action_size or (
+            not self.discrete and layout.action_size < self.action_size
+        ):
+            fault = f"has {self.action_size} actions but {what} has {layout.action_size}"
+        else:
+            return
+        raise InputError(f"The environment {fault}. Name the matching environment with --env.")

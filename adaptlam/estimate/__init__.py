@@ -1,0 +1,1 @@
+"""Predicting λ* from the two datasets, with no environment and no search."""

@@ -1,0 +1,79 @@
+"""The held-out estimator of λ*. docs/prediction.md explains the method."""
+
+import time
+
+import numpy as np
+
+from adaptlam import theory
+from adaptlam.data import splits
+from adaptlam.data.pair import Pair
+from adaptlam.estimate import decomposition
+from adaptlam.estimate.density import density
+from adaptlam.estimate.regressions import held_out_fits, pilot_backups
+from adaptlam.progress import Progress
+from adaptlam.results import Cost, Prediction
+from adaptlam.spec import Spec
+
+DEFAULT_PILOT_STEPS = 1000
+# The regressions see at most 128 rows a step, so more source rows would only cost backups.
+MOST_SOURCE_ROWS = 200_000
+LOW_OVERLAP = 0.25
+WIDE = 0.5
+
+
+def predict_lambda(pair: Pair, spec: Spec, progress: Progress) -> Prediction:
+    started, rng = time.process_time(), np.random.default_rng(spec.seed)
+    steps = spec.pilot_steps or min(spec.steps, DEFAULT_PILOT_STEPS)
+    groups, fold = splits.split(pair.target, spec.folds, spec.seed)
+    if len(pair.source) > MOST_SOURCE_ROWS:
+        pair = Pair(pair.target, splits.cut(pair.source, MOST_SOURCE_ROWS, spec.seed))
+
+    member_steps = steps * (2 + 2 * spec.folds)
+    with progress.stage("Predicting λ", member_steps) as advance:
+        backups = pilot_backups(pair, spec, steps, advance)
+        fits = held_out_fits(pair, backups, fold, spec, steps, advance)
+        beta, overlap = density(pair, groups, fold, rng)
+
+    # A cold fit overstates ς, since the real learner also sees the source; a warm fit
+    # understates it. λ is the midpoint of the two answers.
+    terms = np.stack(
+        [
+            decomposition.error_terms(fits.y, fits.source, from_target, spec.folds)
+            for from_target in (fits.cold, fits.warm)
+        ]
+    )
+    if np.ptp(np.concatenate(backups)) == 0:
+        # With nothing to learn, what the fits differ by is rounding.
+        terms[:] = 0
+    varsigma, xi = decomposition.blend(terms.mean(axis=-1), beta)
+    lam = float(theory.optimal_lambda(varsigma, xi, beta))
+    low, high = decomposition.bootstrap(terms, groups, beta, rng)
+
+    warnings = []
+    if varsigma == xi == 0:
+        low, high = 0.0, 1.0
+        warnings.append(
+            "ς and ξ are both 0, so the data cannot tell which λ is best; 0.5 is a placeholder."
+        )
+    elif high - low > WIDE:
+        warnings.append("The predicted λ is very uncertain. More target episodes would narrow it.")
+    if overlap < LOW_OVERLAP:
+        warnings.append(
+            f"The datasets barely overlap ({overlap:.0%}): the source rarely visits the target's "
+            "states and actions, so β and the predicted λ are rough."
+        )
+    if groups.max() + 1 > pair.target.episodes:
+        warnings.append(
+            f"The target's episodes are too few or too uneven for {spec.folds} folds, so blocks of "
+            "steps were held out instead. The interval is probably too narrow."
+        )
+    return Prediction(
+        lam=lam,
+        interval=(min(low, lam), max(high, lam)),
+        varsigma=varsigma,
+        xi=xi,
+        beta=beta,
+        method="held-out",
+        warnings=tuple(warnings),
+        cost=Cost(gradient_steps=member_steps, cpu_seconds=time.process_time() - started),
+    )

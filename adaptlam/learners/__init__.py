@@ -1,0 +1,1 @@
+"""λ-weighted offline RL algorithms, trained many at a time as a pack."""

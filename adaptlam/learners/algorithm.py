@@ -1,0 +1,70 @@
+"""What an algorithm gives the pack. It knows nothing of λ or of where samples come from."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
+
+from torch import Tensor, nn
+
+from adaptlam.learners.layers import Init
+from adaptlam.learners.nets import Architecture, Net
+from adaptlam.spec import Spec
+
+N = TypeVar("N", bound=Net)
+
+
+class Batch(NamedTuple):
+    """Scaled samples, each `[K, B, ...]`. Continuous actions lie in [−1, 1]."""
+
+    observations: Tensor
+    actions: Tensor
+    rewards: Tensor
+    next_observations: Tensor
+    terminated: Tensor
+    noise: Tensor
+    """`noise_size` standard normal draws per sample: the only randomness an algorithm may use."""
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """What an algorithm is built from."""
+
+    init: Init
+    shape: Architecture
+    spec: Spec
+    start_value: Tensor
+    """`[K]`: the constant that best fits each member's Bellman equation."""
+
+
+class Algorithm(nn.Module):
+    """K members of one algorithm. Every parameter has the members as its first axis."""
+
+    noise_size = 0
+
+    def __init__(self, plan: Blueprint) -> None:
+        super().__init__()
+        self.spec = plan.spec
+        self.layout = plan.shape.layout
+        self.followers: list[tuple[Net, Net]] = []
+
+    def follower(self, online: N) -> N:
+        """A target network, which the pack moves toward `online` after each step."""
+        target = copy.deepcopy(online).requires_grad_(False)
+        self.followers.append((target, online))
+        return target
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        """Named losses `[K, B]`. The pack weights them by λ and minimises their sum."""
+        raise NotImplementedError
+
+    def value(self, observations: Tensor) -> Tensor:
+        """V(s) `[K, B]`, as the algorithm's Bellman backup uses it."""
+        raise NotImplementedError
+
+    def policy_net(self) -> Net:
+        """Its largest output is the discrete action; tanh of its first outputs the continuous."""
+        raise NotImplementedError
+
+
+AlgorithmFactory = Callable[[Blueprint], Algorithm]

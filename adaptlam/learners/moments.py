@@ -1,0 +1,48 @@
+"""Statistics of the data as each member sees it: the λ-mixture of target and source."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from adaptlam.data.pair import Pair
+from adaptlam.data.transitions import Transitions
+
+Statistic = Callable[[Transitions], np.ndarray | float]
+
+
+class Mixture:
+    """Each method answers per member, and ignores a dataset whose weight is 0."""
+
+    def __init__(self, pair: Pair, lambdas: Sequence[float]) -> None:
+        self._pair = pair
+        self._lambdas = np.asarray(lambdas, dtype=np.float64)[:, None]
+
+    def _mix(self, in_target: np.ndarray | float, in_source: np.ndarray | float) -> np.ndarray:
+        return (1 - self._lambdas) * in_target + self._lambdas * in_source
+
+    def mean(self, statistic: Statistic) -> np.ndarray:
+        """The weighted mean `[K, D]` of a statistic of the two datasets."""
+        return self._mix(statistic(self._pair.target), statistic(self._pair.source))
+
+    def largest(self, statistic: Statistic) -> np.ndarray:
+        """The larger `[K, D]` of a statistic of the datasets in use."""
+        return np.maximum(
+            np.where(self._lambdas < 1, statistic(self._pair.target), -np.inf),
+            np.where(self._lambdas > 0, statistic(self._pair.source), -np.inf),
+        )
+
+    def observation_moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """Mean and standard deviation `[K, D]` of vector observations."""
+        target_mean, target_variance = _moments(self._pair.target)
+        source_mean, source_variance = _moments(self._pair.source)
+        between = self._lambdas * (1 - self._lambdas) * (target_mean - source_mean) ** 2
+        variance = self._mix(target_variance, source_variance) + between
+        return self._mix(target_mean, source_mean), np.sqrt(variance)
+
+
+def _moments(data: Transitions) -> tuple[np.ndarray, np.ndarray]:
+    # In pieces, so that a large dataset is never copied whole in float64.
+    pieces = np.array_split(data.frame_index, len(data) // 65536 + 1)
+    mean = np.sum([data.frames[p].sum(axis=0, dtype=np.float64) for p in pieces], 0) / len(data)
+    squares = np.sum([np.square(data.frames[p] - mean).sum(axis=0) for p in pieces], 0)
+    return mean, squares / len(data)

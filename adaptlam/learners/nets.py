@@ -1,0 +1,66 @@
+"""The two network shapes that the algorithms are made of."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from adaptlam.data.pair import Layout
+from adaptlam.learners.encoders import make_encoder
+from adaptlam.learners.layers import MLP, Init
+from adaptlam.spec import EncoderName
+
+
+@dataclass(frozen=True)
+class Architecture:
+    layout: Layout
+    hidden: tuple[int, ...]
+    encoder: EncoderName
+    layer_norm: bool
+
+
+class Net(nn.Module):
+    """An observation `[K, B, ...]` to `[K, B, outputs]`."""
+
+    def __init__(
+        self, init: Init, shape: Architecture, outputs: int, extra_inputs: int = 0
+    ) -> None:
+        super().__init__()
+        self.shape, self.outputs = shape, outputs
+        self.encoder = make_encoder(init, shape.layout, shape.encoder)
+        self.head = MLP(
+            init, self.encoder.size + extra_inputs, shape.hidden, outputs, shape.layer_norm
+        )
+
+    def forward(self, observations: Tensor) -> Tensor:
+        return self.head(self.encoder(observations))
+
+    def start_at(self, values: Tensor) -> None:
+        """Shift each member's outputs by `values` `[K]`."""
+        with torch.no_grad():
+            self.head.last.bias += values[:, None, None]
+
+
+class Critic(Net):
+    """Q(s, a). Discrete actions are outputs, continuous actions are inputs."""
+
+    def __init__(self, init: Init, shape: Architecture) -> None:
+        size = shape.layout.action_size
+        super().__init__(init, shape, *((size, 0) if shape.layout.discrete else (1, size)))
+
+    def q(self, observations: Tensor, actions: Tensor) -> Tensor:
+        """The value `[K, B]` of one action per observation."""
+        if self.shape.layout.discrete:
+            return pick(self(observations), actions)
+        return self.q_of_many(self.encoder(observations), actions[:, :, None])[..., 0]
+
+    def q_of_many(self, features: Tensor, actions: Tensor, frozen: bool = False) -> Tensor:
+        """The values `[K, B, n]` of continuous actions `[K, B, n, A]`, encoding each state once."""
+        repeated = features[:, :, None].expand(*actions.shape[:3], -1)
+        inputs = torch.cat([repeated, actions], dim=-1).flatten(1, 2)
+        return self.head(inputs, frozen).view(actions.shape[:3])
+
+
+def pick(per_action: Tensor, actions: Tensor) -> Tensor:
+    """The entries of `[..., A]` at the discrete actions `[...]`."""
+    return per_action.gather(-1, actions[..., None])[..., 0]

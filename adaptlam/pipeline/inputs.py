@@ -1,0 +1,66 @@
+"""Loading and checking everything a job needs, before anything is trained or written."""
+
+import os
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from adaptlam.data import splits
+from adaptlam.data.io import Dataset, load_as
+from adaptlam.data.pair import Pair
+from adaptlam.data.transitions import Transitions
+from adaptlam.envs.factory import EnvFactory, env_factory
+from adaptlam.errors import InputError
+from adaptlam.learners.encoders import check_encoder
+from adaptlam.rundir import Manifest
+from adaptlam.spec import Spec, make_spec
+
+
+@dataclass(frozen=True)
+class Inputs:
+    spec: Spec
+    pair: Pair
+    env: EnvFactory | None
+
+    def manifest(self, command: str) -> Manifest:
+        marks = {"target": self.pair.target.fingerprint(), "source": self.pair.source.fingerprint()}
+        return Manifest.of(command, self.spec, marks)
+
+    @property
+    def warnings(self) -> list[str]:
+        notes = self.pair.warnings
+        if self.env and self.env.capped:
+            notes.append(
+                f"{self.spec.env} has no time limit, so episodes end after "
+                f"{self.spec.episode_cap:,} steps; --episode-cap changes that."
+            )
+        return notes
+
+
+def prepare(target: Dataset | None, source: Dataset | None, options: dict[str, Any]) -> Inputs:
+    given = {"target": target, "source": source}
+    paths = {role: os.fspath(d) for role, d in given.items() if isinstance(d, str | os.PathLike)}
+    spec = make_spec(options | paths)
+    # On a cluster the GPUs may all be on other nodes.
+    if spec.device == "cuda" and not spec.address and not torch.cuda.is_available():
+        raise InputError(
+            f"device is cuda, but PyTorch {torch.__version__} finds no GPU here. "
+            "Use --device cpu, or install a CUDA build of PyTorch on a machine with a GPU."
+        )
+    pair = Pair(
+        _dataset("target", target, spec.target_size, spec),
+        _dataset("source", source, spec.source_size, spec),
+    )
+    check_encoder(pair.layout, spec.encoder)
+    env = env_factory(spec.env, spec.env_args, spec.episode_cap) if spec.env else None
+    if env:
+        env.adapter.check_fits(pair.layout, "the data")
+    return Inputs(spec, pair, env)
+
+
+def _dataset(role: str, dataset: Dataset | None, size: int | None, spec: Spec) -> Transitions:
+    if dataset is None:
+        raise InputError(f"There is no {role} dataset. Name one with --{role}.")
+    data = load_as(role, dataset, spec.action_kind)
+    return splits.cut(data, size, spec.seed) if size else data

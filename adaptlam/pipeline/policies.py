@@ -1,0 +1,42 @@
+"""Finding a policy in a run directory."""
+
+from pathlib import Path
+
+from adaptlam import rundir
+from adaptlam.errors import InputError
+from adaptlam.learners.policy import Policy, read_policy
+from adaptlam.rundir import RunDir
+
+# Lets a λ be named as the summary prints it.
+LAMBDA_TOLERANCE = 5e-3
+
+
+def load_policy(path: str | Path, *, lam: float | None = None, seed: int | None = None) -> Policy:
+    """The policy that a run chose, or the one trained with `lam` and `seed`.
+
+    `path` is a run directory, or a .safetensors file from one.
+    """
+    run = RunDir(path)
+    if run.path.is_file():
+        if lam is not None or seed is not None:
+            raise InputError(f"{path} is a single policy. Give lam and seed with a run directory.")
+        return read_policy(run.path)
+    result = run.result()
+    if lam is None and result.policy:
+        if seed is None:
+            return read_policy(run / rundir.POLICY)
+        lam = result.policy.lam
+    wanted = -1.0 if lam is None else lam
+    row = min(result.comparison, key=lambda candidate: abs(candidate.lam - wanted))
+    if abs(row.lam - wanted) > LAMBDA_TOLERANCE:
+        trained = ", ".join(f"{value:.3g}" for value in sorted({c.lam for c in result.comparison}))
+        raise InputError(
+            f"{path} has policies for λ = {trained}. Name one of those with lam=, or give the "
+            f"path of a file in {run / rundir.POLICIES}."
+        )
+    seeds = sorted(row.seeds, key=lambda s: -row.seed_scores.get(s, 0))
+    if not seeds or (seed is not None and seed not in seeds):
+        raise InputError(
+            f"{path} has no such policy: at λ = {row.lam:.3g} it has seeds {sorted(seeds)}."
+        )
+    return read_policy(run.policy_path(row.lam, seeds[0] if seed is None else seed))

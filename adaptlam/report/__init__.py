@@ -1,0 +1,1 @@
+"""Showing a finished run: an HTML page, its figures and a terminal summary."""

@@ -1,0 +1,42 @@
+"""report.html: one file with no outside assets, made from the run directory alone."""
+
+import base64
+import io
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from matplotlib import rc_context
+from matplotlib.figure import Figure
+
+from adaptlam import files, rundir
+from adaptlam.report import figures, wording
+from adaptlam.rundir import Manifest, RunDir
+
+
+def write_report(run: RunDir) -> Path:
+    result, manifest = run.result(), run.read(rundir.MANIFEST, Manifest)
+    plots = {"learning": figures.learning_curves(result)}
+    if wording.best(result):
+        plots["returns"] = figures.return_against_lambda(result)
+    if result.predicted:
+        plots["trade_off"] = figures.bias_variance(result, result.predicted)
+    templates = Environment(
+        loader=PackageLoader("adaptlam.report", "."), autoescape=True, undefined=StrictUndefined
+    )
+    page = templates.get_template("page.html").render(
+        result=result,
+        settings=manifest.settings if manifest else {},
+        plots={name: _data_url(figure) for name, figure in plots.items()},
+        words=wording,
+        scale=wording.score_scale(result),
+    )
+    files.write(run / rundir.REPORT, page)
+    return run / rundir.REPORT
+
+
+def _data_url(figure: Figure) -> str:
+    buffer = io.BytesIO()
+    # A fixed salt and no date make the page the same every time.
+    with rc_context({"svg.hashsalt": "adaptlam"}):
+        figure.savefig(buffer, format="svg", metadata={"Date": None})
+    return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()

@@ -1,0 +1,143 @@
+"""The run directory: its files, and the rule that a run is resumed but never overwritten."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+from filelock import FileLock, Timeout
+from pydantic import BaseModel, TypeAdapter, ValidationError
+
+from adaptlam import files, specfile
+from adaptlam.errors import InputError
+from adaptlam.results import Result
+from adaptlam.spec import Spec, make_spec
+
+FORMAT = 1
+MANIFEST = "run.json"
+SPEC = "spec.yaml"
+PREDICTION = "prediction.json"
+SEARCH = "search.json"
+TRAINING = "training.json"
+STUDY = "study.db"
+RESULT = "result.json"
+REPORT = "report.html"
+POLICY = "policy.safetensors"
+POLICIES = "policies"
+_LOCK = ".lock"
+# These say where the data and the work are, not what is computed.
+_PLACEMENT = {"target", "source", "address", "device", "cpus_per_trial", "gpus_per_trial"}
+
+T = TypeVar("T")
+
+
+class Manifest(BaseModel):
+    """What a run is. Two commands are the same run when their manifests agree."""
+
+    format: int = FORMAT
+    command: str
+    settings: dict[str, Any]
+    fingerprints: dict[str, str]
+
+    @classmethod
+    def of(cls, command: str, spec: Spec, fingerprints: dict[str, str]) -> "Manifest":
+        settings = spec.model_dump(mode="json", exclude=_PLACEMENT)
+        return cls(command=command, settings=settings, fingerprints=fingerprints)
+
+    def differences(self, new: "Manifest") -> list[str]:
+        if self.command != new.command:
+            return [f"it was made by '{self.command}'"]
+        # A setting added since the run was stored counts as having had its default.
+        old = Manifest.of(self.command, make_spec(self.settings), self.fingerprints)
+        changes = [
+            f"{key} was {old.settings[key]} and is now {value}"
+            for key, value in new.settings.items()
+            if old.settings[key] != value
+        ]
+        changed_data = (r for r, mark in new.fingerprints.items() if old.fingerprints[r] != mark)
+        return changes + [f"the {role} data differs" for role in changed_data]
+
+
+class RunDir:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).expanduser()
+
+    def __truediv__(self, name: str) -> Path:
+        return self.path / name
+
+    def check(self, manifest: Manifest) -> None:
+        """Refuse a directory that holds anything but this same run."""
+        if not self.path.exists():
+            return
+        if not self.path.is_dir():
+            raise InputError(f"{self.path} is a file. Choose another --out.")
+        if (stored := self.read(MANIFEST, Manifest)) is not None:
+            if changes := stored.differences(manifest):
+                raise InputError(
+                    f"{self.path} holds another run, which will not be overwritten: "
+                    f"{'; '.join(changes)}. Choose another --out."
+                )
+        elif any(not entry.name.startswith(".") for entry in self.path.iterdir()):
+            raise InputError(f"{self.path} is not empty and is not a run. Choose another --out.")
+
+    @contextmanager
+    def claim(self, manifest: Manifest, spec: Spec) -> Iterator[None]:
+        """Start or resume the run, as its only writer."""
+        self.check(manifest)
+        with locked(self.path):
+            self.check(manifest)
+            if not (self / MANIFEST).exists():
+                self.write(MANIFEST, manifest)
+            if not (self / SPEC).exists():
+                files.write(self / SPEC, specfile.dump(spec))
+            (self / POLICIES).mkdir(exist_ok=True)
+            yield
+
+    def write(self, name: str, record: object) -> None:
+        content = TypeAdapter(type(record)).dump_python(record, mode="json", by_alias=True)
+        text = json.dumps({"format": FORMAT} | content, indent=1, allow_nan=False)
+        files.write(self / name, text + "\n")
+
+    def read(self, name: str, kind: type[T]) -> T | None:
+        """A stage's record, or None when the stage has not written one."""
+        path = self / name
+        try:
+            content = json.loads(path.read_bytes())
+            if (version := content["format"]) == FORMAT:
+                return TypeAdapter(kind).validate_python(content)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except (OSError, ValueError, KeyError, TypeError, ValidationError):
+            raise InputError(
+                f"{path} is damaged. Remove that file and run the job again, or choose another --out."
+            ) from None
+        raise InputError(f"{path} has run format {version}, not {FORMAT}. Upgrade adaptlam.")
+
+    def result(self) -> Result:
+        if (result := self.read(RESULT, Result)) is not None:
+            return result
+        if (self / MANIFEST).exists():
+            raise InputError(f"The run in {self.path} is unfinished. Repeat its command to resume.")
+        raise InputError(f"{self.path} is not a run directory. Name the --out of train or tune.")
+
+    def policy_path(self, lam: float, seed: int) -> Path:
+        return self / POLICIES / f"lambda-{lam:.8g}-seed-{seed}.safetensors"
+
+
+@contextmanager
+def locked(directory: Path) -> Iterator[None]:
+    """Make a directory and hold it against other commands. A killed holder frees it."""
+    try:
+        directory.mkdir(parents=True, exist_ok=True)
+        held = FileLock(directory / _LOCK).acquire(timeout=0)
+    except Timeout:
+        raise InputError(
+            f"Another command is writing to {directory}. Wait for it, or choose another --out."
+        ) from None
+    except OSError as error:
+        raise InputError(
+            f"{directory} cannot be written: {error.strerror}. Choose another --out."
+        ) from None
+    with held:
+        yield

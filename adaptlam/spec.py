@@ -1,0 +1,206 @@
+"""Every setting of a job, in one model behind flags, YAML and Python."""
+
+from collections.abc import Mapping
+from pathlib import PurePath
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    JsonValue,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+
+from adaptlam.errors import InputError, suggestion
+
+PAPER_GRID = (0.0, 0.2, 0.4, 0.5, 0.6, 0.8, 1.0)
+
+PRESETS: dict[str, dict[str, Any]] = {
+    # Table 5 of arXiv 2408.12136. Its α and temperature are in the units of the raw reward.
+    "paper": {
+        "grid": PAPER_GRID,
+        "episodes": 500,
+        "learning_rate": 5e-4,
+        "batch_size": 256,
+        "hidden": (256,),
+        "gamma": 0.99,
+        "cql_alpha": 4.0,
+        "grad_clip": 0.1,
+        "expectile": 0.8,
+        "inverse_temperature": 0.1,
+        "encoder": "impala",
+        "layer_norm": False,
+        "scale_rewards": False,
+    },
+}
+
+
+def _as_sequence(value: Any) -> Any:
+    """Let `64,64`, `64` and `[64, 64]` all stand for a list."""
+    if isinstance(value, str):
+        return [part.strip() for part in value.split(",")]
+    return [value] if isinstance(value, int | float) else value
+
+
+def _as_text(value: Any) -> Any:
+    return str(value) if isinstance(value, PurePath) else value
+
+
+Weight = Annotated[float, Field(ge=0, le=1)]
+Weights = Annotated[
+    tuple[Weight, ...], Field(min_length=1, max_length=101), BeforeValidator(_as_sequence)
+]
+Widths = Annotated[
+    tuple[Annotated[int, Field(ge=1, le=8192)], ...],
+    Field(min_length=1, max_length=16),
+    BeforeValidator(_as_sequence),
+]
+PathText = Annotated[str | None, BeforeValidator(_as_text)]
+ActionKind = Literal["discrete", "continuous"]
+EncoderName = Literal["nature", "impala"]
+
+
+class Spec(BaseModel):
+    """A job's settings. Build one with `make_spec`, which turns faults into `InputError`."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True
+    )
+
+    target: PathText = None
+    """The small dataset from the system you care about."""
+    source: PathText = None
+    """The large dataset from somewhere else."""
+    target_size: int | None = Field(None, ge=1)
+    """Cut the target to this many transitions, drawing episodes at random."""
+    source_size: int | None = Field(None, ge=1)
+    """Cut the source to this many transitions, drawing episodes at random."""
+    action_kind: ActionKind | None = None
+    """Read the actions as this kind instead of inferring it."""
+
+    algo: Literal["cql", "iql"] = "cql"
+    """The offline RL algorithm."""
+    preset: Literal["paper"] | None = None
+    """Start from named settings; 'paper' is Table 5 of the paper."""
+    steps: int = Field(5000, ge=1, le=10**9)
+    """Gradient steps per policy."""
+    hidden: Widths = (64, 64)
+    """Widths of the hidden layers."""
+    encoder: EncoderName = "nature"
+    """The convolutional encoder, for image observations."""
+    layer_norm: bool = True
+    """Normalise each hidden layer before its ReLU."""
+    batch_size: int = Field(256, ge=2, le=65536, multiple_of=2)
+    """Transitions per step, half from each dataset."""
+    gamma: float = Field(0.99, ge=0, lt=1)
+    """The discount factor."""
+    learning_rate: float = Field(1e-3, gt=0)
+    """Adam's learning rate."""
+    target_rate: float = Field(0.05, gt=0, le=1)
+    """Share of the way that target networks move each step."""
+    grad_clip: float | None = Field(None, gt=0)
+    """Largest gradient norm of each network."""
+    scale_rewards: bool = True
+    """Divide rewards by their root mean square during training."""
+    cql_alpha: float = Field(0.1, ge=0)
+    """CQL: weight of the conservative penalty."""
+    cql_samples: int = Field(3, ge=1, le=100)
+    """CQL, continuous actions: actions drawn from each of the penalty's three proposals."""
+    expectile: float = Field(0.8, gt=0, lt=1)
+    """IQL: the expectile of Q that V learns."""
+    inverse_temperature: float = Field(10.0, ge=0)
+    """IQL: multiplies the advantage in the actor's weights."""
+    seeds: int = Field(3, ge=1, le=100)
+    """How many seeds to train for each λ."""
+    seed: int = Field(0, ge=0, lt=2**31)
+    """The first seed."""
+    device: str = Field("cpu", pattern=r"^(cpu|cuda)$")
+    """cpu or cuda."""
+
+    lam: Weights | Literal["auto"] = "auto"
+    """Weight on the source: a value, a list such as 0,0.5,1, or auto to predict it."""
+
+    folds: int = Field(5, ge=2, le=20)
+    """Target folds, each held out in turn."""
+    pilot_steps: int | None = Field(None, ge=1, le=10**9)
+    """Gradient steps of the predictor's pilot and of each regression (steps, at most 1000)."""
+
+    env: str | None = None
+    """Gymnasium id of the target environment, in which policies are scored."""
+    env_args: dict[str, JsonValue] = Field(default_factory=dict)
+    """Constructor arguments or attributes of the environment."""
+    episodes: int = Field(20, ge=1, le=100_000)
+    """Episodes that score each trained policy."""
+    episode_cap: int = Field(1000, ge=1)
+    """Steps after which an episode is cut, in an environment with no time limit."""
+
+    tuner: Literal["grid", "optuna"] = "optuna"
+    """How to search for λ."""
+    trials: int | None = Field(None, ge=1, le=101)
+    """How many λ to try (Optuna: 10; grid: evenly spaced, in place of the grid setting)."""
+    grid: Weights = PAPER_GRID
+    """The λ values that the grid tuner tries."""
+    compare_seeds: int | None = Field(None, ge=2, le=200)
+    """Fresh seeds on which the candidates are retrained (twice seeds)."""
+    address: str | None = None
+    """Join the Ray cluster at this address instead of starting a local one."""
+    cpus_per_trial: float = Field(1, gt=0)
+    """CPUs that a trial reserves."""
+    gpus_per_trial: float | None = Field(None, gt=0, le=1)
+    """Share of a GPU that a trial reserves, with device cuda (1)."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _apply_preset(cls, values: dict[str, Any]) -> dict[str, Any]:
+        return PRESETS.get(str(values.get("preset")), {}) | values
+
+    @field_validator("lam", "grid")
+    @classmethod
+    def _drop_repeats(cls, value: Any) -> Any:
+        return tuple(dict.fromkeys(value)) if isinstance(value, tuple) else value
+
+    @model_validator(mode="after")
+    def _check_combinations(self) -> "Spec":
+        if self.gpus_per_trial and self.device != "cuda":
+            raise ValueError("gpus_per_trial is set but device is cpu. Add --device cuda.")
+        if self.env_args and not self.env:
+            raise ValueError("env_args is set but env is not. Name the environment with --env.")
+        if self.grid != PAPER_GRID and self.tuner != "grid":
+            raise ValueError(f"grid is set but the tuner is {self.tuner}. Add --tuner grid.")
+        if self.grid != PAPER_GRID and self.trials:
+            raise ValueError("grid and trials both say which λ to try. Give only one.")
+        return self
+
+    @property
+    def training_seeds(self) -> tuple[int, ...]:
+        return tuple(range(self.seed, self.seed + self.seeds))
+
+    @property
+    def fresh_seeds(self) -> tuple[int, ...]:
+        """Seeds for the comparison, none of which the search used."""
+        first = self.seed + self.seeds
+        return tuple(range(first, first + (self.compare_seeds or 2 * self.seeds)))
+
+
+def make_spec(options: Mapping[str, Any]) -> Spec:
+    """Validate options, reporting the first fault in a sentence."""
+    for key in options:
+        if key not in Spec.model_fields:
+            remedy = suggestion(str(key), Spec.model_fields) or " See --help for the settings."
+            raise InputError(f"Unknown setting '{key}'.{remedy}")
+    try:
+        return Spec.model_validate(dict(options))
+    except ValidationError as error:
+        fault = error.errors()[0]
+        reason = fault["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+        if not fault["loc"]:
+            raise InputError(reason) from None
+        name = str(fault["loc"][0])
+        if name in ("lam", "grid"):
+            reason = "give 1 to 101 values of λ between 0 and 1, separated by commas"
+            reason += ", or auto" if name == "lam" else ""
+        raise InputError(f"{name} cannot be {options.get(name)!r}: {reason}.") from None

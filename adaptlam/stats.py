@@ -1,0 +1,47 @@
+"""Means and paired differences over seeds. NaN marks a seed with no score."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import stdtrit
+
+LEVEL = 0.95
+
+
+class Estimate(NamedTuple):
+    mean: float | None
+    interval: tuple[float, float] | None
+    """Student's t interval at `LEVEL`; None with fewer than two values."""
+
+
+def estimate(values: ArrayLike) -> Estimate:
+    sample = np.asarray(values, dtype=np.float64)
+    sample = sample[~np.isnan(sample)]
+    if len(sample) == 0:
+        return Estimate(None, None)
+    mean = float(sample.mean())
+    if len(sample) == 1:
+        return Estimate(mean, None)
+    error = sample.std(ddof=1) / np.sqrt(len(sample))
+    half = float(stdtrit(len(sample) - 1, (1 + LEVEL) / 2) * error)
+    return Estimate(mean, (mean - half, mean + half))
+
+
+def best_row(scores: np.ndarray) -> int | None:
+    """The row of `[options, seeds]` with the highest mean; the first of equals."""
+    means = {i: m for i, row in enumerate(scores) if (m := estimate(row).mean) is not None}
+    return max(means, key=means.__getitem__, default=None)
+
+
+def regrets(scores: np.ndarray) -> list[Estimate]:
+    """What each row of `[options, seeds]` loses against the best, seed by seed."""
+    best = best_row(scores)
+    return [estimate(row if best is None else scores[best] - row) for row in scores]
+
+
+def includes_zero(difference: Estimate) -> bool | None:
+    """Whether a difference may be nothing; None when it has no interval."""
+    if difference.interval is None:
+        return None
+    return difference.interval[0] <= 0 <= difference.interval[1]
