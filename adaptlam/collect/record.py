@@ -1,6 +1,9 @@
 """Running a behaviour policy and keeping what happens."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Generator
+from contextlib import closing
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +14,21 @@ from adaptlam.data.transitions import Transitions
 from adaptlam.envs.factory import EnvFactory
 
 
+class Step(NamedTuple):
+    """One transition, in the form that datasets hold."""
+
+    observation: np.ndarray
+    action: np.ndarray | int
+    reward: float
+    following: np.ndarray
+    terminated: bool
+    truncated: bool
+
+
+Steps = Generator[Step, None, None]
+"""Episode after episode, without end."""
+
+
 def record(
     factory: EnvFactory,
     behaviour: Behaviour,
@@ -19,21 +37,36 @@ def record(
     on_step: Callable[[], object] | None = None,
 ) -> Transitions:
     """Exactly `transitions` steps; the last episode is truncated if it is still going."""
-    adapter, rng, store = factory.adapter, np.random.default_rng(seed), FrameStore()
-    rows = []
+    return keep(factory, behaviour_steps(factory, behaviour, seed), transitions, on_step)
+
+
+def behaviour_steps(factory: EnvFactory, behaviour: Behaviour, seed: int) -> Steps:
+    adapter, rng = factory.adapter, np.random.default_rng(seed)
     with factory() as env:
         ended = True
-        for _ in range(transitions):
+        while True:
             if ended:
                 raw, _ = env.reset(seed=int(rng.integers(2**31)))
                 observation = adapter.observations([raw])[0]
-                index = store.add(observation)
             action = behaviour(observation, rng)
             raw, reward, terminal, timeout, _ = env.step(adapter.action(action))
-            observation = adapter.observations([raw])[0]
-            next_index = store.add(observation)
-            ended = terminal or timeout
-            rows.append((index, next_index, action, float(reward), bool(terminal), bool(ended)))
+            following = adapter.observations([raw])[0]
+            yield Step(observation, action, float(reward), following, bool(terminal), bool(timeout))
+            observation, ended = following, terminal or timeout
+
+
+def keep(
+    factory: EnvFactory, steps: Steps, transitions: int, on_step: Callable[[], object] | None = None
+) -> Transitions:
+    """The first `transitions` of `steps`, with each distinct frame stored once."""
+    store, rows, ended = FrameStore(), [], True
+    with closing(steps):
+        for step in islice(steps, transitions):
+            if ended:
+                index = store.add(step.observation)
+            next_index = store.add(step.following)
+            ended = step.terminated or step.truncated
+            rows.append((index, next_index, step.action, step.reward, step.terminated, ended))
             index = next_index
             if on_step:
                 on_step()
@@ -49,7 +82,7 @@ def record(
         rewards=checks.numbers("rewards", rewards).astype(np.float32),
         terminated=terminated,
         truncated=ends & ~terminated,
-        action_size=adapter.action_size,
-        action_bounds=adapter.action_bounds,
+        action_size=factory.adapter.action_size,
+        action_bounds=factory.adapter.action_bounds,
         name=factory.registration.id,
     )

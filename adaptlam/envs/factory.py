@@ -9,6 +9,8 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from adaptlam.envs import physics
+from adaptlam.envs.procgen import ProcgenEnv, Settings
+from adaptlam.envs.procgen.settings import parse
 from adaptlam.envs.spaces import Adapter
 from adaptlam.errors import InputError
 
@@ -22,6 +24,7 @@ class EnvFactory:
     adapter: Adapter
     capped: bool
     """The environment has no time limit of its own, so episodes end at the cap."""
+    procgen: Settings | None = None
 
     def __call__(self) -> gym.Env:
         return _build(self.registration, self.arguments, self.attributes)
@@ -36,6 +39,8 @@ def _build(registration: EnvSpec, arguments: dict[str, Any], attributes: dict[st
 def env_factory(env_id: str, settings: dict[str, Any], episode_cap: int) -> EnvFactory:
     """Sort `settings` into constructor arguments and attributes, and try the environment once."""
     try:
+        if env_id.startswith("procgen:"):
+            return _procgen(env_id, settings)
         return _try_out(_registration(env_id), settings, episode_cap)
     except InputError as error:
         raise InputError(f"Environment {env_id}: {error}") from None
@@ -43,6 +48,14 @@ def env_factory(env_id: str, settings: dict[str, Any], episode_cap: int) -> EnvF
         # Environments are other people's code and refuse in many ways.
         remedy = " Check the --env-arg values." if settings else ""
         raise InputError(f"Environment {env_id} does not run: {error}{remedy}") from None
+
+
+def _procgen(env_id: str, arguments: dict[str, Any]) -> EnvFactory:
+    # Not tried out: the first episode in a process loads every game's images, which takes seconds.
+    settings = parse(env_id.removeprefix("procgen:"), arguments)
+    registration = EnvSpec(env_id, f"{ProcgenEnv.__module__}:{ProcgenEnv.__name__}")
+    adapter = Adapter(ProcgenEnv(settings))
+    return EnvFactory(registration, {"settings": settings}, {}, adapter, False, settings)
 
 
 def _registration(env_id: str) -> EnvSpec:

@@ -8,8 +8,10 @@ import gymnasium as gym
 import numpy as np
 
 from adaptlam.envs.factory import EnvFactory
+from adaptlam.envs.procgen import Settings
 from adaptlam.envs.spaces import Adapter
-from adaptlam.learners.policy import Actors
+from adaptlam.evaluate.levels import level_returns, spread
+from adaptlam.learners.policy import Actors, actors_of
 
 # Environments open at once. More make larger batches for the policies, and cost memory.
 MAX_OPEN = 128
@@ -33,12 +35,17 @@ def rollouts(
 ) -> np.ndarray:
     """Undiscounted returns `[K, E]` of the episodes that `seeds` `[K, E]` start.
 
-    Members marked in `skip` do not act, and get NaN.
+    Members marked in `skip` do not act, and get NaN. On Procgen a row of seeds chooses levels
+    together, so that they cover the range evenly.
     """
     members, episodes = seeds.shape
     playing = [k for k in range(members) if not (skip and skip[k])]
     returns = np.full(seeds.shape, np.nan)
     if not playing:
+        return returns
+    if factory.procgen:
+        for k in playing:
+            returns[k] = _play_levels(actors, k, factory.procgen, seeds[k])
         return returns
     width = min(episodes, max(1, MAX_OPEN // len(playing)))
     with ExitStack() as stack:
@@ -49,6 +56,14 @@ def rollouts(
             totals = _play(actors, factory.adapter, chosen, wave)
             returns[playing, start : start + width] = totals[playing]
     return returns
+
+
+def _play_levels(actors: Actors, member: int, settings: Settings, seeds: np.ndarray) -> list[float]:
+    """Members play apart, since their episodes end at different times and images are costly."""
+    alone = actors_of(actors.policy(member, lam=0.0, seed=0)).to(actors.scaler.reward_scale.device)
+    levels = spread(settings.levels, seeds)
+    returns = level_returns(lambda frames: alone.act(frames[None])[0], settings, levels, MAX_OPEN)
+    return [returns[level] for level in levels]
 
 
 def _play(

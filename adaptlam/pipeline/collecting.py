@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from adaptlam.collect.behaviour import noisy_behaviour, random_behaviour
-from adaptlam.collect.record import record
+from adaptlam.collect.record import behaviour_steps, keep
 from adaptlam.data.transitions import Transitions
 from adaptlam.envs.factory import env_factory
 from adaptlam.errors import InputError
@@ -32,19 +32,24 @@ def collect(
         raise InputError("seed must be 0 or more, and episode_cap 1 or more.")
     factory = env_factory(env, env_args or {}, episode_cap)
     if policy == "random":
-        behaviour = random_behaviour(factory.adapter)
+        steps = behaviour_steps(factory, random_behaviour(factory.adapter), seed)
+    elif policy == "expert":
+        from adaptlam.collect.experts.play import expert_steps
+
+        steps = expert_steps(factory, noise, seed)
     else:
         from adaptlam.learners.policy import layout_of
         from adaptlam.pipeline.policies import load_policy
 
         if not Path(policy).expanduser().exists():
             raise InputError(
-                f"There is no policy at '{policy}'. Give random, a run directory or a policy file."
+                f"There is no policy at '{policy}'. Give random, a run directory or a policy file; "
+                "five Procgen games also have expert."
             )
         saved = load_policy(policy)
         factory.adapter.check_fits(layout_of(saved), "the policy")
-        behaviour = noisy_behaviour(saved.act, factory.adapter, noise)
+        steps = behaviour_steps(factory, noisy_behaviour(saved.act, factory.adapter, noise), seed)
     if factory.capped:
         progress.note(f"{env} has no time limit, so episodes end after {episode_cap:,} steps.")
     with progress.stage(f"Collecting {transitions:,} transitions", transitions) as advance:
-        return record(factory, behaviour, transitions, seed, lambda: advance(1))
+        return keep(factory, steps, transitions, lambda: advance(1))
