@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from scipy import sparse
+from scipy import ndimage, sparse
 from scipy.sparse import csgraph
 
 FAR = 200.0
@@ -32,8 +32,27 @@ class Distances:
             (np.concatenate(lengths), (np.concatenate(starts), np.concatenate(ends))),
             shape=(free.size, free.size),
         )
+        self._nearest_free = number[
+            tuple(
+                ndimage.distance_transform_edt(~free, return_distances=False, return_indices=True)
+            )
+        ]
+        self._free = free
+        self._tables: dict[tuple[int, int], list[list[float]]] = {}
 
     def to(self, y: int, x: int) -> np.ndarray:
         """From every cell to one, `[H, W]`; infinite where there is no way."""
-        flat = csgraph.dijkstra(self._graph, directed=False, indices=y * self._shape[1] + x)
+        flat = csgraph.dijkstra(self._graph, directed=False, indices=self._nearest_free[y, x])
         return flat.reshape(self._shape)
+
+    def between(self, x: float, y: float, goal_x: float, goal_y: float) -> float:
+        """From one point to another. One in a blocked cell counts as in the nearest free cell."""
+        goal = int(goal_y), int(goal_x)
+        if goal not in self._tables:
+            # Lists, because the search reads one number at a time.
+            self._tables[goal] = self.to(*goal).take(self._nearest_free).clip(max=FAR).tolist()
+        return self._tables[goal][int(y)][int(x)]
+
+    def is_free(self, x: float, y: float) -> bool:
+        height, width = self._shape
+        return 0 <= x < width and 0 <= y < height and self._free[int(y), int(x)]

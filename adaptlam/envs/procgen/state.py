@@ -22,12 +22,14 @@ _INT = struct.Struct("<i")
 class State:
     def __init__(self, data: bytes) -> None:
         self.data = data
-        after_options = self._after_string(4) + 68
-        self._progress = self._after_generator(self._after_generator(after_options))
+        self._options = self._after_string(4)
+        self._game_generator = self._after_generator(self._options + 68)
+        self._progress = self._after_generator(self._game_generator)
         self.entities = np.frombuffer(
             data, ENTITY, count=self._int(self._progress + 64), offset=self._progress + 68
         )
         """The agent comes first."""
+        self._asset_generator = self._progress + 68 + self.entities.nbytes + 76
 
     @property
     def time_limit(self) -> int:
@@ -37,10 +39,23 @@ class State:
         at = self._progress + 16
         return self.data[:at] + _INT.pack(2**31 - 1) + self.data[at + 4 :]
 
+    def for_planning(self) -> bytes:
+        """The same game in a form that is quicker to restore and to step.
+
+        It draws plain blocks on black. Parsing the three random generators is most of a restore,
+        and those for levels and assets play no part in an episode, so their text is left out.
+        """
+        data = bytearray(self.data)
+        _INT.pack_into(data, self._options + 8, True)  # use_monochrome_assets
+        _INT.pack_into(data, self._options + 16, False)  # use_backgrounds
+        for generator in (self._asset_generator, self._options + 68):
+            data[generator + 4 : self._after_generator(generator)] = _INT.pack(0)
+        return bytes(data)
+
     @cached_property
     def grid(self) -> np.ndarray:
         """Cell types, indexed `[y, x]` with y pointing up."""
-        at = self._after_generator(self._progress + 68 + self.entities.nbytes + 76) + 36
+        at = self._after_generator(self._asset_generator) + 36
         width, height = self._int(at), self._int(at + 4)
         return np.frombuffer(self.data, "<i4", width * height, at + 12).reshape(height, width)
 
