@@ -110,7 +110,7 @@ class RunDir:
             return None
         except (OSError, ValueError, KeyError, TypeError, ValidationError):
             raise InputError(
-                f"{path} is damaged. Remove that file and run the job again, or choose another --out."
+                f"{path} is damaged. Remove it and run the job again, or choose another --out."
             ) from None
         raise InputError(f"{path} has run format {version}, not {FORMAT}. Upgrade adaptlam.")
 

@@ -11,6 +11,7 @@ from pydantic import (
     Field,
     JsonValue,
     ValidationError,
+    ValidationInfo,
     field_validator,
     model_validator,
 )
@@ -118,7 +119,7 @@ class Spec(BaseModel):
     """How many seeds to train for each λ."""
     seed: int = Field(0, ge=0, lt=2**31)
     """The first seed."""
-    device: str = Field("cpu", pattern=r"^(cpu|cuda)$")
+    device: Literal["cpu", "cuda"] = "cpu"
     """cpu or cuda."""
 
     lam: Weights | Literal["auto"] = "auto"
@@ -157,6 +158,17 @@ class Spec(BaseModel):
     @classmethod
     def _apply_preset(cls, values: dict[str, Any]) -> dict[str, Any]:
         return PRESETS.get(str(values.get("preset")), {}) | values
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _refuse_stray_flags(cls, value: Any, info: ValidationInfo) -> Any:
+        """YAML reads 'no' and 'on' as flags, which would pass for the numbers 0 and 1."""
+        if (
+            isinstance(value, bool)
+            and cls.model_fields[str(info.field_name)].annotation is not bool
+        ):
+            raise ValueError("it is not a yes-or-no setting")
+        return value
 
     @field_validator("lam", "grid")
     @classmethod

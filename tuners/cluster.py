@@ -119,7 +119,7 @@ def _session(loopback: bool) -> Iterator[Any]:
     with environ(_NO_OUTSIDE_CALLS | {_MULTI_NODE: "0" if loopback else "1"}):
         import ray
         from ray._private import ray_constants
-        from ray._raylet import AuthenticationTokenLoader
+        from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
         # Ray reads the switch and the token once, and it may have been imported or used before.
         ray_constants.ENABLE_RAY_CLUSTER = not loopback

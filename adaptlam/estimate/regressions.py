@@ -22,7 +22,6 @@ Tick = Callable[[int], None]
 _SETTINGS = {
     "gamma": 0.0,
     "learning_rate": 1e-3,
-    "target_rate": 0.05,
     "grad_clip": None,
     "scale_rewards": False,
 }
@@ -82,7 +81,9 @@ def held_out_fits(
         replace(data, rewards=((part - centre) / spread).astype(np.float32))
         for data, part in zip((pair.target, pair.source), backups, strict=True)
     )
-    standard, settings = Pair(target, source), spec.model_copy(update=_SETTINGS)
+    standard = Pair(target, source)
+    # The average spans the last tenth of the steps.
+    settings = spec.model_copy(update=_SETTINGS | {"target_rate": min(1, 10 / steps)})
 
     def fitted(pack: Pack) -> np.ndarray:
         assert isinstance(pack.algorithm, Regression)

@@ -53,8 +53,12 @@ class MLP(nn.Module):
         """With `frozen`, gradients reach `x` but not the weights."""
         for layer in self.hidden:
             x = layer(x, frozen)
-            # Normalising bounds what a critic can claim for actions that the data lacks.
-            x = (functional.layer_norm(x, x.shape[-1:]) if self.layer_norm else x).relu_()
+            if self.layer_norm:
+                # This bounds what a critic can claim for actions that the data lacks. The gain
+                # and shift change nothing, but PyTorch's CPU kernel is twice as fast with them.
+                width = x.shape[-1:]
+                x = functional.layer_norm(x, width, x.new_ones(width), x.new_zeros(width))
+            x = x.relu_()
         return self.last(x, frozen)
 
 

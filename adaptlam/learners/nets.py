@@ -38,7 +38,7 @@ class Net(nn.Module):
     def start_at(self, values: Tensor) -> None:
         """Shift each member's outputs by `values` `[K]`."""
         with torch.no_grad():
-            self.head.last.bias += values[:, None, None]
+            self.head.last.bias.add_(values[:, None, None])
 
 
 class Critic(Net):

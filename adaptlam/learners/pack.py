@@ -82,7 +82,7 @@ class Pack:
         self.lambdas = [float(lam) for lam in lambdas]
         shares = np.array([[1 - lam, lam] for lam in self.lambdas], dtype=np.float32)
         # A half that no member weights adds nothing to any gradient, so it is not computed.
-        in_use = shares.any(axis=0)
+        in_use = [bool(share.any()) for share in shares.T]
         self._feeds_in_use = [feed for feed, used in zip(self._feeds, in_use, strict=True) if used]
         per_sample = np.repeat(shares[:, in_use] / self._half, self._half, axis=1)
         self._sample_weights = as_tensor(per_sample, self.device)

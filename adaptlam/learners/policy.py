@@ -71,7 +71,10 @@ class Policy:
         layout = layout_of(self)
         array = np.asarray(observation)
         # A stack of grey images has the rank of one colour image, so the shape has to decide.
-        for single, rows in ((True, array[None]), (False, array)):
+        readings = [(True, array[None]), (False, array)]
+        if array.ndim == len(layout.observation_shape) + 1:
+            readings.reverse()
+        for single, rows in readings:
             if (batch := _conform(rows, layout)) is not None:
                 actions = self._actors.act(batch[None])[0]
                 if not single:
@@ -87,7 +90,7 @@ class Policy:
 
 def _conform(rows: np.ndarray, layout: Layout) -> np.ndarray | None:
     """`rows` as a batch of the layout's observations, or None if they are not one."""
-    if rows.ndim == 0 or rows[0].size != np.prod(layout.observation_shape):
+    if rows.size == 0 or rows.ndim == 0 or rows[0].size != np.prod(layout.observation_shape):
         return None
     rows = checks.numbers("observation", rows)
     if layout.observation_kind == "vector":

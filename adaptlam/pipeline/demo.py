@@ -1,4 +1,4 @@
-"""The demo: Pendulum, with a simulator that has gravity and mass wrong."""
+"""The demo: Pendulum, with a simulator that has gravity wrong."""
 
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from adaptlam.results import Result
 ENV = "Pendulum-v1"
 # Short episodes from random starts cover the states better than a few long ones.
 RECORDING = {"max_episode_steps": 25}
-WRONG_PHYSICS = {"g": 5.0, "m": 0.5}
+WRONG_PHYSICS = {"g": 6.0}
 SETTINGS = {
     "env": ENV,
     "algo": "cql",
@@ -26,10 +26,8 @@ SETTINGS = {
 
 
 def demo(out: Path, seed: int, progress: Progress) -> Result:
-    progress.note(
-        f"Target: 500 random steps of {ENV}. Source: 20,000 with half the gravity and half the mass."
-    )
-    target = collect(ENV, 500, progress, env_args=RECORDING, seed=2 * seed)
+    progress.note(f"Target: 150 random steps of {ENV}. Source: 20,000 with gravity 6, not 10.")
+    target = collect(ENV, 150, progress, env_args=RECORDING, seed=2 * seed)
     source = collect(ENV, 20_000, progress, env_args=RECORDING | WRONG_PHYSICS, seed=2 * seed + 1)
     inputs = prepare(target, source, SETTINGS | {"seed": seed})
     result = jobs.tune(inputs, out, progress)

@@ -1,0 +1,178 @@
+"""The commands, each in a process of its own."""
+
+import ipaddress
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+
+import psutil
+import pytest
+
+from adaptlam.cli import flags
+from adaptlam.spec import Spec
+from tests.samples import command, run
+
+DATA = ["--target", "target.npz", "--source", "source.h5"]
+SMALL = ["--steps", 20, "--hidden", 16, "--batch-size", 16]
+TUNE = ["tune", *DATA, "--env", "CartPole-v1", "--episodes", 2, "--seeds", 1, "--trials", 4]
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cli")
+    for more in (
+        ["--transitions", 120, "--out", "target.npz"],
+        ["--transitions", 500, "--out", "source.h5", "--env-arg", "gravity=5", "--seed", 1],
+    ):
+        run("collect", "--env", "CartPole-v1", *more, cwd=folder, check=True)
+    return folder
+
+
+def imports(*arguments, cwd=None):
+    """A command's output, and the packages it imported."""
+    line = [sys.executable, "-X", "importtime", *command(*arguments)[1:]]
+    done = subprocess.run(line, capture_output=True, text=True, cwd=cwd, check=True)
+    return done.stdout, {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+
+
+def test_help_imports_neither_torch_nor_ray():
+    text, loaded = imports("--help")
+    assert "predict" in text
+    assert "typer" in loaded
+    assert not {"torch", "ray"} & loaded
+
+
+def test_every_setting_has_a_flag():
+    groups = flags.DATA | flags.LEARNING | flags.SCORING | flags.SEARCH
+    assert {"lam", *(name for names in groups.values() for name in names)} == set(Spec.model_fields)
+
+
+def test_inspect(folder):
+    found = json.loads(run("inspect", "target.npz", "--json", cwd=folder).stdout)
+    assert (found["transitions"], found["observation_shape"], found["warnings"]) == (120, [4], [])
+    assert (found["action_kind"], found["action_size"]) == ("discrete", 2)
+    assert found["mean_return"] == pytest.approx(120 / found["episodes"])
+
+
+def test_predict_train_and_report_need_no_ray(folder):
+    text, predicting = imports("predict", *DATA, *SMALL, "--json", cwd=folder)
+    assert json.loads(text).keys() >= {"lambda", "interval", "varsigma", "xi", "beta", "warnings"}
+    text, training = imports("train", *DATA, *SMALL, "--lam", 0.3, "--out", "[b]run", cwd=folder)
+    assert "Report: [b]run/report.html" in text
+    page = (folder / "[b]run/report.html").read_bytes()
+    (folder / "[b]run/report.html").unlink()
+    _, reporting = imports("report", "[b]run", cwd=folder)
+    assert (folder / "[b]run/report.html").read_bytes() == page
+    assert "ray" not in predicting | training | reporting
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        (["inspect", "nothing.npz"], 2, "nothing.npz: There is no such file"),
+        (["train", *DATA, "--lam", "1.5", "--out", "x"], 2, "between 0 and 1"),
+        (["train", "--target", "target.npz", "--out", "x"], 2, "--source"),
+        (["tune", "nothing.yaml", "--out", "x"], 2, "nothing.yaml cannot be read"),
+        (["report", "."], 2, "not a run directory"),
+        (
+            ["collect", "--env", "CartPole-v1", "--transitions", 5, "--out", "target.npz"],
+            2,
+            "exists",
+        ),
+        (["predict", *DATA, *SMALL, "--learning-rate", "1e9"], 1, "diverged"),
+    ],
+)
+def test_a_failure_is_one_line_and_a_status(folder, arguments, status, message):
+    done = run(*arguments, cwd=folder)
+    assert (done.returncode, done.stdout) == (status, "")
+    assert message in done.stderr.splitlines()[-1]
+    assert "Traceback" not in done.stderr
+    assert not (folder / "x").exists()
+
+
+@pytest.fixture
+def start(folder):
+    """Starts a command with none of the suite's own Ray settings, and a home of its own."""
+    env = {k: v for k, v in os.environ.items() if not k.startswith(("RAY_", "AWS_"))}
+    env["HOME"] = str(folder / "home")
+    (folder / "home").mkdir(exist_ok=True)
+    pipes, jobs = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}, []
+
+    def begin(*arguments):
+        jobs.append(psutil.Popen(command(*arguments), cwd=folder, env=env, **pipes))
+        return jobs[-1]
+
+    yield begin
+    for job in jobs:
+        if job.poll() is None:
+            job.kill()
+
+
+def is_loopback(address):
+    ip = ipaddress.ip_address(address.ip)
+    return (getattr(ip, "ipv4_mapped", None) or ip).is_loopback
+
+
+def test_a_local_run_listens_and_connects_on_loopback_only(folder, start):
+    job = start(*TUNE, *SMALL, "--out", "local", "--json")
+    sockets, family, deadline = set(), set(), time.monotonic() + 240
+    while job.poll() is None and time.monotonic() < deadline:
+        with suppress(psutil.Error):
+            family |= {job, *job.children(recursive=True)}
+        for process in family:
+            with suppress(psutil.Error):
+                sockets |= {(process.name(), s) for s in process.net_connections("inet")}
+        time.sleep(0.2)
+    output, errors = job.communicate(timeout=10)
+    assert job.returncode == 0, errors
+    assert len(json.loads(output)["searched"]["trials"]) == 4
+    listeners = {name for name, s in sockets if s.status == psutil.CONN_LISTEN}
+    assert listeners >= {"gcs_server", "raylet"}
+    assert any(name.startswith("ray::") for name in listeners)
+    assert [
+        (n, s) for n, s in sockets if not all(is_loopback(a) for a in (s.laddr, s.raddr) if a)
+    ] == []
+    assert not list((folder / "home").glob("*ray*"))
+
+
+def is_training(job):
+    with suppress(psutil.Error):
+        return any(".train" in " ".join(p.cmdline()) for p in job.children(recursive=True))
+
+
+def test_ctrl_c_exits_130_and_leaves_no_process(start):
+    job = start(*TUNE, "--steps", 10**6, "--pilot-steps", 5, "--out", "stopped")
+    deadline = time.monotonic() + 120
+    while not is_training(job):
+        assert job.poll() is None
+        assert time.monotonic() < deadline
+        time.sleep(0.5)
+    family = job.children(recursive=True)
+    job.send_signal(signal.SIGINT)
+    _, errors = job.communicate(timeout=60)
+    assert job.returncode == 130, errors
+    assert "Traceback" not in errors
+    alive = psutil.wait_procs(family, timeout=15)[1]
+    assert [p for p in alive if p.status() != psutil.STATUS_ZOMBIE] == []
+
+
+def test_a_spec_file_and_an_address(folder, ray_cluster):
+    import ray
+
+    (folder / "job.yaml").write_text(
+        "target: target.npz\nsource: source.h5\nenv: CartPole-v1\nalgo: iql\n"
+        "tuner: grid\ngrid: [0.2, 0.7]\nseeds: 1\nepisodes: 2\nsteps: 999\n"
+    )
+    address = ray.get_runtime_context().gcs_address
+    jobs = len(ray._private.state.jobs())
+    done = run(
+        "tune", folder / "job.yaml", *SMALL, "--address", address, "--out", folder / "joined"
+    )
+    assert done.returncode == 0, done.stderr
+    assert len(ray._private.state.jobs()) == jobs + 1
+    assert "The search's choice" in done.stdout
+    assert "\nsteps: 20\n" in (folder / "joined/spec.yaml").read_text()

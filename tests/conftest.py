@@ -1,0 +1,23 @@
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import settings
+
+from tuners import cluster
+
+pytest_plugins = (
+    ["tests.procgen_fixtures"] if Path(__file__).with_name("procgen_fixtures.py").exists() else []
+)
+
+settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
+settings.load_profile("quick")
+# The networks here are tiny, and a second thread only gets in the way.
+torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="session")
+def ray_cluster():
+    """One real Ray for the whole suite, with a logical GPU to schedule on."""
+    with cluster.local(cpus=2, gpus=1):
+        yield

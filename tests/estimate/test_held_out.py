@@ -1,0 +1,85 @@
+import numpy as np
+import pytest
+
+import adaptlam
+from adaptlam.data import splits
+from adaptlam.data.pair import Pair
+from adaptlam.estimate.density import density
+from tests.samples import TINY, one_step, recorded
+
+QUICK = {"pilot_steps": 300, "hidden": "32,32", "batch_size": 128}
+
+
+def bandit(rows, gap, seed):
+    """Forty states with noise of variance 1. The source's rewards are off by ±gap."""
+    rng = np.random.default_rng(seed)
+    states = rng.integers(40, size=rows)
+    rewards = np.sin(states) + gap * (-1) ** states + rng.normal(size=rows)
+    return one_step(states, 0 * states, rewards)
+
+
+def predicted(rows, gap, draw=0):
+    return adaptlam.predict(bandit(rows, 0, 10 + draw), bandit(20_000, gap, 1), **QUICK)
+
+
+def test_it_recovers_the_known_variance_and_bias():
+    # Twenty samples a state give ς = 1/20, and the gap gives ξ = 0.5².
+    found = predicted(800, 0.5)
+    assert found.varsigma == pytest.approx(0.05, abs=0.035)
+    assert found.xi == pytest.approx(0.25, abs=0.08)
+    assert found.interval[0] <= 0.05 / 0.3 <= found.interval[1]
+    assert found.lam == pytest.approx(
+        found.beta * found.varsigma / (found.beta * found.varsigma + found.xi)
+    )
+
+
+def test_lambda_falls_as_the_gap_or_the_target_grows():
+    # The exact values are 1, 0.44 and 0.05. One small target is too noisy to judge by.
+    same, near, far = (np.mean([predicted(200, g, d).lam for d in range(4)]) for g in (0, 0.5, 2))
+    assert same > 0.8
+    assert near == pytest.approx(0.44, abs=0.2)
+    assert far < 0.15
+    assert predicted(3000, 0.5).lam < near / 2
+
+
+def test_wrong_physics_lowers_lambda():
+    def lam(**physics):
+        target = recorded("Pendulum-v1", 300, max_episode_steps=20)
+        source = recorded("Pendulum-v1", 8000, 1, max_episode_steps=20, **physics)
+        return adaptlam.predict(target, source, **QUICK, gamma=0.95, learning_rate=3e-3).lam
+
+    assert lam() > lam(g=2.0, m=0.3) + 0.3
+
+
+def test_data_with_nothing_to_learn_says_so():
+    flat = one_step(np.arange(100.0), np.zeros(100, int), np.zeros(100))
+    found = adaptlam.predict(flat, flat, **TINY)
+    assert (found.lam, found.interval, found.varsigma, found.xi) == (0.5, (0, 1), 0, 0)
+    assert "cannot tell" in found.warnings[0]
+
+
+def test_few_episodes_and_little_overlap_are_warnings():
+    def walk(start):
+        seen = start + np.linspace(0, 1, 200)
+        content = {"observations": seen, "actions": np.zeros(200, int), "rewards": seen}
+        return content | {"terminals": np.arange(200) == 199}
+
+    warnings = " ".join(adaptlam.predict(walk(0), walk(50), **TINY).warnings)
+    assert "barely overlap" in warnings
+    assert "blocks of steps" in warnings
+
+
+@pytest.mark.parametrize("ratio", [1, 2, 4])
+@pytest.mark.parametrize("ids", [True, False])
+def test_beta_is_the_density_ratio(ratio, ids):
+    rng = np.random.default_rng(0)
+
+    def uniform(rows, width):
+        seen = rng.uniform(0, 5 * width, rows)
+        return one_step(seen.astype(int) if ids else seen, np.zeros(rows, int), np.zeros(rows))
+
+    pair = Pair(uniform(2000, 1), uniform(8000, ratio))
+    found = density(pair, *splits.split(pair.target, 5, 0), rng)
+    # β is shrunk toward 1 on purpose: one is added to each count of ten neighbours.
+    assert 0.97 * ratio**0.8 < found.beta < 1.1 * ratio
+    assert found.overlap == pytest.approx(2 / (1 + ratio), abs=0.06)

@@ -1,0 +1,107 @@
+import os
+import re
+import shutil
+import subprocess
+
+import pytest
+
+from adaptlam import rundir
+from adaptlam.pipeline import tables
+from adaptlam.report import wording
+from adaptlam.report.page import write_report
+from adaptlam.results import Cost, Prediction, Result
+from tuners.history import History, Row
+
+NAMED = {
+    "predicted": 0.3,
+    "searched": 0.2,
+    "target only": 0,
+    "equal weights": 0.5,
+    "source only": 1,
+}
+
+
+def result(scores, warnings=()):
+    rows = []
+    for lam, by_seed in zip(NAMED.values(), scores, strict=True):
+        details = {"step": 5, "return": 1, "losses": {"td": 1}, "diverged": {}}
+        details["seed_scores"] = {str(seed): score for seed, score in enumerate(by_seed)}
+        rows.append(Row(0, 1, lam, sum(by_seed), {"training_seconds": 1}, details))
+    history, seeds = History(rows), range(len(scores[0]))
+    return Result(
+        format=1,
+        command="tune",
+        algo="cql",
+        env="Rig-v0",
+        target_transitions=10,
+        source_transitions=100,
+        episodes=5,
+        predicted=Prediction(lam=0.3, interval=(0.2, 0.4), varsigma=3, xi=7, beta=1, method=""),
+        searched=tables.searched(history, "grid", seeds),
+        comparison=tables.candidates(history, NAMED, seeds, {}),
+        policy=None,
+        total_cost=Cost(),
+        warnings=warnings,
+    )
+
+
+PEAKED = [[88, 101, 108], [90, 100, 110], [10, 21, 29], [95, 90, 100], [0, 9, 21]]
+
+
+def test_the_verdict_claims_only_what_the_intervals_show():
+    assert wording.verdict(result(PEAKED)) == (
+        "λ = 0.2 did best, with a return of 100, clearly ahead of the target alone and the source alone."
+    )
+    assert "within noise" in wording.findings(result(PEAKED))[0]
+
+
+def test_a_missed_prediction_is_called_a_loss():
+    missed = result([[40, 51, 59], *PEAKED[1:]])
+    assert re.search("loses 50 in return.*a real loss", wording.findings(missed)[0])
+
+
+def test_a_flat_curve_is_a_result():
+    assert wording.verdict(result([[5, 9], [9, 6], [7, 7], [6, 8], [8, 6.5]])).startswith(
+        "No λ can be told"
+    )
+
+
+def test_one_seed_gives_no_claim():
+    assert "clearly" not in wording.verdict(result([[1], [9], [1], [1], [1]]))
+
+
+def test_numbers():
+    assert [wording.number(x) for x in (-1234.5, 0.012345, 0, None)] == [
+        "−1,234",
+        "0.0123",
+        "0.00",
+        "–",
+    ]
+    assert [wording.weight(x) for x in (0, 0.5, 0.9975, 1)] == ["0", "0.5", "0.9975", "1"]
+
+
+def test_the_page_in_a_browser(tmp_path):
+    browser = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not browser and not os.environ.get("CI"):
+        pytest.skip("needs Chromium")
+    run = rundir.RunDir(tmp_path)
+    run.write(rundir.RESULT, result(PEAKED, ["<script>document.title='hijacked'</script>.npz"]))
+    page = write_report(run).read_text()
+    assert all(url.startswith("data:") for url in re.findall(r'(?:src|href)="([^"]*)', page))
+
+    probe = "document.title += ' drew ' + [...document.images].filter(i => i.naturalWidth).length"
+    (tmp_path / "probe.html").write_text(f"{page}<script>onload = () => {{ {probe} }}</script>")
+    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-sync --dump-dom"
+    flags += " --disable-background-networking --disable-component-update"
+    flags += " --no-sandbox" if os.geteuid() == 0 else ""
+    line = [browser, *flags.split(), "--host-resolver-rules=MAP * ~NOTFOUND"]
+    line += [f"--user-data-dir={tmp_path / 'profile'}", (tmp_path / "probe.html").as_uri()]
+    dom = subprocess.run(line, capture_output=True, text=True, timeout=90, check=True).stdout
+    assert "<title>adaptlam: CQL on Rig-v0 drew 3</title>" in dom
+    assert re.search(r"<body>\s*<h1>λ = 0.2 did best", dom)
+    assert re.findall("<h2>(.*)</h2>", dom) == [
+        "Return against λ",
+        "Estimated bias and variance",
+        "Learning curves",
+        "Regret and cost",
+    ]

@@ -1,0 +1,65 @@
+"""Small datasets and helpers that several tests share."""
+
+import subprocess
+import sys
+
+import numpy as np
+
+import adaptlam
+from adaptlam.data.pair import Pair
+from adaptlam.pipeline.collecting import collect
+from adaptlam.progress import Progress
+
+TINY = {"steps": 20, "hidden": "16", "batch_size": 16}
+
+
+def arrays(rows=120, seed=0, discrete=True, shape=(3,), length=10, shift=0.0):
+    """Random episodes of one length, which end in turn by termination and by time-out."""
+    rng = np.random.default_rng(seed)
+    episodes = rows // length
+    if len(shape) == 3:
+        frames = rng.integers(256, size=(episodes, length + 1, *shape), dtype=np.uint8)
+    else:
+        frames = (shift + rng.normal(size=(episodes, length + 1, *shape))).astype(np.float32)
+    step = np.arange(rows)
+    return {
+        "observations": frames[:, :-1].reshape(rows, *shape),
+        "next_observations": frames[:, 1:].reshape(rows, *shape),
+        "actions": rng.integers(3, size=rows)
+        if discrete
+        else rng.uniform(-1, 1 + shift, (rows, 2)),
+        "rewards": shift + rng.normal(size=rows),
+        "terminals": step % (2 * length) == length - 1,
+        "timeouts": step % (2 * length) == 2 * length - 1,
+    }
+
+
+def pair(**options):
+    return Pair(adaptlam.load(arrays(**options)), adaptlam.load(arrays(240, 1, shift=1, **options)))
+
+
+def one_step(observations, actions, rewards):
+    """A bandit problem, whose Q is the mean reward."""
+    terminals = np.ones(len(rewards), dtype=bool)
+    return adaptlam.load(
+        {
+            "observations": observations,
+            "actions": actions,
+            "rewards": rewards,
+            "terminals": terminals,
+        }
+    )
+
+
+def recorded(env, transitions, seed=0, **env_args):
+    return collect(env, transitions, Progress(), env_args=env_args, seed=seed)
+
+
+def command(*arguments):
+    return [sys.executable, "-m", "adaptlam", *map(str, arguments)]
+
+
+def run(*arguments, **options):
+    return subprocess.run(
+        command(*arguments), capture_output=True, text=True, timeout=300, **options
+    )

@@ -1,0 +1,127 @@
+"""On real Ray."""
+
+import os
+import socket
+
+import numpy as np
+import pytest
+
+from tuners import cluster
+from tuners.bayesian import Bayesian
+from tuners.cluster import Resources
+from tuners.errors import ClusterError
+from tuners.ledger import Ledger
+from tuners.objective import Outcome
+from tuners.strategy import Grid
+
+pytestmark = pytest.mark.usefixtures("ray_cluster")
+
+
+def parabola(fail=None):
+    """A local class, so that it travels to the workers by value."""
+    data = np.arange(1_000_000.0)
+
+    class Parabola:
+        def __init__(self, values):
+            self.rounds = 0
+
+        def advance(self, values):
+            import ray
+
+            self.rounds += 1
+            if fail and values == [0.5]:
+                return fail()
+            details = {
+                "rounds": self.rounds,
+                "pid": os.getpid(),
+                "shared": not data.flags.writeable,
+                "gpus": len(ray.get_gpu_ids()),
+            }
+            return [Outcome(-((v - 0.3) ** 2), {"work": 1}, details) for v in values]
+
+        def save(self, directory):
+            (directory / "rounds").write_text(str(self.rounds))
+
+        def load(self, directory):
+            self.rounds = int((directory / "rounds").read_text())
+
+    return Parabola
+
+
+def search(factory, strategy, resources=None, **options):
+    from tuners.search import on_ray
+
+    ledger = Ledger(strategy, 2, **options)
+    on_ray(factory, ledger, resources or Resources())
+    return ledger.history
+
+
+def test_a_grid_runs_in_workers_on_shared_data_and_half_a_gpu():
+    history = search(parabola(), Grid([0, 0.2, 0.35, 0.6, 1], 3), Resources(1, 0.5))
+    assert history.best().value == 0.35
+    assert (len(history.rows), len({row.trial for row in history.rows})) == (10, 2)
+    for row in history.rows:
+        assert row.details["rounds"] == row.round
+        assert (row.details["shared"], row.details["gpus"]) == (True, 1)
+        assert row.details["pid"] != os.getpid()
+
+
+def test_optuna_homes_in_and_reused_workers_start_afresh():
+    history = search(parabola(), Bayesian(9, 0))
+    assert history.best().value == pytest.approx(0.3, abs=0.045)
+    assert [row.details["rounds"] for row in history.final_rows()] == [2] * 9
+
+
+@pytest.mark.parametrize(
+    ("fail", "error"),
+    [
+        (lambda: 1 / 0, "ZeroDivisionError"),
+        (lambda: os._exit(1), "worker died"),
+        (lambda: [Outcome(float("nan"))], None),
+    ],
+)
+def test_a_failed_trial_is_recorded_and_the_rest_go_on(fail, error):
+    history = search(parabola(fail), Grid([0.5, 0.2, 1]))
+    failed = history.final_rows()[0]
+    assert (failed.value, failed.score, history.best().value) == (0.5, None, 0.2)
+    assert error in failed.error if error else failed.error is None
+
+
+def test_a_rerun_repeats_only_what_raised():
+    first, seen = search(parabola(lambda: 1 / 0), Grid([0.5, 0.2])), []
+    again = search(parabola(), Grid([0.5, 0.2]), done=first, on_outcome=lambda v, _: seen.append(v))
+    assert seen == [0.5, 0.5]
+    assert [row.value for row in again.final_rows()] == [0.2, 0.5]
+
+
+def test_a_trial_goes_on_from_its_checkpoint(tmp_path):
+    import ray
+    from ray import tune
+
+    from tuners.trainable import Trial
+
+    remote = ray.remote(tune.with_parameters(Trial, factory=parabola()))
+    first, second = (remote.remote({"values": [0.1], "rounds": 5}) for _ in range(2))
+    ray.get(first.train.remote())
+    ray.get(second.restore.remote(first.save.remote(str(tmp_path))))
+    assert ray.get(second.train.remote())["round"].outcomes[0].details["rounds"] == 2
+
+
+def test_requests_are_checked_against_the_nodes():
+    assert [cluster.slots(r) for r in (Resources(1), Resources(0.5, 0.3), Resources(1, 1))] == [
+        2,
+        3,
+        1,
+    ]
+    with pytest.raises(ClusterError, match="asks for 3 CPUs"):
+        cluster.slots(Resources(3))
+
+
+def test_an_address_with_no_cluster_fails_at_once():
+    with socket.socket() as ours:
+        ours.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{ours.getsockname()[1]}"
+        with pytest.raises(ClusterError, match="No Ray cluster answers"), cluster._join(address):
+            pass
+        with pytest.raises(ClusterError, match="already connected"), cluster.connect(address):
+            pass

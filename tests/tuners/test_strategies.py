@@ -1,0 +1,64 @@
+import numpy as np
+import optuna
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tuners.bayesian import Bayesian, export_study
+from tuners.history import History, Row
+from tuners.strategy import Grid
+
+
+def drive(strategy, score, done=None):
+    strategy.start(done or History(), 1)
+    tried = {}
+    while values := strategy.ask():
+        assert values[0] not in tried
+        tried[values[0]] = score(values[0])
+        strategy.tell(values[0], tried[values[0]])
+    return tried
+
+
+@given(st.integers(1, 30), st.integers(1, 8), st.integers(1, 5))
+def test_a_grid_tries_each_value_once_and_fills_the_slots(count, most, slots):
+    values = [i / 30 for i in range(count)]
+    grid = Grid(values, most)
+    grid.start(History(), slots)
+    trials = list(iter(grid.ask, None))
+    assert sorted(v for trial in trials for v in trial) == values
+    assert max(map(len, trials)) <= most
+    assert len(trials) >= min(slots, count)
+
+
+@pytest.mark.parametrize("peak", [0.0, 0.13, 0.62, 0.9])
+def test_ten_noisy_trials_find_a_peak(peak):
+    rng = np.random.default_rng(0)
+    tried = drive(
+        Bayesian(10, 0), lambda v: np.exp(-(((v - peak) / 0.2) ** 2)) + rng.normal(0, 0.02)
+    )
+    assert len(tried) == 10
+    assert max(tried, key=tried.get) == pytest.approx(peak, abs=0.06)
+
+
+def test_optuna_goes_on_from_earlier_trials_and_past_failures():
+    done = History([Row(0, 1, 0.0, 1.0), Row(1, 1, 0.5, None)])
+    tried = drive(Bayesian(7, 0), lambda v: None, done)
+    assert len(tried) == 5
+    assert not {0.0, 0.5} & tried.keys()
+
+
+def test_the_best_is_a_final_score_and_the_middle_of_equals():
+    rows = [Row(0, 1, 0.9, 99.0), Row(0, 2, 0.9, None)]
+    assert History(rows).best() is None
+    rows += [Row(i + 1, 2, value, 5.0) for i, value in enumerate([0.0, 0.8, 0.4])]
+    assert History(rows).best().value == 0.4
+
+
+def test_the_export_is_an_optuna_study(tmp_path):
+    folder = tmp_path / "odd name?%20"
+    folder.mkdir()
+    export_study(History([Row(0, 1, 0.3, 2.0), Row(1, 1, 0.9, None)]), folder / "s.db", "lambda")
+    (folder / "s.db").rename(tmp_path / "s.db")
+    study = optuna.load_study(study_name=None, storage=f"sqlite:///{tmp_path / 's.db'}")
+    assert (study.best_params, study.best_value) == ({"lambda": 0.3}, 2.0)
+    assert [trial.state.name for trial in study.trials] == ["COMPLETE", "FAIL"]
