@@ -55,13 +55,15 @@ class PackObjective:
     """Each λ has one member per seed, and its score is their mean return after the last round."""
 
     def __init__(self, training: Training, lambdas: Sequence[float]) -> None:
-        self._training = training
+        self._training, started = training, time.process_time()
         members = [Member(lam, seed) for lam in lambdas for seed in training.seeds]
         self._pack = Pack(training.pair, members, training.spec)
+        self._unbilled_seconds = time.process_time() - started
 
     def advance(self, values: Sequence[float]) -> list[Outcome]:
         training, pack, seeds = self._training, self._pack, self._training.seeds
-        started, total, rounds = time.process_time(), training.spec.steps, training.rounds
+        started, self._unbilled_seconds = time.process_time() - self._unbilled_seconds, 0
+        total, rounds = training.spec.steps, training.rounds
         round_ = -(-pack.step * rounds // total) + 1
         steps = round_ * total // rounds - pack.step
         pack.set_lambdas([lam for lam in values for _ in seeds])

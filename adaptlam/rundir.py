@@ -12,7 +12,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from adaptlam import files, specfile
 from adaptlam.errors import InputError
 from adaptlam.results import Result
-from adaptlam.spec import Spec, make_spec
+from adaptlam.spec import PLACEMENT, Spec, make_spec
 
 FORMAT = 1
 MANIFEST = "run.json"
@@ -26,8 +26,6 @@ REPORT = "report.html"
 POLICY = "policy.safetensors"
 POLICIES = "policies"
 _LOCK = ".lock"
-# These say where the data and the work are, not what is computed.
-_PLACEMENT = {"target", "source", "address", "device", "cpus_per_trial", "gpus_per_trial"}
 
 T = TypeVar("T")
 
@@ -42,7 +40,7 @@ class Manifest(BaseModel):
 
     @classmethod
     def of(cls, command: str, spec: Spec, fingerprints: dict[str, str]) -> "Manifest":
-        settings = spec.model_dump(mode="json", exclude=_PLACEMENT)
+        settings = spec.model_dump(mode="json", exclude=PLACEMENT)
         return cls(command=command, settings=settings, fingerprints=fingerprints)
 
     def differences(self, new: "Manifest") -> list[str]:
@@ -68,18 +66,19 @@ class RunDir:
 
     def check(self, manifest: Manifest) -> None:
         """Refuse a directory that holds anything but this same run."""
-        if not self.path.exists():
-            return
-        if not self.path.is_dir():
+        if (stored := self.read(MANIFEST, Manifest)) is None:
+            self.check_unused()
+        elif changes := stored.differences(manifest):
+            raise InputError(
+                f"{self.path} holds another run, which will not be overwritten: "
+                f"{'; '.join(changes)}. Choose another --out."
+            )
+
+    def check_unused(self) -> None:
+        if self.path.is_file():
             raise InputError(f"{self.path} is a file. Choose another --out.")
-        if (stored := self.read(MANIFEST, Manifest)) is not None:
-            if changes := stored.differences(manifest):
-                raise InputError(
-                    f"{self.path} holds another run, which will not be overwritten: "
-                    f"{'; '.join(changes)}. Choose another --out."
-                )
-        elif any(not entry.name.startswith(".") for entry in self.path.iterdir()):
-            raise InputError(f"{self.path} is not empty and is not a run. Choose another --out.")
+        if self.path.is_dir() and any(not p.name.startswith(".") for p in self.path.iterdir()):
+            raise InputError(f"{self.path} is not empty and is not this run. Choose another --out.")
 
     @contextmanager
     def claim(self, manifest: Manifest, spec: Spec) -> Iterator[None]:

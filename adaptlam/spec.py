@@ -19,6 +19,8 @@ from pydantic import (
 from adaptlam.errors import InputError, suggestion
 
 PAPER_GRID = (0.0, 0.2, 0.4, 0.5, 0.6, 0.8, 1.0)
+# These settings say where the data and the work are, not what is computed.
+PLACEMENT = {"target", "source", "address", "device", "cpus_per_trial", "gpus_per_trial"}
 
 PRESETS: dict[str, dict[str, Any]] = {
     # Table 5 of arXiv 2408.12136. Its α and temperature are in the units of the raw reward.
@@ -62,7 +64,7 @@ Widths = Annotated[
 ]
 PathText = Annotated[str | None, BeforeValidator(_as_text)]
 ActionKind = Literal["discrete", "continuous"]
-EncoderName = Literal["nature", "impala"]
+EncoderName = Literal["nature", "impala", "whitened"]
 
 
 class Spec(BaseModel):
@@ -92,7 +94,7 @@ class Spec(BaseModel):
     hidden: Widths = (64, 64)
     """Widths of the hidden layers."""
     encoder: EncoderName = "nature"
-    """The convolutional encoder, for image observations."""
+    """For images: the nature or impala network, or whitened thumbnails, which suit a CPU."""
     layer_norm: bool = True
     """Normalise each hidden layer before its ReLU."""
     batch_size: int = Field(256, ge=2, le=65536, multiple_of=2)

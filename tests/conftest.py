@@ -1,4 +1,3 @@
-from pathlib import Path
 
 import pytest
 import torch
@@ -6,9 +5,7 @@ from hypothesis import settings
 
 from tuners import cluster
 
-pytest_plugins = (
-    ["tests.procgen_fixtures"] if Path(__file__).with_name("procgen_fixtures.py").exists() else []
-)
+pytest_plugins = ["tests.procgen_fixtures"]
 
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("quick")

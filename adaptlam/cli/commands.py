@@ -36,11 +36,17 @@ def _root(
 
 
 @app.command()
-def demo(out: Out = Path("runs/demo"), seed: Seed = 0, json: Json = False) -> None:
-    """Collect two Pendulum datasets, then predict, search and compare. Takes a few minutes."""
+def demo(
+    task: Annotated[str, Argument(help="pendulum, or maze for Procgen.")] = "pendulum",
+    out: Annotated[Path | None, Option(metavar="DIR", help="Default: runs/TASK.")] = None,
+    seed: Seed = 0,
+    json: Json = False,
+) -> None:
+    """Collect two datasets, then predict, search and compare. Takes a few minutes."""
     from adaptlam.pipeline.demo import demo
 
-    _show(demo(out, seed, TerminalProgress()), out, json)
+    out = out or Path("runs", task)
+    _show(demo(task, out, seed, TerminalProgress()), out, json)
 
 
 @app.command()
@@ -66,7 +72,10 @@ def collect(
     transitions: Annotated[int, Option(help="How many steps to record.")],
     out: Annotated[Path, Option(metavar="FILE", help="A new .npz or .h5 file.")],
     env_arg: Annotated[list[str] | None, Option(metavar="K=V", help=flags.ENV_ARG_HELP)] = None,
-    policy: Annotated[str, Option(help="random, a run directory or a policy file.")] = "random",
+    levels: Annotated[str | None, Option(metavar="A-B", help="Procgen's levels.")] = None,
+    policy: Annotated[
+        str, Option(help="random, a run directory, a policy file, or expert for Procgen.")
+    ] = "random",
     noise: Annotated[
         float,
         Option(
@@ -90,7 +99,7 @@ def collect(
         env,
         transitions,
         TerminalProgress(),
-        env_args=flags.env_settings(env_arg),
+        env_args=flags.env_settings(env_arg) | ({"levels": levels} if levels else {}),
         policy=policy,
         noise=noise,
         seed=seed,
@@ -140,6 +149,46 @@ def tune(
         options["env_args"] = stored["env_args"] | options.get("env_args", {})
     options = _checked(stored | options)
     _show(adaptlam.tune(**options, out=out, progress=True), out, json)
+
+
+@app.command()
+@flags.with_settings(flags.STUDY)
+def study(
+    options: dict[str, Any],
+    file: Annotated[Path, Argument(metavar="STUDY.yaml", help="The matrix of jobs.")],
+    out: Annotated[Path, Option(metavar="DIR", help="A new folder, or this study's own.")],
+    replicates: Annotated[int | None, Option(help="In place of the file's.")] = None,
+    smoke: Annotated[
+        bool, Option("--smoke", help="Run every cell with almost no data or training.")
+    ] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Stop after the cost estimate.")] = False,
+) -> None:
+    """Run a matrix of jobs, and write its tables and figures. Flags override the file."""
+    from adaptlam.report.terminal import show_markdown
+    from adaptlam.study.document import Document
+    from adaptlam.study.plan import read_plan, read_references
+    from adaptlam.study.runner import Study
+
+    plan = read_plan(file, options | ({} if replicates is None else {"replicates": replicates}))
+    references, progress = read_references(file, plan), TerminalProgress()
+    prepared = Study(plan.miniature() if smoke else plan, out, progress)
+    print(prepared.cost(), flush=True)
+    if not dry_run:
+        document = Document(prepared.run(), *references)
+        show_markdown(document.summary())
+        print(f"Tables and figures: {document.write(prepared.folder.path)}")
+
+
+@app.command()
+def prepare_procgen(
+    wheel: Annotated[
+        Path | None, Option(metavar="FILE", help="The official wheel, on a node with no network.")
+    ] = None,
+) -> None:
+    """Set up the Procgen engine now, instead of on first use."""
+    from adaptlam.envs.procgen import prepare
+
+    print(f"Procgen is ready in {prepare(wheel)}")
 
 
 @app.command()

@@ -28,6 +28,12 @@ SEARCH = {
         *("address", "cpus_per_trial", "gpus_per_trial"),
     )
 }
+STUDY = {
+    "Settings": (
+        *("steps", "pilot_steps", "episodes"),
+        *("device", "address", "cpus_per_trial", "gpus_per_trial"),
+    )
+}
 
 ENV_ARG_HELP = "A constructor argument or attribute of the environment, such as g=5. Repeatable."
 

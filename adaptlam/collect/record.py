@@ -29,17 +29,6 @@ Steps = Generator[Step, None, None]
 """Episode after episode, without end."""
 
 
-def record(
-    factory: EnvFactory,
-    behaviour: Behaviour,
-    transitions: int,
-    seed: int,
-    on_step: Callable[[], object] | None = None,
-) -> Transitions:
-    """Exactly `transitions` steps; the last episode is truncated if it is still going."""
-    return keep(factory, behaviour_steps(factory, behaviour, seed), transitions, on_step)
-
-
 def behaviour_steps(factory: EnvFactory, behaviour: Behaviour, seed: int) -> Steps:
     adapter, rng = factory.adapter, np.random.default_rng(seed)
     with factory() as env:

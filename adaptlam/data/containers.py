@@ -1,6 +1,7 @@
 """Files of named arrays, npz and HDF5, recognised by content and read on demand."""
 
 import math
+import struct
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -14,6 +15,7 @@ from adaptlam.errors import InputError
 from adaptlam.files import atomic
 
 MAX_ARRAY_BYTES = 32 * 2**30
+SMALLEST_MAPPED_BYTES = 2**20
 SUFFIXES = (".npz", ".h5", ".hdf5")
 # What zipfile, NumPy and h5py raise on a damaged file.
 _DAMAGE = (
@@ -110,15 +112,33 @@ def _npz_array(archive: zipfile.ZipFile, key: str) -> np.ndarray:
     with archive.open(f"{key}.npy") as member:
         first_version = npy.read_magic(member) == (1, 0)
         read_header = npy.read_array_header_1_0 if first_version else npy.read_array_header_2_0
-        shape, _, dtype = read_header(member)
+        shape, fortran_order, dtype = read_header(member)
         if dtype.hasobject:
             raise InputError(
                 f"'{key}' holds pickled Python objects, which are never loaded. "
                 "Store it as an array of numbers."
             )
         _check_size(key, shape, dtype)
+        entry, size = archive.getinfo(f"{key}.npy"), math.prod(shape)
+        plain = entry.compress_type == zipfile.ZIP_STORED and not fortran_order
+        if plain and dtype == np.uint8 and size >= SMALLEST_MAPPED_BYTES:
+            if entry.file_size != member.tell() + size:
+                raise ValueError(f"'{key}' is not the size that it claims")
+            return _mapped(Path(str(archive.filename)), entry, member.tell(), shape)
         member.seek(0)
         return npy.read_array(member, allow_pickle=False)
+
+
+def _mapped(path: Path, entry: zipfile.ZipInfo, skip: int, shape: tuple[int, ...]) -> np.ndarray:
+    """An uncompressed member in place, so that processes share one copy in the page cache."""
+    with path.open("rb") as file:
+        # A zip entry's own header is 30 bytes, ending in the lengths of two fields that follow it.
+        file.seek(entry.header_offset + 26)
+        start = entry.header_offset + 30 + sum(struct.unpack("<HH", file.read(4)))
+    pixels = np.asarray(np.memmap(path, np.uint8, "r", start, (entry.file_size,)))
+    if zlib.crc32(pixels.data) != entry.CRC:
+        raise ValueError(f"bad checksum for '{entry.filename}'")
+    return pixels[skip:].reshape(shape)
 
 
 def _hdf5_array(file: Mapping[str, object], key: str) -> np.ndarray:
@@ -148,7 +168,9 @@ def write_arrays(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
     with atomic(path) as temporary:
         if path.suffix == ".npz":
             with temporary.open("wb") as stream:
-                np.savez_compressed(stream, allow_pickle=False, **arrays)
+                # Frames are left uncompressed, so that they can be mapped.
+                write = np.savez if "frames" in arrays else np.savez_compressed
+                write(stream, allow_pickle=False, **arrays)
         else:
             import h5py
 

@@ -21,9 +21,13 @@ LOW_OVERLAP = 0.25
 WIDE = 0.5
 
 
+def pilot_steps(spec: Spec) -> int:
+    return spec.pilot_steps or min(spec.steps, DEFAULT_PILOT_STEPS)
+
+
 def predict_lambda(pair: Pair, spec: Spec, progress: Progress) -> Prediction:
     started, rng = time.process_time(), np.random.default_rng(spec.seed)
-    steps = spec.pilot_steps or min(spec.steps, DEFAULT_PILOT_STEPS)
+    steps = pilot_steps(spec)
     groups, fold = splits.split(pair.target, spec.folds, spec.seed)
     if len(pair.source) > MOST_SOURCE_ROWS:
         pair = Pair(pair.target, splits.cut(pair.source, MOST_SOURCE_ROWS, spec.seed))

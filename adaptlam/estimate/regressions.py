@@ -35,7 +35,7 @@ def pilot_backups(pair: Pair, spec: Spec, steps: int, tick: Tick) -> tuple[np.nd
         raise RunError(f"The predictor's pilot diverged: {reason}. Lower --learning-rate.")
 
     def backups(data: Transitions) -> np.ndarray:
-        values = pilot.apply(lambda seen, _: pilot.algorithm.value(seen), data, following=True)[0]
+        values = pilot.values(data.frames)[0, data.next_frame_index]
         return data.rewards + spec.gamma * ~data.terminated * values.astype(np.float64)
 
     return backups(pair.target), backups(pair.source)
@@ -88,7 +88,7 @@ def held_out_fits(
     def fitted(pack: Pack) -> np.ndarray:
         assert isinstance(pack.algorithm, Regression)
         pack.train(steps, lambda: tick(len(pack)))
-        return centre + spread * pack.apply(pack.algorithm.average.q, target, following=False)
+        return centre + spread * pack.q_values(pack.algorithm.average, target)
 
     on_source = Pack(standard, [Member(1.0, spec.seed)], settings, Regression)
     from_source = fitted(on_source)[0]

@@ -6,6 +6,7 @@ from torch.nn import functional
 
 from adaptlam.data.pair import Layout
 from adaptlam.errors import InputError
+from adaptlam.learners import whitening
 from adaptlam.learners.layers import Conv, Init
 from adaptlam.spec import EncoderName
 
@@ -97,5 +98,8 @@ def check_encoder(layout: Layout, name: EncoderName) -> None:
 def make_encoder(init: Init, layout: Layout, name: EncoderName) -> Encoder:
     if layout.observation_kind != "image":
         return Encoder(layout.states or layout.observation_shape[0])
+    if name == "whitened":
+        # The scaler has done the work.
+        return Encoder(whitening.thumbnail_size(layout.observation_shape))
     check_encoder(layout, name)
     return {"nature": Nature, "impala": Impala}[name](init, *layout.observation_shape)

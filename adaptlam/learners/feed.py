@@ -9,9 +9,11 @@ from torch import Tensor
 
 from adaptlam.data.transitions import Transitions
 from adaptlam.learners.algorithm import Batch
+from adaptlam.learners.scaler import Scaler
 
 # Random numbers are drawn for this many steps at once, so that a step runs no Python per member.
 BLOCK = 32
+MOST_CACHED_BYTES = 2**29
 
 
 def as_tensor(array: np.ndarray, device: torch.device) -> Tensor:
@@ -33,11 +35,12 @@ class Feed:
         pools: Sequence[np.ndarray | None],
         size: int,
         noise_size: int,
-        device: torch.device,
+        scaler: Scaler,
     ) -> None:
         """`stream` tells the datasets apart; a member with a pool draws from those rows only."""
+        device = scaler.reward_scale.device
         self._length, self._stream, self._seeds, self._pools = len(data), stream, seeds, pools
-        self._size, self._noise_size, self._device = size, noise_size, device
+        self._size, self._noise_size, self._scaler, self._device = size, noise_size, scaler, device
         self._frames = as_tensor(data.frames, device)
         self._index = as_tensor(data.frame_index, device)
         self._next_index = as_tensor(data.next_frame_index, device)
@@ -45,21 +48,40 @@ class Feed:
         self._rewards = as_tensor(data.rewards, device)
         self._terminated = as_tensor(data.terminated, device)
         self._block = -1
+        self._whitened: Tensor | None = None
 
     def batch(self, step: int) -> Batch:
-        """Unscaled samples `[K, size, ...]`."""
+        """Scaled samples `[K, size, ...]`."""
         block, offset = divmod(step, BLOCK)
         if block != self._block:
             self._draw(block)
         rows = self._rows[offset]
         return Batch(
-            observations=_gather(self._frames, _gather(self._index, rows)),
-            actions=_gather(self._actions, rows),
-            rewards=_gather(self._rewards, rows),
-            next_observations=_gather(self._frames, _gather(self._next_index, rows)),
-            terminated=_gather(self._terminated, rows),
+            observations=self._observations(_gather(self._index, rows)),
+            actions=self._scaler.actions(_gather(self._actions, rows)),
+            rewards=_gather(self._rewards, rows) / self._scaler.reward_scale,
+            next_observations=self._observations(_gather(self._next_index, rows)),
+            terminated=_gather(self._terminated, rows).float(),
             noise=self._noise[offset],
         )
+
+    def rescaled(self) -> None:
+        """To be called when the scaler has changed."""
+        self._whitened = None
+
+    def _observations(self, frames: Tensor) -> Tensor:
+        scaler, members = self._scaler, len(self._seeds)
+        cache_bytes = len(self._frames) * scaler.observation_mean.nbytes
+        if not scaler.whitened or cache_bytes > MOST_CACHED_BYTES:
+            return scaler.observations(_gather(self._frames, frames))
+        # Whitening a frame costs more than the step that uses it, so each is done once.
+        if self._whitened is None:
+            shape = (len(self._frames), members, scaler.observation_mean.shape[-1])
+            self._whitened = torch.empty(shape, device=self._device)
+            for raw, kept in zip(self._frames.split(256), self._whitened.split(256), strict=True):
+                kept.copy_(scaler.observations(raw[None]).transpose(0, 1))
+        member = torch.arange(members, device=self._device)[:, None]
+        return _gather(self._whitened.flatten(0, 1), frames * members + member)
 
     def _draw(self, block: int) -> None:
         uniform, noise = {}, {}

@@ -14,7 +14,7 @@ class Mixture:
     """Each method answers per member, and ignores a dataset whose weight is 0."""
 
     def __init__(self, pair: Pair, lambdas: Sequence[float]) -> None:
-        self._pair = pair
+        self._pair, self.lambdas = pair, lambdas
         self._lambdas = np.asarray(lambdas, dtype=np.float64)[:, None]
 
     def _mix(self, in_target: np.ndarray | float, in_source: np.ndarray | float) -> np.ndarray:

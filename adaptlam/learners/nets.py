@@ -18,6 +18,10 @@ class Architecture:
     encoder: EncoderName
     layer_norm: bool
 
+    @property
+    def whitened(self) -> bool:
+        return self.layout.observation_kind == "image" and self.encoder == "whitened"
+
 
 class Net(nn.Module):
     """An observation `[K, B, ...]` to `[K, B, outputs]`."""

@@ -1,6 +1,7 @@
 """The one training loop: K members, each a (λ, seed), in one forward and backward pass."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -18,7 +19,7 @@ from adaptlam.learners.feed import Feed, as_tensor
 from adaptlam.learners.iql import IQL
 from adaptlam.learners.layers import Init
 from adaptlam.learners.moments import Mixture
-from adaptlam.learners.nets import Architecture
+from adaptlam.learners.nets import Architecture, Critic
 from adaptlam.learners.optimiser import Optimiser
 from adaptlam.learners.policy import Actors
 from adaptlam.learners.scaler import Scaler
@@ -27,6 +28,7 @@ from adaptlam.spec import Spec
 ALGORITHMS: dict[str, AlgorithmFactory] = {"cql": make_cql, "iql": IQL}
 # No true value exceeds max|r| / (1 − γ). Estimates overshoot it on their way, but not this far.
 DIVERGENCE_FACTOR = 10
+SMALL_PRODUCT = 2**23
 
 
 @dataclass(frozen=True)
@@ -50,13 +52,14 @@ class Pack:
         self.pair, self.spec, self.device = pair, spec, torch.device(spec.device)
         self.seeds = [member.seed for member in members]
         self.step = 0
-        layout, lambdas = pair.layout, [member.lam for member in members]
+        shape = Architecture(pair.layout, spec.hidden, spec.encoder, spec.layer_norm)
+        lambdas = [member.lam for member in members]
         mixture = Mixture(pair, lambdas)
-        self.scaler = Scaler(layout, len(members))
+        self.scaler = Scaler(shape, len(members))
         self.scaler.fit(mixture, spec.scale_rewards)
         plan = Blueprint(
             Init(self.seeds),
-            Architecture(layout, spec.hidden, spec.encoder, spec.layer_norm),
+            shape,
             spec,
             _best_constant(mixture, spec.gamma) / self.scaler.reward_scale[:, 0],
         )
@@ -65,7 +68,7 @@ class Pack:
         self._weights.to(self.device)
         self._optimiser = Optimiser(self.algorithm)
         self._half = spec.batch_size // 2
-        shared = self._half, self.algorithm.noise_size, self.device
+        shared = self._half, self.algorithm.noise_size, self.scaler
         self._feeds = (
             Feed(pair.target, 0, self.seeds, [m.target_rows for m in members], *shared),
             Feed(pair.source, 1, self.seeds, [None] * len(members), *shared),
@@ -92,29 +95,35 @@ class Pack:
     ) -> dict[str, np.ndarray]:
         """Take gradient steps, and return each loss `[K]` averaged over them."""
         totals: dict[str, Tensor] = {}
-        for _ in range(steps):
-            losses = self.algorithm.losses(self.batch())
-            weighted = (torch.stack(list(losses.values())) * self._sample_weights).sum(dim=-1)
-            # A sum, so that each member's gradient is the one it would have alone.
-            self._optimiser.step(weighted.sum())
-            for name, loss in zip(losses, weighted.detach(), strict=True):
-                totals[name] = totals.get(name, 0) + loss
-            self.step += 1
-            if on_step:
-                on_step()
+        with self._threads():
+            for _ in range(steps):
+                losses = self.algorithm.losses(self.batch())
+                weighted = (torch.stack(list(losses.values())) * self._sample_weights).sum(dim=-1)
+                # A sum, so that each member's gradient is the one it would have alone.
+                self._optimiser.step(weighted.sum())
+                for name, loss in zip(losses, weighted.detach(), strict=True):
+                    totals[name] = totals.get(name, 0) + loss
+                self.step += 1
+                if on_step:
+                    on_step()
         return {name: (total / steps).cpu().numpy() for name, total in totals.items()}
+
+    @contextmanager
+    def _threads(self) -> Iterator[None]:
+        """Threads gain nothing on small layers, and on a busy machine they wait for each other."""
+        before = torch.get_num_threads()
+        largest = max(parameter.numel() for parameter in self.algorithm.parameters())
+        if self.pair.layout.observation_kind != "image" and largest * self._half < SMALL_PRODUCT:
+            torch.set_num_threads(1)
+        try:
+            yield
+        finally:
+            torch.set_num_threads(before)
 
     def batch(self) -> Batch:
         """The scaled minibatch of the coming step: the target's half, then the source's."""
         halves = [feed.batch(self.step) for feed in self._feeds_in_use]
-        raw = Batch(*(torch.cat(parts, dim=1) for parts in zip(*halves, strict=True)))
-        return raw._replace(
-            observations=self.scaler.observations(raw.observations),
-            actions=self.scaler.actions(raw.actions),
-            rewards=raw.rewards / self.scaler.reward_scale,
-            next_observations=self.scaler.observations(raw.next_observations),
-            terminated=raw.terminated.float(),
-        )
+        return Batch(*(torch.cat(parts, dim=1) for parts in zip(*halves, strict=True)))
 
     @torch.no_grad()
     def divergence(self) -> list[str | None]:
@@ -136,27 +145,30 @@ class Pack:
                 reasons.append(None)
         return reasons
 
-    @torch.no_grad()
-    def apply(
-        self, function: Callable[[Tensor, Tensor], Tensor], data: Transitions, following: bool
-    ) -> np.ndarray:
-        """`function(observations, actions)` `[K, N]` over a dataset, in units of its rewards.
+    def values(self, frames: np.ndarray) -> np.ndarray:
+        """V `[K, M]` at each frame, in the units of the rewards."""
+        return self._in_pieces(
+            len(frames), lambda part: self.algorithm.value(self._inputs(frames[part]))
+        )
 
-        With `following` it is given the next observations.
-        """
-        index = data.next_frame_index if following else data.frame_index
-        piece = 256 if data.observation_kind == "image" else 8192
-        outputs = []
-        for start in range(0, len(data), piece):
-            rows = slice(start, start + piece)
-            observations, actions = (
-                as_tensor(array, self.device).expand(len(self), *array.shape)
-                for array in (data.frames[index[rows]], data.actions[rows])
-            )
-            outputs.append(
-                function(self.scaler.observations(observations), self.scaler.actions(actions))
-            )
-        return (torch.cat(outputs, dim=1) * self.scaler.reward_scale).cpu().numpy()
+    def q_values(self, critic: Critic, data: Transitions) -> np.ndarray:
+        """Q `[K, N]` of one of the algorithm's critics at each row, in the units of the rewards."""
+
+        def of_rows(part: slice) -> Tensor:
+            actions = as_tensor(data.actions[part], self.device)
+            actions = self.scaler.actions(actions.expand(len(self), *actions.shape))
+            return critic.q(self._inputs(data.frames[data.frame_index[part]]), actions)
+
+        return self._in_pieces(len(data), of_rows)
+
+    def _inputs(self, frames: np.ndarray) -> Tensor:
+        return self.scaler.observations(as_tensor(frames, self.device)[None])
+
+    @torch.no_grad()
+    def _in_pieces(self, rows: int, compute: Callable[[slice], Tensor]) -> np.ndarray:
+        size = 8192 if self.pair.layout.observation_kind == "vector" else 256
+        pieces = [compute(slice(start, start + size)) for start in range(0, rows, size)]
+        return (torch.cat(pieces, dim=1) * self.scaler.reward_scale).cpu().numpy()
 
     def actors(self) -> Actors:
         """The members' current greedy policies. They share the pack's weights."""
@@ -168,6 +180,8 @@ class Pack:
         theirs = donor._weights.state_dict()
         for name, tensor in self._weights.state_dict().items():
             tensor[list(members)] = theirs[name]
+        for feed in self._feeds:
+            feed.rescaled()
 
     def save(self, path: Path) -> None:
         tensors = {f"weights:{k}": v for k, v in self._weights.state_dict().items()}
@@ -184,6 +198,8 @@ class Pack:
         self._weights.load_state_dict(parts["weights"])
         self._optimiser.load_state(parts["optimiser"])
         self.step = int(parts["step"][""])
+        for feed in self._feeds:
+            feed.rescaled()
 
 
 def _best_constant(mixture: Mixture, gamma: float) -> Tensor:

@@ -48,7 +48,7 @@ class Actors(nn.Module):
 
 
 def _rebuild(shape: Architecture, outputs: int, state: dict[str, Tensor]) -> Actors:
-    actors = Actors(Scaler(shape.layout, 1), Net(Init([0]), shape, outputs))
+    actors = Actors(Scaler(shape, 1), Net(Init([0]), shape, outputs))
     actors.load_state_dict(state)
     return actors.requires_grad_(False)
 

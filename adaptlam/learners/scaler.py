@@ -1,12 +1,15 @@
 """Per-member scaling between the data's units and the networks'."""
 
+from functools import cache
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from adaptlam.data.pair import Layout
 from adaptlam.data.transitions import Transitions
+from adaptlam.learners import whitening
 from adaptlam.learners.moments import Mixture
+from adaptlam.learners.nets import Architecture
 
 # A column that varies less than this is constant, and is left at its own scale.
 SMALLEST_SPREAD = 1e-6
@@ -19,14 +22,19 @@ class Scaler(nn.Module):
 
     observation_mean: Tensor
     observation_spread: Tensor
+    whitening: Tensor
     action_middle: Tensor
     action_radius: Tensor
     reward_scale: Tensor
 
-    def __init__(self, layout: Layout, members: int) -> None:
+    def __init__(self, shape: Architecture, members: int) -> None:
         super().__init__()
-        self.layout = layout
+        layout = shape.layout
+        self.layout, self.whitened = layout, shape.whitened
         width = layout.observation_shape[0] if layout.observation_kind == "vector" else 1
+        if self.whitened:
+            width = whitening.thumbnail_size(layout.observation_shape)
+            self.register_buffer("whitening", torch.zeros(members, width, width))
         actions = 1 if layout.discrete else layout.action_size
         self.register_buffer("observation_mean", torch.zeros(members, 1, width))
         self.register_buffer("observation_spread", torch.ones(members, 1, width))
@@ -39,6 +47,8 @@ class Scaler(nn.Module):
             mean, spread = mixture.observation_moments()
             _fill(self.observation_mean, mean)
             _fill(self.observation_spread, _or_one(spread))
+        if self.whitened:
+            self._fit_whitening(mixture)
         if not self.layout.discrete:
             low = -mixture.largest(lambda data: -_action_bounds(data)[0])
             high = mixture.largest(lambda data: _action_bounds(data)[1])
@@ -48,13 +58,29 @@ class Scaler(nn.Module):
             squares = mixture.mean(lambda data: np.square(data.rewards, dtype=np.float64).mean())
             _fill(self.reward_scale, _or_one(np.sqrt(squares)))
 
+    def _fit_whitening(self, mixture: Mixture) -> None:
+        moments = cache(whitening.moments)
+        means = mixture.mean(lambda data: moments(data)[0])
+        seconds = mixture.mean(lambda data: moments(data)[1].ravel())
+        _fill(self.observation_mean, means)
+        matrices: dict[float, Tensor] = {}
+        for k, (lam, mean, second) in enumerate(zip(mixture.lambdas, means, seconds, strict=True)):
+            if lam not in matrices:
+                matrices[lam] = whitening.matrix(mean, second.reshape(len(mean), -1))
+            self.whitening[k] = matrices[lam]
+
     def observations(self, raw: Tensor) -> Tensor:
-        if self.layout.observation_kind == "image":
-            return raw.float().div_(255)
-        if self.layout.observation_kind == "state":
-            return (raw[..., None] == torch.arange(self.layout.states, device=raw.device)).float()
-        scaled = (raw - self.observation_mean) / self.observation_spread
-        return scaled.clamp_(-LARGEST_INPUT, LARGEST_INPUT)
+        """Network inputs `[K, B, ...]`. `raw` may be `[1, B, ...]`, for all members to share."""
+        if self.whitened:
+            scaled = torch.bmm(whitening.thumbnails(raw) - self.observation_mean, self.whitening)
+        elif self.layout.observation_kind == "image":
+            scaled = raw.float().div_(255)
+        elif self.layout.observation_kind == "state":
+            scaled = (raw[..., None] == torch.arange(self.layout.states, device=raw.device)).float()
+        else:
+            scaled = (raw - self.observation_mean) / self.observation_spread
+            scaled.clamp_(-LARGEST_INPUT, LARGEST_INPUT)
+        return scaled.expand(len(self.reward_scale), *scaled.shape[1:])
 
     def actions(self, raw: Tensor) -> Tensor:
         if self.layout.discrete:

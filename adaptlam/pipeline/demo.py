@@ -1,37 +1,85 @@
-"""The demo: Pendulum, with a simulator that has gravity wrong."""
+"""The demos: whole jobs on data that they collect themselves."""
 
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from adaptlam.data.io import save
+from adaptlam.errors import InputError
 from adaptlam.pipeline import jobs
 from adaptlam.pipeline.collecting import collect
 from adaptlam.pipeline.inputs import prepare
 from adaptlam.progress import Progress
 from adaptlam.results import Result
 
-ENV = "Pendulum-v1"
-# Short episodes from random starts cover the states better than a few long ones.
-RECORDING = {"max_episode_steps": 25}
-WRONG_PHYSICS = {"g": 6.0}
-SETTINGS = {
-    "env": ENV,
-    "algo": "cql",
-    "steps": 1000,
-    "gamma": 0.95,
-    "batch_size": 128,
-    "learning_rate": 3e-3,
-    "cql_samples": 1,
-    "episodes": 15,
+
+@dataclass(frozen=True)
+class Demo:
+    story: str
+    env: str
+    policy: str
+    target: tuple[int, dict[str, Any]]
+    """How many transitions, from the environment with which arguments."""
+    source: tuple[int, dict[str, Any]]
+    settings: dict[str, Any]
+
+
+DEMOS = {
+    "pendulum": Demo(
+        story="Target: 200 random steps of Pendulum. Source: 20,000 with gravity 6 instead of 10.",
+        env="Pendulum-v1",
+        policy="random",
+        # Short episodes from random starts cover the states better than a few long ones.
+        target=(200, {"max_episode_steps": 20}),
+        source=(20_000, {"max_episode_steps": 20, "g": 6.0}),
+        settings={
+            "steps": 800,
+            "gamma": 0.95,
+            "batch_size": 128,
+            "learning_rate": 3e-3,
+            "cql_samples": 1,
+            "episodes": 15,
+        },
+    ),
+    "maze": Demo(
+        story="Target: 1,000 expert steps of Maze levels 100-199. Source: 40,000 of levels 50-149.",
+        env="procgen:maze",
+        policy="expert",
+        target=(1000, {"levels": "100-199"}),
+        source=(40_000, {"levels": "50-149"}),
+        settings={
+            "env_args": {"levels": "100-199"},
+            "episodes": 100,
+            "algo": "iql",
+            "encoder": "whitened",
+            "steps": 2000,
+            "gamma": 0.9,
+            "batch_size": 64,
+            "inverse_temperature": 2,
+            "tuner": "grid",
+            "seeds": 2,
+        },
+    ),
 }
 
 
-def demo(out: Path, seed: int, progress: Progress) -> Result:
-    progress.note(f"Target: 150 random steps of {ENV}. Source: 20,000 with gravity 6, not 10.")
-    target = collect(ENV, 150, progress, env_args=RECORDING, seed=2 * seed)
-    source = collect(ENV, 20_000, progress, env_args=RECORDING | WRONG_PHYSICS, seed=2 * seed + 1)
-    inputs = prepare(target, source, SETTINGS | {"seed": seed})
-    result = jobs.tune(inputs, out, progress)
-    for name, data in (("target.npz", target), ("source.npz", source)):
+def demo(task: str, out: Path, seed: int, progress: Progress) -> Result:
+    if task not in DEMOS:
+        raise InputError(f"There is no demo '{task}'. Choose {' or '.join(DEMOS)}.")
+    chosen = DEMOS[task]
+    progress.note(chosen.story)
+    datasets = {
+        name: collect(
+            chosen.env, size, progress, env_args=arguments, policy=chosen.policy, seed=2 * seed + i
+        )
+        for i, (name, (size, arguments)) in enumerate(
+            {"target.npz": chosen.target, "source.npz": chosen.source}.items()
+        )
+    }
+    target, source = datasets.values()
+    options = chosen.settings | {"env": chosen.env, "seed": seed}
+    result = jobs.tune(prepare(target, source, options), out, progress)
+    for name, data in datasets.items():
         if not (out / name).exists():
             save(data, out / name)
     return result

@@ -42,12 +42,7 @@ def prepare(target: Dataset | None, source: Dataset | None, options: dict[str, A
     given = {"target": target, "source": source}
     paths = {role: os.fspath(d) for role, d in given.items() if isinstance(d, str | os.PathLike)}
     spec = make_spec(options | paths)
-    # On a cluster the GPUs may all be on other nodes.
-    if spec.device == "cuda" and not spec.address and not torch.cuda.is_available():
-        raise InputError(
-            f"device is cuda, but PyTorch {torch.__version__} finds no GPU here. "
-            "Use --device cpu, or install a CUDA build of PyTorch on a machine with a GPU."
-        )
+    check_device(spec)
     pair = Pair(
         _dataset("target", target, spec.target_size, spec),
         _dataset("source", source, spec.source_size, spec),
@@ -64,3 +59,12 @@ def _dataset(role: str, dataset: Dataset | None, size: int | None, spec: Spec) -
         raise InputError(f"There is no {role} dataset. Name one with --{role}.")
     data = load_as(role, dataset, spec.action_kind)
     return splits.cut(data, size, spec.seed) if size else data
+
+
+def check_device(spec: Spec) -> None:
+    # On a cluster the GPUs may all be on other nodes.
+    if spec.device == "cuda" and not spec.address and not torch.cuda.is_available():
+        raise InputError(
+            f"device is cuda, but PyTorch {torch.__version__} finds no GPU here. "
+            "Use --device cpu, or install a CUDA build of PyTorch on a machine with a GPU."
+        )

@@ -1,5 +1,7 @@
 """The three jobs: predict, train and tune."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from adaptlam import rundir
@@ -13,6 +15,7 @@ from adaptlam.progress import Progress
 from adaptlam.report.page import write_report
 from adaptlam.results import Cost, Prediction, Result, Searched
 from adaptlam.rundir import RunDir
+from adaptlam.spec import Spec
 from tuners import cluster
 from tuners.errors import ClusterError, SearchError
 
@@ -55,14 +58,20 @@ def tune(inputs: Inputs, out: str | Path, progress: Progress) -> Result:
     run.check(manifest)
     if result := _finished(run, progress):
         return result
+    with ray_for(spec, progress) as resources, run.claim(manifest, spec):
+        return _tune(Stages(inputs, run, progress, resources))
+
+
+@contextmanager
+def ray_for(spec: Spec, progress: Progress) -> Iterator[cluster.Resources]:
+    """A connected Ray that can hold a trial, and what a trial reserves on it."""
     gpus = (spec.gpus_per_trial or 1) if spec.device == "cuda" else 0
     resources = cluster.Resources(spec.cpus_per_trial, gpus)
     progress.note(f"Joining Ray at {spec.address}..." if spec.address else "Starting Ray...")
     try:
         with cluster.connect(spec.address):
             cluster.slots(resources)
-            with run.claim(manifest, spec):
-                return _tune(Stages(inputs, run, progress, resources))
+            yield resources
     except ClusterError as error:
         raise InputError(str(error)) from None
     except SearchError as error:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from rich import box
 from rich.console import Console
+from rich.markdown import Markdown
 from rich.table import Table
 
 from adaptlam import rundir
@@ -23,6 +24,10 @@ def _console() -> Console:
 def _warnings(console: Console, warnings: Iterable[str]) -> None:
     for warning in warnings:
         console.print(f"Warning: {warning}", style="yellow", soft_wrap=True)
+
+
+def show_markdown(text: str) -> None:
+    _console().print(Markdown(text))
 
 
 def show_dataset(summary: Summary) -> None:

@@ -45,7 +45,7 @@ def test_q_is_the_exact_fixed_point_of_the_weighted_backup():
 
     pair, options = Pair(chain(1.0), chain(5.0)), {"gamma": 0.5, "learning_rate": 3e-4}
     pack = trained(pair, [0, 0.25, 1], 600, cql_alpha=0, **options)
-    q = pack.apply(pack.algorithm.target.q, pair.target, following=False)[:, :2]
+    q = pack.q_values(pack.algorithm.target, pair.target)[:, :2]
     assert q == pytest.approx(np.array([[0.5, 1], [1, 2], [2.5, 5]]), abs=0.05)
 
 

@@ -28,7 +28,8 @@ def test_a_policy_acts_the_same_in_a_new_process(tmp_path):
     seen = pack.pair.source.observations[:9]
     (tmp_path / "policy").write_bytes(to_bytes(pack.actors().policy(1, 0.7, 1)))
     np.save(tmp_path / "seen.npy", seen)
-    script = "import adaptlam, numpy as n; n.save('did', adaptlam.load_policy('policy')(n.load('seen.npy')))"
+    script = "import adaptlam, numpy; policy = adaptlam.load_policy('policy')\n"
+    script += "numpy.save('did', policy(numpy.load('seen.npy')))"
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
     expected = pack.actors().act(np.stack([seen, seen]))[1]
     assert_allclose(np.load(tmp_path / "did.npy"), expected, atol=1e-6)

@@ -50,7 +50,8 @@ PEAKED = [[88, 101, 108], [90, 100, 110], [10, 21, 29], [95, 90, 100], [0, 9, 21
 
 def test_the_verdict_claims_only_what_the_intervals_show():
     assert wording.verdict(result(PEAKED)) == (
-        "λ = 0.2 did best, with a return of 100, clearly ahead of the target alone and the source alone."
+        "λ = 0.2 did best, with a return of 100, clearly ahead of "
+        "the target alone and the source alone."
     )
     assert "within noise" in wording.findings(result(PEAKED))[0]
 

@@ -1,0 +1,169 @@
+"""study.md: the paper's Tables 1 to 4 and Figures 2 to 4, from a study's own results."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from adaptlam import files, stats
+from adaptlam.report.wording import number, span, weight
+from adaptlam.study import claims, figures
+from adaptlam.study.findings import Curve, Findings
+from adaptlam.study.plan import Cell, Reference
+
+NAME = "study.md"
+
+
+def _by_source(cell: Cell) -> str:
+    return f"source {cell.source}"
+
+
+def _by_size(cell: Cell) -> str:
+    return f"N = {cell.target_size:,}"
+
+
+class Document:
+    def __init__(self, findings: Findings, label: str, references: dict[Cell, Reference]) -> None:
+        self._findings, self._label, self._references = findings, label, references
+        curves, order = findings.curves, findings.sources.index
+        smallest = min(curve.cell.target_size for curve in curves)
+        nearest = max((curve.cell.source for curve in curves), key=order)
+        # As in the paper, the source varies at the smallest N, and N at the nearest source.
+        self._gaps = sorted(
+            (c for c in curves if c.cell.target_size == smallest),
+            key=lambda c: order(c.cell.source),
+        )
+        self._sizes = sorted(
+            (c for c in curves if c.cell.source == nearest), key=lambda c: c.cell.target_size
+        )
+        self._at_size, self._at_source = f"N = {smallest:,}", f"source {_text(nearest)}"
+
+    def write(self, folder: Path) -> Path:
+        findings = self._findings
+        lambdas = ", ".join(map(weight, findings.lambdas))
+        beside = f" Values in brackets are from {_text(self._label)}." if self._references else ""
+        spread = f"Mean ± standard deviation over λ of the mean return.{beside}"
+        optimum = f"Searched λ* / predicted λ*, the latter a mean over replicates.{beside}"
+        parts = [
+            f"# {_text(findings.name)}",
+            f"λ ∈ {{{lambdas}}}, with {len(findings.curves[0].scores)} replicates, each with "
+            f"its own target dataset and seed. Training, predicting and scoring took "
+            f"{findings.cost.gradient_steps:,} gradient steps and "
+            f"{findings.cost.cpu_seconds / 3600:.2f} CPU-hours. Intervals are 95%.",
+            self.summary(),
+            f"## Table 1: return by source, {self._at_size}\n\n{spread}",
+            self._table(self._gaps, _by_source, self._spread),
+            f"## Table 2: return by target size, {self._at_source}\n\n{spread}",
+            self._table(self._sizes, _by_size, self._spread),
+            f"## Table 3: λ* by source, {self._at_size}\n\n{optimum}",
+            self._table(self._gaps, _by_source, self._optimum),
+            f"## Table 4: λ* by target size, {self._at_source}\n\n{optimum}",
+            self._table(self._sizes, _by_size, self._optimum),
+            *self._figures(folder),
+        ]
+        if findings.failures:
+            parts += ["## Left out", "\n".join(f"- {_text(line)}" for line in findings.failures)]
+        files.write(folder / NAME, "\n\n".join(parts) + "\n")
+        return folder / NAME
+
+    def summary(self) -> str:
+        findings = self._findings
+        hits, cells, (low, high) = claims.interior_share(findings)
+        rows = [
+            [
+                "Settings whose best λ is not 0, 0.5 or 1",
+                f"{hits} of {cells}",
+                f"{low:.0%} to {high:.0%}",
+            ],
+            _row("Return gained by a λ other than those", claims.interior_gain(findings)),
+        ]
+        for axis, change in (
+            ("source", "farthest to nearest source"),
+            ("target_size", "smallest to largest N"),
+        ):
+            for predicted, kind in ((False, "searched"), (True, "predicted")):
+                estimate, pairs = claims.shift(findings, axis, predicted)
+                if pairs:
+                    rows.append(_row(f"Change in {kind} λ*, {change} ({pairs} pairs)", estimate))
+        regrets = (_row(name, found) for name, found in claims.regrets(findings).items())
+        return "\n\n".join(
+            [
+                "## The three claims",
+                _markdown(["Statistic", "Value", "Interval"], rows),
+                "## Regret",
+                "Return lost against each setting's best λ, averaged over settings.",
+                _markdown(["Choice", "Regret", "Interval"], regrets),
+            ]
+        )
+
+    def _spread(self, curve: Curve) -> str:
+        means = claims.mean_scores(curve.table)
+        means = means[np.isfinite(means)]
+        if not len(means):
+            return "diverged"
+        scale, theirs = max(abs(means.mean()), 1), self._references.get(curve.cell)
+        ours = f"{number(means.mean(), scale)} ± {number(means.std(), scale)}"
+        return f"{ours} ({theirs.mean:.2f} ± {theirs.std:.2f})" if theirs else ours
+
+    def _optimum(self, curve: Curve) -> str:
+        best = claims.best_lambdas(curve.table, self._findings.lambdas)
+        predicted = stats.estimate(np.array(curve.predicted, dtype=np.float64)).mean
+        ours = (
+            f"{' = '.join(map(weight, best))} / {'–' if predicted is None else weight(predicted)}"
+        )
+        theirs = self._references.get(curve.cell)
+        return f"{ours} ({weight(theirs.best_lambda)})" if theirs else ours
+
+    def _table(
+        self, curves: Sequence[Curve], column: Callable[[Cell], str], entry: Callable[[Curve], str]
+    ) -> str:
+        headings = list(dict.fromkeys(column(curve.cell) for curve in curves))
+        rows: dict[tuple[str, str], dict[str, str]] = {}
+        for curve in curves:
+            rows.setdefault((curve.cell.algo, curve.cell.env), {})[column(curve.cell)] = entry(
+                curve
+            )
+        return _markdown(
+            ["Environment", "Algorithm", *map(_text, headings)],
+            (
+                [_text(env), algo.upper(), *(entries.get(h, "–") for h in headings)]
+                for (algo, env), entries in sorted(rows.items())
+            ),
+        )
+
+    def _figures(self, folder: Path) -> Iterable[str]:
+        farthest: dict[tuple[str, str], Curve] = {}
+        for curve in self._gaps:
+            farthest.setdefault((curve.cell.env, curve.cell.algo), curve)
+        for index, title, curves, label in (
+            (2, f"return against λ, {self._at_size}", list(farthest.values()), _by_source),
+            (3, f"by source, {self._at_size}", _varied(self._gaps), _by_source),
+            (4, f"by target size, {self._at_source}", _varied(self._sizes), _by_size),
+        ):
+            lambdas, name = self._findings.lambdas, f"figure{index}.png"
+            figure = figures.panels(curves, lambdas, label, self._references, self._label)
+            with files.atomic(folder / name) as temporary:
+                figure.savefig(temporary, format="png", dpi=90)
+            yield f"## Figure {index}: {title}\n\n![Return against λ]({name})"
+
+
+def _varied(curves: list[Curve]) -> list[Curve]:
+    """The curves that have others to be compared with in their panel, or else all."""
+    panels = [(curve.cell.env, curve.cell.algo) for curve in curves]
+    return [c for c, panel in zip(curves, panels, strict=True) if panels.count(panel) > 1] or curves
+
+
+def _row(name: str, estimate: stats.Estimate) -> list[str]:
+    scale = max(abs(estimate.mean or 0), 1)
+    return [name, number(estimate.mean, scale), span(estimate.interval, scale)]
+
+
+def _markdown(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [headings, ["---"] * len(headings), *rows]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _text(words: str) -> str:
+    """A user's words, with nothing in them that Markdown would act on."""
+    return re.sub(r"([\\`*_\[\]<>|&$])", r"\\\1", " ".join(words.split()))

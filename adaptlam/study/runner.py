@@ -1,0 +1,157 @@
+"""Running a study. Each dataset and each run is a file, so a rerun does only what is missing."""
+
+from itertools import groupby
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from adaptlam.data import io
+from adaptlam.data.pair import Layout
+from adaptlam.data.splits import MIN_ROWS_PER_FOLD
+from adaptlam.data.transitions import Transitions
+from adaptlam.envs.factory import EnvFactory, env_factory
+from adaptlam.errors import InputError, RunError
+from adaptlam.learners.encoders import check_encoder
+from adaptlam.pipeline.collecting import collect
+from adaptlam.pipeline.inputs import check_device
+from adaptlam.pipeline.jobs import ray_for
+from adaptlam.progress import Progress
+from adaptlam.rundir import RunDir, locked
+from adaptlam.study import budget, work
+from adaptlam.study.findings import Findings, gather
+from adaptlam.study.plan import Plan, Recipe
+from adaptlam.study.work import Run, Task
+from tuners.cluster import Resources
+
+MANIFEST = "study.json"
+RESULTS = "results.json"
+
+
+class _Manifest(BaseModel):
+    name: str
+
+
+class Study:
+    """Checked when made; nothing is written until `run`."""
+
+    def __init__(self, plan: Plan, out: Path, progress: Progress) -> None:
+        self.plan, self.folder, self.progress = plan, RunDir(out), progress
+        self._check_folder()
+        envs = _environments(plan)
+        self.tasks = list(work.tasks(plan, envs, lambda key: (self.folder / _record(key)).exists()))
+        self.seconds = budget.estimate(self.tasks)
+
+    def cost(self) -> str:
+        recipes = {
+            recipe.key: recipe for task in self.tasks for recipe in (task.target, task.source)
+        }
+        missing = sum(not self._data_path(recipe).exists() for recipe in recipes.values())
+        return budget.describe(self.tasks, self.seconds, missing)
+
+    def run(self) -> Findings:
+        with locked(self.folder.path):
+            self.folder.write(MANIFEST, _Manifest(name=self.plan.name))
+            for name in ("data", "runs"):
+                (self.folder / name).mkdir(exist_ok=True)
+            if self.tasks:
+                with ray_for(self.tasks[0].spec, self.progress) as resources:
+                    self._run_tasks(resources)
+            findings = gather(self.plan, lambda key: self.folder.read(_record(key), Run))
+            self.folder.write(RESULTS, findings)
+            return findings
+
+    def _run_tasks(self, resources: Resources) -> None:
+        from tuners.tasks import run_all
+
+        errors = []
+        timed = sorted(
+            zip(self.tasks, self.seconds, strict=True), key=lambda pair: pair[0].cell.env
+        )
+        # One environment at a time, so that only its datasets are in memory.
+        for env, group in groupby(timed, key=lambda pair: pair[0].cell.env):
+            # Long tasks go first, so that the last ones to finish are short.
+            batch = sorted(group, key=lambda pair: -pair[1])
+            recipes = {r.key: r for task, _ in batch for r in (task.target, task.source)}
+            shared = {key: self._dataset(recipe) for key, recipe in recipes.items()}
+            jobs = [(task, (task.target.key, task.source.key)) for task, _ in batch]
+            weight = {id(task): seconds for task, seconds in batch}
+            with self.progress.stage(f"Training on {env}", sum(weight.values())) as advance:
+                for task, outcome in run_all(work.perform, jobs, shared, resources):
+                    if isinstance(outcome, Exception):
+                        errors.append(_failure(task, outcome))
+                    else:
+                        for key, run in outcome.items():
+                            self.folder.write(_record(key), run)
+                    advance(weight[id(task)])
+        if errors:
+            raise RunError(
+                f"{len(errors)} of the study's tasks failed, first {errors[0]}. The others are "
+                "saved: mend that and repeat the command."
+            )
+
+    def _data_path(self, recipe: Recipe) -> Path:
+        return self.folder / "data" / f"{recipe.key}.npz"
+
+    def _dataset(self, recipe: Recipe) -> Transitions:
+        path = self._data_path(recipe)
+        if not path.exists():
+            data = collect(
+                recipe.env,
+                recipe.transitions,
+                self.progress,
+                env_args=recipe.env_args,
+                policy=recipe.policy,
+                noise=recipe.noise,
+                seed=recipe.seed,
+                episode_cap=recipe.episode_cap,
+            )
+            io.save(data, path)
+        return io.load(path)
+
+    def _check_folder(self) -> None:
+        stored = self.folder.read(MANIFEST, _Manifest)
+        if stored is None:
+            self.folder.check_unused()
+        elif stored.name != self.plan.name:
+            raise InputError(
+                f"{self.folder.path} holds the study '{stored.name}'. Choose another --out."
+            )
+
+
+def _record(key: str) -> str:
+    return f"runs/{key}.json"
+
+
+def _failure(task: Task, error: Exception) -> str:
+    lines = str(error).strip().splitlines() or [""]
+    return f"{task.cell.algo} on {task.cell.env} with {type(error).__name__}: {lines[0]}"
+
+
+def _environments(plan: Plan) -> dict[str, EnvFactory]:
+    """Each target environment, having checked that every cell can run."""
+    envs: dict[str, EnvFactory] = {}
+    tried = set()
+    for cell in plan.cells():
+        spec = plan.spec(cell, 0)
+        check_device(spec)
+        if cell.target_size < MIN_ROWS_PER_FOLD * spec.folds:
+            raise InputError(
+                f"A target of {cell.target_size} transitions is too small to hold any out. "
+                f"Use {MIN_ROWS_PER_FOLD * spec.folds} or more."
+            )
+        if (cell.env, cell.source) in tried:
+            continue
+        tried.add((cell.env, cell.source))
+        if cell.env not in envs:
+            envs[cell.env] = env_factory(cell.env, plan.target, spec.episode_cap)
+        source = env_factory(cell.env, plan.sources[cell.source], spec.episode_cap).adapter
+        shape = source.observation_shape
+        layout = Layout(
+            "image" if len(shape) == 3 else "vector",
+            shape,
+            "discrete" if source.discrete else "continuous",
+            source.action_size,
+        )
+        envs[cell.env].adapter.check_fits(layout, f"the source '{cell.source}'")
+        check_encoder(layout, spec.encoder)
+    return envs

@@ -1,0 +1,96 @@
+"""The study's units of work, and what each leaves behind."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from pydantic import BaseModel
+
+from adaptlam.data.pair import Pair
+from adaptlam.data.transitions import Transitions
+from adaptlam.envs.factory import EnvFactory
+from adaptlam.errors import RunError
+from adaptlam.estimate.held_out import predict_lambda
+from adaptlam.objective import Training
+from adaptlam.progress import Progress
+from adaptlam.results import Cost, Prediction
+from adaptlam.spec import Spec
+from adaptlam.study.plan import Cell, Plan, Recipe, run_key
+
+
+class Run(BaseModel):
+    """One trained and scored policy."""
+
+    score: float | None
+    failure: str | None = None
+    prediction: Prediction | None = None
+    cost: Cost = Cost()
+
+
+@dataclass(frozen=True)
+class Task:
+    """Runs that share their data and seed, by key. A λ of None is to be predicted."""
+
+    cell: Cell
+    spec: Spec
+    target: Recipe
+    source: Recipe
+    lambdas: dict[str, float | None]
+    env: EnvFactory
+
+
+def runs_of(plan: Plan, cell: Cell, replicate: int) -> dict[str, float | None]:
+    """The key of each of the plan's λ, then that of the prediction."""
+    spec, recipes = plan.spec(cell, replicate), plan.recipes(cell, replicate)
+    return {run_key(spec, *recipes, lam): lam for lam in (*plan.lambdas, None)}
+
+
+def tasks(plan: Plan, envs: dict[str, EnvFactory], done: Callable[[str], bool]) -> Iterator[Task]:
+    """What is left to do, with identical work listed once."""
+    listed: set[str] = set()
+    for cell in plan.cells():
+        for replicate in range(plan.replicates):
+            runs = runs_of(plan, cell, replicate)
+            left = {key: lam for key, lam in runs.items() if key not in listed and not done(key)}
+            listed |= runs.keys()
+            # Alone, λ = 0 and λ = 1 skip half of each batch.
+            packs = [{key: lam} for key, lam in left.items() if lam in (0, 1, None)]
+            packs.append({key: lam for key, lam in left.items() if lam not in (0, 1, None)})
+            shared = plan.spec(cell, replicate), *plan.recipes(cell, replicate)
+            yield from (Task(cell, *shared, pack, envs[cell.env]) for pack in packs if pack)
+
+
+def perform(task: Task, target: Transitions, source: Transitions) -> dict[str, Run]:
+    spec, pair = task.spec, Pair(target, source)
+    training = Training(
+        pair, spec, (spec.seed,), task.env, keep=False, threads=math.ceil(spec.cpus_per_trial)
+    )
+    lambdas = [lam for lam in task.lambdas.values() if lam is not None]
+    if not lambdas:
+        return dict.fromkeys(task.lambdas, _predict_and_train(training))
+    size, runs = training.lambdas_per_pack, []
+    for start in range(0, len(lambdas), size):
+        runs += _train(training, lambdas[start : start + size])
+    return dict(zip(task.lambdas, runs, strict=True))
+
+
+def _predict_and_train(training: Training) -> Run:
+    try:
+        prediction = predict_lambda(training.pair, training.spec, Progress())
+    except RunError as error:
+        return Run(score=None, failure=str(error))
+    (run,) = _train(training, [prediction.lam])
+    return run.model_copy(update={"prediction": prediction, "cost": run.cost + prediction.cost})
+
+
+def _train(training: Training, lambdas: list[float]) -> list[Run]:
+    objective = training(lambdas)
+    rounds = [objective.advance(lambdas) for _ in range(training.rounds)]
+    return [
+        Run(
+            score=outcomes[-1].score,
+            failure=next(iter(outcomes[-1].details["diverged"].values()), None),
+            cost=sum((Cost.model_validate(outcome.cost) for outcome in outcomes), Cost()),
+        )
+        for outcomes in zip(*rounds, strict=True)
+    ]
