@@ -94,7 +94,7 @@ class ChosenPolicy(_Record):
     lam: float
     seed: int
     score: float | None = None
-    """Its return on episodes that played no part in choosing it."""
+    """Its return on episodes that played no part in choosing it, unless `same_episodes`."""
     interval: Interval | None = None
 
 
@@ -107,6 +107,8 @@ class Result(_Record):
     source_transitions: int
     episodes: int
     """Behind each seed's score."""
+    same_episodes: bool = False
+    """Every score is the exact mean over one fixed set of levels."""
     predicted: Prediction | None
     searched: Searched | None
     comparison: tuple[Candidate, ...]

@@ -82,6 +82,10 @@ class Spec(BaseModel):
     """Cut the target to this many transitions, drawing episodes at random."""
     source_size: int | None = Field(None, ge=1)
     """Cut the source to this many transitions, drawing episodes at random."""
+    target_levels: str | int | None = None
+    """Keep only these levels of a gen_dgrl target, such as 100-199."""
+    source_levels: str | int | None = None
+    """Keep only these levels of a gen_dgrl source."""
     action_kind: ActionKind | None = None
     """Read the actions as this kind instead of inferring it."""
 

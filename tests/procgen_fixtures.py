@@ -1,6 +1,9 @@
 """The real Procgen engine, fetched once per test session into a temporary home."""
 
 import os
+import platform
+import sys
+from ctypes.util import find_library
 from pathlib import Path
 
 import pytest
@@ -11,6 +14,9 @@ from adaptlam.envs.procgen import install
 @pytest.fixture(scope="session")
 def procgen_wheel(tmp_path_factory):
     """Set PROCGEN_WHEEL to a copy of the official wheel to test without a network."""
+    supported = (sys.platform, platform.machine()) == ("linux", "x86_64")
+    if not os.environ.get("CI") and not (supported and find_library("glib-2.0")):
+        pytest.skip("Procgen needs x86-64 Linux with glib")
     if given := os.environ.get("PROCGEN_WHEEL"):
         return Path(given)
     return install.download(tmp_path_factory.mktemp("wheel"))

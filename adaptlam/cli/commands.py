@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 import adaptlam
 from adaptlam.cli import flags
+from adaptlam.errors import InputError
 from adaptlam.progress import TerminalProgress
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -51,15 +52,18 @@ def demo(
 
 @app.command()
 def inspect(
-    data: Annotated[str, Argument(metavar="DATA", help="An npz or HDF5 file.")],
+    data: Annotated[str, Argument(metavar="DATA", help="An npz or HDF5 file, or gen_dgrl data.")],
     action_kind: Annotated[str | None, Option(help="discrete or continuous.")] = None,
+    levels: Annotated[str | None, Option(metavar="A-B", help="Of a gen_dgrl dataset.")] = None,
+    size: Annotated[int | None, Option(help="Look at this many transitions only.")] = None,
     json: Json = False,
 ) -> None:
     """Check a dataset and describe it."""
     from adaptlam.data.summary import summarise
     from adaptlam.report.terminal import show_dataset
 
-    summary = summarise(adaptlam.load(data, action_kind=action_kind))  # type: ignore[arg-type]
+    kind: Any = action_kind
+    summary = summarise(adaptlam.load(data, action_kind=kind, levels=levels, size=size))
     if json:
         print(summary.model_dump_json())
     else:
@@ -177,6 +181,25 @@ def study(
         document = Document(prepared.run(), *references)
         show_markdown(document.summary())
         print(f"Tables and figures: {document.write(prepared.folder.path)}")
+
+
+@app.command()
+def download(
+    game: Annotated[str, Argument(help="A Procgen game, such as maze.")],
+    out: Annotated[Path, Option(metavar="FILE", help="Where to put the .tar.xz archive.")],
+    suboptimal: Annotated[bool, Option("--suboptimal", help="Not the expert's data.")] = False,
+    mirror: Annotated[str | None, Option(metavar="URL", help="Another copy of the set.")] = None,
+) -> None:
+    """Fetch a gen_dgrl archive (CC BY-NC). Repeating the command resumes it."""
+    from adaptlam.data.download import GEN_DGRL, download
+    from adaptlam.envs.procgen import GAMES
+
+    game = game.removeprefix("procgen:")
+    if game not in GAMES:
+        raise InputError(f"There is no game '{game}'. Choose from {', '.join(GAMES)}.")
+    kind = "suboptimal" if suboptimal else "expert"
+    download(f"{(mirror or GEN_DGRL).rstrip('/')}/{kind}/{game}.tar.xz", out, TerminalProgress())
+    print(f"Saved {out}")
 
 
 @app.command()

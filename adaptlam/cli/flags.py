@@ -12,7 +12,17 @@ from adaptlam.spec import Spec
 
 Groups = Mapping[str, Iterable[str]]
 
-DATA = {"Data": ("target", "source", "target_size", "source_size", "action_kind")}
+DATA = {
+    "Data": (
+        "target",
+        "source",
+        "target_size",
+        "source_size",
+        "target_levels",
+        "source_levels",
+        "action_kind",
+    )
+}
 LEARNING = {
     "Learning": (
         *("algo", "preset", "steps", "seed", "device", "hidden", "encoder", "layer_norm"),

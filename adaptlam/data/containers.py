@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from tokenize import TokenError
+from typing import IO
 
 import numpy as np
 
@@ -37,7 +38,7 @@ class _LazyArrays(Mapping[str, np.ndarray]):
         self._keys, self._read = list(keys), read
 
     def __getitem__(self, key: str) -> np.ndarray:
-        with _damage_reported():
+        with damage_reported():
             return self._read(key)
 
     def __contains__(self, key: object) -> bool:
@@ -51,7 +52,7 @@ class _LazyArrays(Mapping[str, np.ndarray]):
 
 
 @contextmanager
-def _damage_reported() -> Iterator[None]:
+def damage_reported() -> Iterator[None]:
     try:
         yield
     except InputError:
@@ -62,17 +63,16 @@ def _damage_reported() -> Iterator[None]:
 
 @contextmanager
 def open_arrays(path: Path) -> Iterator[Mapping[str, np.ndarray]]:
-    head = _head(path)
-    if head.startswith(b"PK"):
-        with _damage_reported():
+    start = head(path)
+    if start.startswith(b"PK"):
+        with damage_reported():
             archive = zipfile.ZipFile(path)
         with archive:
-            keys = [name.removesuffix(".npy") for name in archive.namelist()]
-            yield _LazyArrays(keys, lambda key: _npz_array(archive, key))
-    elif head.startswith(b"\x89HDF"):
+            yield npz_arrays(archive, MAX_ARRAY_BYTES)
+    elif start.startswith(b"\x89HDF"):
         import h5py
 
-        with _damage_reported():
+        with damage_reported():
             file = h5py.File(path, "r")
             keys = list(file)
         with file:
@@ -81,52 +81,62 @@ def open_arrays(path: Path) -> Iterator[Mapping[str, np.ndarray]]:
         raise InputError("It is neither an npz nor an HDF5 file. Save the arrays with numpy.savez.")
 
 
-def _head(path: Path) -> bytes:
+def head(path: Path) -> bytes:
+    """The first bytes of a file that has some content."""
     try:
         with path.open("rb") as file:
-            head = file.read(64)
+            start = file.read(512)
     except FileNotFoundError:
         raise InputError("There is no such file. Check the path.") from None
     except OSError as error:
         raise InputError(
             f"It cannot be read: {error.strerror}. Name an npz or HDF5 file."
         ) from None
-    if not head:
+    if not start:
         raise InputError("The file is empty. Copy or collect it again.")
-    if head.startswith(b"version https://git-lfs"):
+    if start.startswith(b"version https://git-lfs"):
         raise InputError("It is a Git LFS pointer, not the data. Run 'git lfs pull'.")
-    return head
+    return start
 
 
-def _check_size(key: str, shape: tuple[int, ...], dtype: np.dtype) -> None:
+def _check_size(key: str, shape: tuple[int, ...], dtype: np.dtype, limit: int) -> None:
     size = math.prod(shape) * dtype.itemsize
-    if size > MAX_ARRAY_BYTES:
+    if size > limit:
         raise InputError(
-            f"'{key}' would take {size / 2**30:,.0f} GiB, and the limit is "
-            f"{MAX_ARRAY_BYTES // 2**30} GiB an array. Save a part of the dataset."
+            f"'{key}' would take {size / 2**30:,.1f} GiB, and the limit is "
+            f"{limit / 2**30:g} GiB an array. Save a part of the dataset."
         )
 
 
-def _npz_array(archive: zipfile.ZipFile, key: str) -> np.ndarray:
+def npy_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
+    """Shape, Fortran order and type, leaving the stream at the start of the values."""
     npy = np.lib.format
+    first_version = npy.read_magic(stream) == (1, 0)
+    return (npy.read_array_header_1_0 if first_version else npy.read_array_header_2_0)(stream)
+
+
+def npz_arrays(archive: zipfile.ZipFile, limit: int) -> Mapping[str, np.ndarray]:
+    keys = [name.removesuffix(".npy") for name in archive.namelist()]
+    return _LazyArrays(keys, lambda key: _npz_array(archive, key, limit))
+
+
+def _npz_array(archive: zipfile.ZipFile, key: str, limit: int) -> np.ndarray:
     with archive.open(f"{key}.npy") as member:
-        first_version = npy.read_magic(member) == (1, 0)
-        read_header = npy.read_array_header_1_0 if first_version else npy.read_array_header_2_0
-        shape, fortran_order, dtype = read_header(member)
+        shape, fortran_order, dtype = npy_header(member)
         if dtype.hasobject:
             raise InputError(
                 f"'{key}' holds pickled Python objects, which are never loaded. "
                 "Store it as an array of numbers."
             )
-        _check_size(key, shape, dtype)
+        _check_size(key, shape, dtype, limit)
         entry, size = archive.getinfo(f"{key}.npy"), math.prod(shape)
         plain = entry.compress_type == zipfile.ZIP_STORED and not fortran_order
-        if plain and dtype == np.uint8 and size >= SMALLEST_MAPPED_BYTES:
+        if archive.filename and plain and dtype == np.uint8 and size >= SMALLEST_MAPPED_BYTES:
             if entry.file_size != member.tell() + size:
                 raise ValueError(f"'{key}' is not the size that it claims")
-            return _mapped(Path(str(archive.filename)), entry, member.tell(), shape)
+            return _mapped(Path(archive.filename), entry, member.tell(), shape)
         member.seek(0)
-        return npy.read_array(member, allow_pickle=False)
+        return np.lib.format.read_array(member, allow_pickle=False)
 
 
 def _mapped(path: Path, entry: zipfile.ZipInfo, skip: int, shape: tuple[int, ...]) -> np.ndarray:
@@ -147,7 +157,7 @@ def _hdf5_array(file: Mapping[str, object], key: str) -> np.ndarray:
     node = file[key]
     if not isinstance(node, h5py.Dataset):
         raise InputError(f"'{key}' is a group. Store it as one array with a row per transition.")
-    _check_size(key, node.shape or (), node.dtype)
+    _check_size(key, node.shape or (), node.dtype, MAX_ARRAY_BYTES)
     return np.asarray(node[()])
 
 

@@ -26,14 +26,14 @@ class Demo:
 
 DEMOS = {
     "pendulum": Demo(
-        story="Target: 200 random steps of Pendulum. Source: 20,000 with gravity 6 instead of 10.",
+        story="Target: 200 random steps of Pendulum. Source: 20,000 with gravity 5.5, not 10.",
         env="Pendulum-v1",
         policy="random",
         # Short episodes from random starts cover the states better than a few long ones.
         target=(200, {"max_episode_steps": 20}),
-        source=(20_000, {"max_episode_steps": 20, "g": 6.0}),
+        source=(20_000, {"max_episode_steps": 20, "g": 5.5}),
         settings={
-            "steps": 800,
+            "steps": 1000,
             "gamma": 0.95,
             "batch_size": 128,
             "learning_rate": 3e-3,

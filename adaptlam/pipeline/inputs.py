@@ -6,7 +6,6 @@ from typing import Any
 
 import torch
 
-from adaptlam.data import splits
 from adaptlam.data.io import Dataset, load_as
 from adaptlam.data.pair import Pair
 from adaptlam.data.transitions import Transitions
@@ -28,6 +27,12 @@ class Inputs:
         return Manifest.of(command, self.spec, marks)
 
     @property
+    def same_episodes(self) -> bool:
+        """Every score plays all of a fixed set of levels, so no episode is a fresh one."""
+        procgen = self.env.procgen if self.env else None
+        return procgen is not None and self.spec.episodes >= len(procgen.levels)
+
+    @property
     def warnings(self) -> list[str]:
         notes = self.pair.warnings
         if self.env and self.env.capped:
@@ -44,8 +49,8 @@ def prepare(target: Dataset | None, source: Dataset | None, options: dict[str, A
     spec = make_spec(options | paths)
     check_device(spec)
     pair = Pair(
-        _dataset("target", target, spec.target_size, spec),
-        _dataset("source", source, spec.source_size, spec),
+        _dataset("target", target, spec.target_size, spec.target_levels, spec),
+        _dataset("source", source, spec.source_size, spec.source_levels, spec),
     )
     check_encoder(pair.layout, spec.encoder)
     env = env_factory(spec.env, spec.env_args, spec.episode_cap) if spec.env else None
@@ -54,11 +59,12 @@ def prepare(target: Dataset | None, source: Dataset | None, options: dict[str, A
     return Inputs(spec, pair, env)
 
 
-def _dataset(role: str, dataset: Dataset | None, size: int | None, spec: Spec) -> Transitions:
+def _dataset(
+    role: str, dataset: Dataset | None, size: int | None, levels: str | int | None, spec: Spec
+) -> Transitions:
     if dataset is None:
         raise InputError(f"There is no {role} dataset. Name one with --{role}.")
-    data = load_as(role, dataset, spec.action_kind)
-    return splits.cut(data, size, spec.seed) if size else data
+    return load_as(role, dataset, spec.action_kind, size, levels, spec.seed)
 
 
 def check_device(spec: Spec) -> None:

@@ -110,7 +110,8 @@ def _conclude(
     choosing = {name: method.cost for name, method in methods.items() if method}
     comparison = tables.candidates(history, named, seeds, choosing)
     policy = stages.choose(comparison)
-    confirming = Cost(target_episodes=spec.episodes if inputs.env and policy else 0)
+    confirmed = inputs.env and policy and not inputs.same_episodes
+    confirming = Cost(target_episodes=spec.episodes if confirmed else 0)
     result = Result(
         format=rundir.FORMAT,
         command="tune" if searched else "train",
@@ -119,6 +120,7 @@ def _conclude(
         target_transitions=len(inputs.pair.target),
         source_transitions=len(inputs.pair.source),
         episodes=spec.episodes if inputs.env else 0,
+        same_episodes=inputs.same_episodes,
         predicted=predicted,
         searched=searched,
         comparison=comparison,

@@ -89,7 +89,9 @@ class Stages:
         else:
             return None
         path = self.run.policy_path(best.lam, seed)
-        if env:
+        if self.inputs.same_episodes:
+            estimate = stats.Estimate(best.seed_scores[seed], None)
+        elif env:
             starts = episode_seeds(seed, Purpose.CONFIRM, spec.episodes)[None]
             returns = rollouts(actors_of(read_policy(path)), env, starts)[0]
             estimate = stats.estimate(returns[np.isfinite(returns)])

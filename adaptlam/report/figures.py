@@ -65,12 +65,13 @@ def return_against_lambda(result: Result) -> Figure:
     shown = rows = _scored(result.comparison)
     if result.searched:
         trials = _scored(result.searched.trials)
-        lam, score, low, high = _arrays(trials)
-        plot.fill_between(lam, low, high, color=GREY, alpha=0.15, linewidth=0)
-        plot.plot(lam, score, ".-", color=GREY, label="search trials")
+        lam, score, _, _ = _arrays(trials)
+        plot.plot(lam, score, color=GREY, label="search: mean and seeds")
+        dots = [(row.lam, value) for row in trials for value in row.seed_scores.values()]
+        plot.plot(*np.array(dots).T, ".", color=GREY, alpha=0.6)
         shown = rows + trials
-    seeds = "fresh seeds, " if result.searched else ""
-    for worse, label in ((False, "not clearly below the best"), (True, "clearly below the best")):
+    seeds = "fresh seeds: " if result.searched else ""
+    for worse, label in ((False, "best or tied"), (True, "worse")):
         if chosen := [row for row in rows if (row.tied_with_best is False) == worse]:
             lam, score, low, high = _arrays(chosen)
             plot.errorbar(

@@ -89,7 +89,9 @@ def findings(result: Result) -> list[str]:
         )
     if policy := result.policy:
         kept = f"The saved policy was trained with λ = {weight(policy.lam)} and seed {policy.seed}"
-        if policy.score is not None:
+        if result.same_episodes:
+            kept += f". Its mean return over all the levels is {number(policy.score, scale)}"
+        elif policy.score is not None:
             kept += f". On {result.episodes} new episodes it returns {number(policy.score, scale)}"
             kept += f" (95% interval {span(policy.interval, scale)})" if policy.interval else ""
         lines.append(f"{kept}.")

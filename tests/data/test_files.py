@@ -1,4 +1,5 @@
 import io
+import tracemalloc
 import zipfile
 
 import h5py
@@ -144,3 +145,19 @@ def test_a_damaged_npz_is_refused_or_read_correctly(tmp_path_factory, place, byt
         assert "damaged.npz" in str(error)
     else:
         assert data.fingerprint() == load(save_me).fingerprint()
+
+
+def test_large_frames_are_mapped_not_copied_and_still_checked(tmp_path):
+    data, path = load(arrays(shape=(64, 64, 3))), tmp_path / "frames.npz"
+    save(data, path)
+    tracemalloc.start()
+    again = load(path)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < data.frames.nbytes / 4
+    assert again.fingerprint() == data.fingerprint()
+    content = bytearray(path.read_bytes())
+    content[len(content) // 2] ^= 1
+    (tmp_path / "flipped.npz").write_bytes(content)
+    with pytest.raises(InputError, match="damaged"):
+        load(tmp_path / "flipped.npz")

@@ -1,10 +1,10 @@
 """Which game, levels and graphics: the checked form of a Procgen environment's arguments."""
 
-import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from adaptlam.data.levels import parse_levels
 from adaptlam.envs.procgen.install import prepare
 from adaptlam.errors import InputError, suggestion
 
@@ -27,8 +27,6 @@ GRAPHICS = {
     "use_monochrome_assets": False,
 }
 DEFAULT_LEVELS = "0-199"
-# The engine holds the level after the last one in an int32.
-LAST_LEVEL = 2**31 - 2
 
 
 @dataclass(frozen=True)
@@ -66,14 +64,3 @@ def parse(game: str, arguments: dict[str, Any]) -> Settings:
         raise InputError(f"max_episode_steps cannot be {limit!r}: give a whole number, 1 or more.")
     levels = parse_levels(arguments.get("levels", DEFAULT_LEVELS))
     return Settings(game, levels, prepare(), mode, {k: bool(v) for k, v in graphics.items()}, limit)
-
-
-def parse_levels(levels: object) -> range:
-    if match := re.fullmatch(r"\s*([0-9]{1,10})\s*(?:[-–]\s*([0-9]{1,10})\s*)?", str(levels)):
-        first, last = int(match[1]), int(match[2] or match[1])
-        if first <= last <= LAST_LEVEL:
-            return range(first, last + 1)
-    raise InputError(
-        f"levels cannot be {levels!r}: give one level, or the first and last such as 100-199, "
-        f"between 0 and {LAST_LEVEL}."
-    )

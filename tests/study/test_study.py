@@ -1,0 +1,171 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+
+import adaptlam
+from adaptlam import InputError
+from adaptlam.progress import Progress
+from adaptlam.results import Cost
+from adaptlam.study import claims
+from adaptlam.study.document import Document
+from adaptlam.study.findings import Curve, Findings
+from adaptlam.study.plan import Cell, Reference, read_plan, read_references
+from adaptlam.study.runner import Study
+from tests.samples import TINY, recorded, run
+
+EXPERIMENTS = Path(__file__).parents[2] / "experiments"
+PLAN = {
+    "name": "Pendulum",
+    "target": {"max_episode_steps": 10},
+    "sources": {"far": {"g": 2}, "near": {"g": 9}},
+    "source_size": 200,
+    "lambdas": [0, 0.3, 1],
+    "replicates": 2,
+    "settings": TINY | {"episodes": 2},
+    "matrix": [
+        {
+            "envs": ["Pendulum-v1"],
+            "algos": ["iql"],
+            "sources": ["far", "near"],
+            "target_sizes": [50, 80],
+        }
+    ],
+}
+
+
+def study(folder, **changes):
+    (folder / "study.yaml").write_text(yaml.safe_dump(PLAN | changes, sort_keys=False))
+    return Study(read_plan(folder / "study.yaml", {}), folder / "out", Progress())
+
+
+def test_identical_work_is_listed_once_and_nothing_is_written(tmp_path):
+    prepared = study(tmp_path)
+    lambdas = [lam for task in prepared.tasks for lam in task.lambdas.values()]
+    # λ = 0 is shared by the two sources, and λ = 1 by the two target sizes.
+    assert [lambdas.count(lam) for lam in (0, 0.3, 1, None)] == [4, 8, 4, 8]
+    assert "24 policies, 8 predictions, 6 datasets and 48 episodes" in prepared.cost()
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_study_equals_separate_jobs_and_resumes(tmp_path, ray_cluster):
+    findings = study(tmp_path).run()
+    target = recorded("Pendulum-v1", 80, seed=2, max_episode_steps=10)
+    options = PLAN["settings"] | {
+        "env": "Pendulum-v1",
+        "env_args": PLAN["target"],
+        "algo": "iql",
+        "seed": 1,
+    }
+    source = recorded("Pendulum-v1", 200, g=9)
+    alone = adaptlam.train(target, source, lam="0,0.3,1", out=tmp_path / "alone", **options)
+    curve = findings.curves[-1]
+    assert curve.cell == Cell("Pendulum-v1", "iql", "near", 80)
+    assert curve.scores[1] == pytest.approx([row.score for row in alone.comparison], rel=1e-3)
+    assert curve.predicted[1] == pytest.approx(
+        adaptlam.predict(target, source, **options).lam, abs=1e-3
+    )
+
+    assert study(tmp_path).tasks == []
+    next((tmp_path / "out/runs").iterdir()).unlink()
+    resumed = study(tmp_path)
+    assert len(resumed.tasks) == 1
+    assert resumed.run().curves == findings.curves
+    assert {lam for t in study(tmp_path, lambdas=[0, 0.6]).tasks for lam in t.lambdas.values()} == {
+        0.6
+    }
+    with pytest.raises(InputError, match="holds the study 'Pendulum'"):
+        study(tmp_path, name="Another")
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"replicate": 2}, "Did you mean 'replicates'"),
+        ({"lambdas": [2]}, "lambdas"),
+        ({"sources": {"far": {}}}, "names the source 'near'"),
+        ({"sources": {"far": {"gravity": 1}, "near": {}}}, "no argument or attribute 'gravity'"),
+        ({"settings": {"stepz": 1}}, "Did you mean 'steps'"),
+        ({"settings": {"seeds": 1}}, "cannot be among"),
+        ({"settings": {"folds": 6}}, "too small to hold any out"),
+    ],
+)
+def test_refusals(tmp_path, changes, message):
+    with pytest.raises(InputError, match=message):
+        study(tmp_path, **changes)
+
+
+def by_hand():
+    def curve(source, scores, predicted, predicted_scores):
+        cell = Cell("rig|1", "cql", source, 100)
+        return Curve(
+            cell=cell,
+            scores=scores,
+            predicted=predicted,
+            predicted_scores=predicted_scores,
+            estimates=[],
+        )
+
+    curves = [
+        curve("near", [[0, 1, 2, 4], [0, 1, 3, 2]], [0.8, 0.9], [3, 3]),
+        curve("far", [[2, 6, 4, 0], [2, 4, 2, 0]], [0.3, 0.2], [4, 2]),
+    ]
+    return Findings(
+        name="x",
+        lambdas=(0, 0.2, 0.5, 1),
+        sources=["far", "near"],
+        curves=curves,
+        cost=Cost(),
+        failures=[],
+    )
+
+
+def test_the_claims_by_hand():
+    findings = by_hand()
+    assert claims.interior_share(findings)[:2] == (1, 2)
+    # Near: 1 − 2 in both replicates. Far: 6 − 2 (the other replicate ties 0 with 0.5) and 4 − 2.
+    assert claims.interior_gain(findings).mean == pytest.approx((-1 + 3) / 2)
+    searched, pairs = claims.shift(findings, "source", predicted=False)
+    assert (searched.mean, pairs) == (pytest.approx((0.8 + 0.3) / 2), 2)
+    assert claims.shift(findings, "source", predicted=True)[0].mean == pytest.approx(0.6)
+    assert claims.shift(findings, "target_size", predicted=False)[1] == 0
+    regrets = {name: found.mean for name, found in claims.regrets(findings).items()}
+    assert (regrets["predicted λ*"], regrets["λ = 0.5"], regrets["λ = 1"]) == (1, 1.25, 2.5)
+
+
+def test_the_tables_by_hand(tmp_path):
+    theirs = {Cell("rig|1", "cql", "far", 100): Reference(mean=3.52, std=0.41, best_lambda=0.4)}
+    text = Document(by_hand(), "the paper", theirs).write(tmp_path).read_text()
+    far = np.array([2, 5, 3, 0])
+    assert f"| rig\\|1 | CQL | 2.50 ± {far.std():.2f} (3.52 ± 0.41) |" in text
+    assert "| 0.2 / 0.25 (0.4) | 1 / 0.85 |" in text
+    assert sorted(path.name for path in tmp_path.glob("*.png")) == [
+        f"figure{i}.png" for i in (2, 3, 4)
+    ]
+
+
+def test_the_paper_file_is_the_papers_protocol():
+    path = EXPERIMENTS / "procgen_paper.yaml"
+    plan = read_plan(path, {})
+    spec = plan.spec(plan.cells()[0], 0)
+    assert (len(plan.cells()), len(plan.lambdas), plan.source_size) == (5 * 2 * 3 * 3, 7, 40_000)
+    assert (spec.encoder, spec.episodes, spec.cql_alpha) == ("impala", 500, 4)
+    references = read_references(path, plan)[1]
+    assert len(references) == 50
+    assert references.keys() <= set(plan.cells())
+
+
+def test_a_smoke_run_of_the_command_on_procgen(tmp_path, procgen):
+    content = yaml.safe_load((EXPERIMENTS / "procgen_paper.yaml").read_text())
+    content["reference"] = str(EXPERIMENTS / content["reference"])
+    content["matrix"][0] |= {"envs": ["procgen:maze"], "sources": ["0-99"], "target_sizes": [1000]}
+    (tmp_path / "study.yaml").write_text(yaml.safe_dump(content))
+    done = run("study", tmp_path / "study.yaml", "--smoke", "--out", tmp_path / "out")
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.startswith("To do: 16 policies, 2 predictions")
+    curves = json.loads((tmp_path / "out/results.json").read_text())["curves"]
+    assert [len(curve["scores"][0]) for curve in curves] == [7, 7]
+    assert all(0 <= curve["predicted"][0] <= 1 for curve in curves)
+    assert "## Table 4" in (tmp_path / "out/study.md").read_text()
