@@ -1,6 +1,7 @@
 """Every setting of a job, in one model behind flags, YAML and Python."""
 
 from collections.abc import Mapping
+from numbers import Real
 from pathlib import PurePath
 from typing import Annotated, Any, Literal
 
@@ -46,7 +47,7 @@ def _as_sequence(value: Any) -> Any:
     """Let `64,64`, `64` and `[64, 64]` all stand for a list."""
     if isinstance(value, str):
         return [part.strip() for part in value.split(",")]
-    return [value] if isinstance(value, int | float) else value
+    return [value] if isinstance(value, Real) else value
 
 
 def _as_text(value: Any) -> Any:
@@ -175,6 +176,11 @@ class Spec(BaseModel):
         ):
             raise ValueError("it is not a yes-or-no setting")
         return value
+
+    @field_validator("algo", "encoder", "tuner", "device", "action_kind", mode="before")
+    @classmethod
+    def _any_case(cls, value: Any) -> Any:
+        return value.lower() if isinstance(value, str) else value
 
     @field_validator("lam", "grid")
     @classmethod

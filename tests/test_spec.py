@@ -18,6 +18,10 @@ def test_lists_in_any_spelling():
     assert make_spec({"lam": 0.3}).lam == (0.3,)
 
 
+def test_choices_in_any_case():
+    assert make_spec({"algo": "IQL"}).algo == "iql"
+
+
 def test_fresh_seeds_are_not_the_search_seeds():
     spec = make_spec({"seed": 10, "seeds": 2})
     assert (spec.training_seeds, spec.fresh_seeds) == ((10, 11), (12, 13, 14, 15))

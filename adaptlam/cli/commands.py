@@ -141,7 +141,7 @@ def tune(
     options: dict[str, Any],
     out: Out,
     spec: Annotated[
-        Path | None, Argument(metavar="[SPEC.yaml]", help="Settings, which flags override.")
+        Path | None, Argument(metavar="SPEC.yaml", help="Settings, which flags override.")
     ] = None,
     json: Json = False,
 ) -> None:

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterable, Mapping
 from functools import wraps
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 import typer
 
@@ -87,7 +87,7 @@ def _flag(name: str, title: str, shown: Mapping[str, object]) -> inspect.Paramet
     field, flag = Spec.model_fields[name], name.replace("_", "-")
     default = shown.get(name, field.default)
     kind: Any = str | None
-    names, text, placeholder = f"--{flag}", field.description, "VALUE"
+    names, text, placeholder = f"--{flag}", field.description, _placeholder(name)
     if name == "env_args":
         kind, names, text, placeholder, default = (
             list[str] | None,
@@ -111,3 +111,11 @@ def _flag(name: str, title: str, shown: Mapping[str, object]) -> inspect.Paramet
     return inspect.Parameter(
         name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind, option]
     )
+
+
+def _placeholder(name: str) -> str:
+    """A setting's choices, where it has only those."""
+    annotation = Spec.model_fields[name].annotation
+    options = [part for part in get_args(annotation) if part is not type(None)]
+    choices = get_args(options[0]) if len(options) == 1 else options
+    return "|".join(choices) if choices and all(isinstance(c, str) for c in choices) else "VALUE"

@@ -46,8 +46,9 @@ def predict_lambda(pair: Pair, spec: Spec, progress: Progress) -> Prediction:
             for from_target in (fits.cold, fits.warm)
         ]
     )
-    if np.ptp(np.concatenate(backups)) == 0:
-        # With nothing to learn, what the fits differ by is rounding.
+    rewarded = pair.target.rewards.any() or pair.source.rewards.any()
+    if not rewarded or np.ptp(np.concatenate(backups)) == 0:
+        # With nothing to learn, the fits differ only by the noise of their initial weights.
         terms[:] = 0
     varsigma, xi = decomposition.blend(terms.mean(axis=-1), beta)
     lam = float(theory.optimal_lambda(varsigma, xi, beta))

@@ -83,3 +83,16 @@ def test_beta_is_the_density_ratio(ratio, ids):
     # β is shrunk toward 1 on purpose: one is added to each count of ten neighbours.
     assert 0.97 * ratio**0.8 < found.beta < 1.1 * ratio
     assert found.overlap == pytest.approx(2 / (1 + ratio), abs=0.06)
+
+
+@pytest.mark.parametrize("scenes", [4, 12])
+def test_beta_on_pixels(scenes):
+    rng = np.random.default_rng(0)
+    images = rng.integers(256, size=(12, 32, 32, 3), dtype=np.uint8)
+
+    def visits(rows, scenes):
+        return one_step(images[rng.integers(scenes, size=rows)], np.zeros(rows, int), np.zeros(rows))
+
+    pair = Pair(visits(800, 4), visits(2000, scenes))
+    found = density(pair, *splits.split(pair.target, 5, 0), rng)
+    assert found.beta == pytest.approx(scenes / 4, rel=0.15)
