@@ -12,7 +12,8 @@ from adaptlam import stats
 from adaptlam.data.pair import Pair
 from adaptlam.envs.factory import EnvFactory
 from adaptlam.evaluate.rollouts import Purpose, episode_seeds, rollouts
-from adaptlam.learners.pack import Member, Pack
+from adaptlam.learners.build import make_pack
+from adaptlam.learners.pack import Member
 from adaptlam.learners.policy import to_bytes
 from adaptlam.spec import Spec
 from tuners.objective import Outcome
@@ -57,7 +58,7 @@ class PackObjective:
     def __init__(self, training: Training, lambdas: Sequence[float]) -> None:
         self._training, started = training, time.process_time()
         members = [Member(lam, seed) for lam in lambdas for seed in training.seeds]
-        self._pack = Pack(training.pair, members, training.spec)
+        self._pack = make_pack(training.pair, members, training.spec)
         self._unbilled_seconds = time.process_time() - started
 
     def advance(self, values: Sequence[float]) -> list[Outcome]:

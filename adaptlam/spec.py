@@ -90,8 +90,8 @@ class Spec(BaseModel):
     action_kind: ActionKind | None = None
     """Read the actions as this kind instead of inferring it."""
 
-    algo: Literal["cql", "iql"] = "cql"
-    """The offline RL algorithm."""
+    algo: Literal["cql", "iql", "tabular"] = "cql"
+    """The offline RL algorithm; tabular is for integer observations."""
     preset: Literal["paper"] | None = None
     """Start from named settings; 'paper' is Table 5 of the paper."""
     steps: int = Field(5000, ge=1, le=10**9)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from adaptlam import theory
+from adaptlam.theory.bounds import optimal_lambda
 
 LEVEL = 0.9
 RESAMPLES = 1000
@@ -43,5 +43,5 @@ def bootstrap(
         means.append(sums @ counts / (sizes @ counts))
     varsigma, xi = blend(np.stack(means, axis=-1), beta)
     tail = (1 - LEVEL) / 2
-    low, high = np.quantile(theory.optimal_lambda(varsigma, xi, beta), [tail, 1 - tail])
+    low, high = np.quantile(optimal_lambda(varsigma, xi, beta), [tail, 1 - tail])
     return float(low), float(high)

@@ -4,15 +4,15 @@ import time
 
 import numpy as np
 
-from adaptlam import theory
 from adaptlam.data import splits
 from adaptlam.data.pair import Pair
-from adaptlam.estimate import decomposition
+from adaptlam.estimate import counts, decomposition
 from adaptlam.estimate.density import density
 from adaptlam.estimate.regressions import held_out_fits, pilot_backups
 from adaptlam.progress import Progress
 from adaptlam.results import Cost, Prediction
 from adaptlam.spec import Spec
+from adaptlam.theory.bounds import optimal_lambda
 
 DEFAULT_PILOT_STEPS = 1000
 # The regressions see at most 128 rows a step, so more source rows would only cost backups.
@@ -32,18 +32,21 @@ def predict_lambda(pair: Pair, spec: Spec, progress: Progress) -> Prediction:
     if len(pair.source) > MOST_SOURCE_ROWS:
         pair = Pair(pair.target, splits.cut(pair.source, MOST_SOURCE_ROWS, spec.seed))
 
-    member_steps = steps * (2 + 2 * spec.folds)
+    tabular = spec.algo == "tabular"
+    member_steps = steps if tabular else steps * (2 + 2 * spec.folds)
     with progress.stage("Predicting λ", member_steps) as advance:
         backups = pilot_backups(pair, spec, steps, advance)
-        fits = held_out_fits(pair, backups, fold, spec, steps, advance)
-        beta, overlap = density(pair, groups, fold, rng)
+        if tabular:
+            fits = counts.held_out_means(pair, backups, fold)
+            beta, overlap = counts.count_ratios(pair)
+        else:
+            fits = held_out_fits(pair, backups, fold, spec, steps, advance)
+            beta, overlap = density(pair, groups, fold, rng)
 
-    # A cold fit overstates ς, since the real learner also sees the source; a warm fit
-    # understates it. λ is the midpoint of the two answers.
     terms = np.stack(
         [
             decomposition.error_terms(fits.y, fits.source, from_target, spec.folds)
-            for from_target in (fits.cold, fits.warm)
+            for from_target in fits.targets
         ]
     )
     rewarded = pair.target.rewards.any() or pair.source.rewards.any()
@@ -51,7 +54,7 @@ def predict_lambda(pair: Pair, spec: Spec, progress: Progress) -> Prediction:
         # With nothing to learn, the fits differ only by the noise of their initial weights.
         terms[:] = 0
     varsigma, xi = decomposition.blend(terms.mean(axis=-1), beta)
-    lam = float(theory.optimal_lambda(varsigma, xi, beta))
+    lam = float(optimal_lambda(varsigma, xi, beta))
     low, high = decomposition.bootstrap(terms, groups, beta, rng)
 
     warnings = []

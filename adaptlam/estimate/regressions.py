@@ -11,6 +11,7 @@ from adaptlam.data.transitions import Transitions
 from adaptlam.errors import RunError
 from adaptlam.learners import losses
 from adaptlam.learners.algorithm import Algorithm, Batch, Blueprint
+from adaptlam.learners.build import make_pack
 from adaptlam.learners.nets import Critic
 from adaptlam.learners.pack import Member, Pack
 from adaptlam.spec import Spec
@@ -29,7 +30,7 @@ _SETTINGS = {
 
 def pilot_backups(pair: Pair, spec: Spec, steps: int, tick: Tick) -> tuple[np.ndarray, np.ndarray]:
     """y = r + γ(1 − terminated)·V(s') for target and source, with V from a fit at λ = 0.5."""
-    pilot = Pack(pair, [Member(0.5, spec.seed)], spec)
+    pilot = make_pack(pair, [Member(0.5, spec.seed)], spec)
     pilot.train(steps, lambda: tick(1))
     if reason := pilot.divergence()[0]:
         raise RunError(f"The predictor's pilot diverged: {reason}. Lower --learning-rate.")
@@ -56,14 +57,12 @@ class Regression(Algorithm):
 
 @dataclass(frozen=True)
 class HeldOutFits:
-    """At each target row: its backup, and three predictions of it by fits that never saw it."""
+    """At each target row: its backup, and predictions of it by fits that never saw it."""
 
     y: np.ndarray
     source: np.ndarray
-    cold: np.ndarray
-    """Fitted on the other target folds from scratch."""
-    warm: np.ndarray
-    """Fitted on the other target folds starting from the source's fit."""
+    targets: list[np.ndarray]
+    """One for each way of fitting the other target folds."""
 
 
 def held_out_fits(
@@ -74,6 +73,10 @@ def held_out_fits(
     steps: int,
     tick: Tick,
 ) -> HeldOutFits:
+    """The target is fitted both from scratch and starting from the source's fit.
+
+    The first overstates ς, since the real learner also sees the source; the second understates it.
+    """
     y = backups[0]
     centre = y.mean()
     spread = np.sqrt(np.mean([np.mean((part - centre) ** 2) for part in backups])) or 1.0
@@ -98,4 +101,4 @@ def held_out_fits(
     on_target = Pack(standard, members + members, settings, Regression)
     on_target.adopt(range(folds, 2 * folds), on_source)
     from_target, rows = fitted(on_target), np.arange(len(y))
-    return HeldOutFits(y, from_source, from_target[fold, rows], from_target[folds + fold, rows])
+    return HeldOutFits(y, from_source, [from_target[start + fold, rows] for start in (0, folds)])

@@ -11,7 +11,7 @@ from adaptlam.data.pair import Pair
 from adaptlam.data.transitions import Transitions
 from adaptlam.envs.factory import EnvFactory, env_factory
 from adaptlam.errors import InputError
-from adaptlam.learners.encoders import check_encoder
+from adaptlam.learners.build import check_learnable
 from adaptlam.rundir import Manifest
 from adaptlam.spec import Spec, make_spec
 
@@ -52,7 +52,7 @@ def prepare(target: Dataset | None, source: Dataset | None, options: dict[str, A
         _dataset("target", target, spec.target_size, spec.target_levels, spec),
         _dataset("source", source, spec.source_size, spec.source_levels, spec),
     )
-    check_encoder(pair.layout, spec.encoder)
+    check_learnable(pair.layout, spec)
     env = env_factory(spec.env, spec.env_args, spec.episode_cap) if spec.env else None
     if env:
         env.adapter.check_fits(pair.layout, "the data")

@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from adaptlam import theory
 from adaptlam.report.wording import weight
 from adaptlam.results import Prediction, Result, Score
+from adaptlam.theory.bounds import Ratios, bound_terms
 
 # The Okabe-Ito palette, which stays distinct with colour blindness.
 ORANGE, BLUE, GREEN, PINK, SKY, GREY = "#D55E00", "#0072B2", "#009E73", "#CC79A7", "#56B4E9", "#999"
@@ -99,7 +99,9 @@ def return_against_lambda(result: Result) -> Figure:
 def bias_variance(result: Result, predicted: Prediction) -> Figure:
     figure, (plot,) = new_figure()
     lam = np.linspace(0, 1, 201)
-    variance, bias = theory.bound_terms(lam, predicted.varsigma, predicted.xi, predicted.beta)
+    variance, bias = bound_terms(
+        lam, predicted.varsigma, predicted.xi, Ratios(predicted.beta, predicted.beta)
+    )
     plot.plot(lam, variance, color=GREEN, label="variance, from the small target")
     plot.plot(lam, bias, color=PINK, label="bias, from the source")
     plot.plot(lam, variance + bias, color=INK, linewidth=2, label="their sum")
@@ -119,6 +121,8 @@ def learning_curves(result: Result) -> Figure:
             plot.plot(row.curve.steps, points, ".-", color=COLOURS.get(row.name), label=label)
             plot.set_xlabel("Gradient steps")
     plots[0].set_ylabel("Return")
-    plots[-1].set(ylabel="TD loss on the training data", yscale="log")
+    plots[-1].set_ylabel("TD loss on the training data")
+    if all(loss != 0 for row in result.comparison for loss in row.curve.losses["td"]):
+        plots[-1].set_yscale("log")
     _legend(figure, plots[0])
     return figure

@@ -9,7 +9,8 @@ from adaptlam.collect.behaviour import random_behaviour
 from adaptlam.collect.record import behaviour_steps, keep
 from adaptlam.data.pair import Pair
 from adaptlam.estimate.held_out import pilot_steps
-from adaptlam.learners.pack import Member, Pack
+from adaptlam.learners.build import make_pack
+from adaptlam.learners.pack import Member
 from adaptlam.progress import clock
 from adaptlam.study.work import Task
 
@@ -32,7 +33,7 @@ def seconds_per_step(task: Task) -> float:
     spec = (
         task.spec if torch.cuda.is_available() else task.spec.model_copy(update={"device": "cpu"})
     )
-    pack, threads = Pack(Pair(data, data), [Member(0.5, 0)], spec), torch.get_num_threads()
+    pack, threads = make_pack(Pair(data, data), [Member(0.5, 0)], spec), torch.get_num_threads()
     torch.set_num_threads(1)
     try:
         pack.train(1)

@@ -11,7 +11,7 @@ from adaptlam.data.splits import MIN_ROWS_PER_FOLD
 from adaptlam.data.transitions import Transitions
 from adaptlam.envs.factory import EnvFactory, env_factory
 from adaptlam.errors import InputError, RunError
-from adaptlam.learners.encoders import check_encoder
+from adaptlam.learners.build import check_learnable
 from adaptlam.pipeline.collecting import collect
 from adaptlam.pipeline.inputs import check_device
 from adaptlam.pipeline.jobs import ray_for
@@ -139,19 +139,19 @@ def _environments(plan: Plan) -> dict[str, EnvFactory]:
                 f"A target of {cell.target_size} transitions is too small to hold any out. "
                 f"Use {MIN_ROWS_PER_FOLD * spec.folds} or more."
             )
-        if (cell.env, cell.source) in tried:
+        if (cell.env, cell.source, cell.algo) in tried:
             continue
-        tried.add((cell.env, cell.source))
+        tried.add((cell.env, cell.source, cell.algo))
         if cell.env not in envs:
             envs[cell.env] = env_factory(cell.env, plan.target, spec.episode_cap)
         source = env_factory(cell.env, plan.sources[cell.source], spec.episode_cap).adapter
         shape = source.observation_shape
         layout = Layout(
-            "image" if len(shape) == 3 else "vector",
+            "image" if len(shape) == 3 else "vector" if shape else "state",
             shape,
             "discrete" if source.discrete else "continuous",
             source.action_size,
         )
         envs[cell.env].adapter.check_fits(layout, f"the source '{cell.source}'")
-        check_encoder(layout, spec.encoder)
+        check_learnable(layout, spec)
     return envs

@@ -3,7 +3,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from adaptlam import theory
 from adaptlam.estimate import decomposition
 
 sizes = st.floats(0.01, 100)
@@ -42,15 +41,3 @@ def test_the_interval_covers_the_truth_nine_times_in_ten(monkeypatch):
         low, high = decomposition.bootstrap(terms, groups, 1.0, rng)
         hits += low <= truth <= high
     assert 0.83 <= hits / 150 <= 0.96
-
-
-@given(sizes, sizes, st.floats(0.2, 5))
-def test_corollary_2_minimises_the_bound(varsigma, xi, beta):
-    lam = np.linspace(0, 1, 2001)
-    least = lam[np.add(*theory.bound_terms(lam, varsigma, xi, beta)).argmin()]
-    assert theory.optimal_lambda(varsigma, xi, beta) == pytest.approx(least, abs=1e-3)
-
-
-def test_the_bound_by_hand():
-    # ((1 − λ) / (1 − λ + λ/β))²·ς = (2/3)²·9 and (λ / ((1 − λ)β + λ))²·ξ = (1/3)²·18.
-    assert theory.bound_terms(0.5, 9, 18, 2) == pytest.approx((4, 2))

@@ -91,7 +91,9 @@ def test_beta_on_pixels(scenes):
     images = rng.integers(256, size=(12, 32, 32, 3), dtype=np.uint8)
 
     def visits(rows, scenes):
-        return one_step(images[rng.integers(scenes, size=rows)], np.zeros(rows, int), np.zeros(rows))
+        return one_step(
+            images[rng.integers(scenes, size=rows)], np.zeros(rows, int), np.zeros(rows)
+        )
 
     pair = Pair(visits(800, 4), visits(2000, scenes))
     found = density(pair, *splits.split(pair.target, 5, 0), rng)

@@ -1,0 +1,19 @@
+"""From a spec's algorithm to something that trains."""
+
+from collections.abc import Sequence
+
+from adaptlam.data.pair import Layout, Pair
+from adaptlam.learners.encoders import check_encoder
+from adaptlam.learners.pack import Member, Pack
+from adaptlam.learners.tabular import TabularPack, check_tabular
+from adaptlam.spec import Spec
+
+
+def check_learnable(layout: Layout, spec: Spec) -> None:
+    if spec.algo == "tabular":
+        check_tabular(layout)
+    check_encoder(layout, spec.encoder)
+
+
+def make_pack(pair: Pair, members: Sequence[Member], spec: Spec) -> Pack | TabularPack:
+    return (TabularPack if spec.algo == "tabular" else Pack)(pair, members, spec)
