@@ -8,11 +8,15 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
+from adaptlam.data.checks import MAX_CATEGORIES
 from adaptlam.envs import physics
 from adaptlam.envs.procgen import ProcgenEnv, Settings
 from adaptlam.envs.procgen.settings import parse
 from adaptlam.envs.spaces import Adapter
 from adaptlam.errors import InputError
+
+# Settings that wrap any environment, whatever its constructor takes.
+_WRAPPED = ("max_episode_steps", "action_bins")
 
 
 @dataclass(frozen=True)
@@ -31,9 +35,16 @@ class EnvFactory:
 
 
 def _build(registration: EnvSpec, arguments: dict[str, Any], attributes: dict[str, Any]) -> gym.Env:
-    env = gym.make(registration, disable_env_checker=True, **arguments)
+    own = {key: value for key, value in arguments.items() if key != "action_bins"}
+    env = gym.make(registration, disable_env_checker=True, **own)
     physics.set_attributes(env, attributes)
-    return env
+    if (bins := arguments.get("action_bins")) is None:
+        return env
+    if not isinstance(env.action_space, gym.spaces.Box) or not isinstance(bins, int) or bins < 2:
+        raise InputError("action_bins needs continuous actions and a whole number of 2 or more.")
+    if bins**env.action_space.low.size > MAX_CATEGORIES:
+        raise InputError(f"action_bins gives over {MAX_CATEGORIES:,} actions. Use fewer.")
+    return gym.wrappers.DiscretizeAction(env, bins)
 
 
 def env_factory(env_id: str, settings: dict[str, Any], episode_cap: int) -> EnvFactory:
@@ -75,7 +86,7 @@ def _try_out(registration: EnvSpec, settings: dict[str, Any], episode_cap: int) 
     entry = registration.entry_point
     creator: Any = load_env_creator(entry) if isinstance(entry, str) else entry
     parameters = inspect.signature(creator).parameters
-    arguments = {k: v for k, v in settings.items() if k in parameters or k == "max_episode_steps"}
+    arguments = {k: v for k, v in settings.items() if k in parameters or k in _WRAPPED}
     attributes = {k: v for k, v in settings.items() if k not in arguments}
     if attributes and any(p.kind is p.VAR_KEYWORD for p in parameters.values()):
         with _build(registration, arguments, {}) as env:

@@ -26,19 +26,22 @@ class Demo:
 
 DEMOS = {
     "pendulum": Demo(
-        story="Target: 200 random steps of Pendulum. Source: 20,000 with gravity 5.5, not 10.",
+        story="Target: 100 random steps of Pendulum. Source: 20,000 with half the gravity.",
         env="Pendulum-v1",
         policy="random",
-        # Short episodes from random starts cover the states better than a few long ones.
-        target=(200, {"max_episode_steps": 20}),
-        source=(20_000, {"max_episode_steps": 20, "g": 5.5}),
+        # Five torques train several times faster than a continuous one, and short episodes from
+        # random starts cover the states better than a few long ones.
+        target=(100, {"action_bins": 5, "max_episode_steps": 20}),
+        source=(20_000, {"action_bins": 5, "max_episode_steps": 25, "g": 5.0}),
         settings={
-            "steps": 1000,
+            "env_args": {"action_bins": 5},
+            "steps": 1500,
             "gamma": 0.95,
             "batch_size": 128,
             "learning_rate": 3e-3,
-            "cql_samples": 1,
-            "episodes": 15,
+            "cql_alpha": 0.05,
+            "seeds": 4,
+            "episodes": 10,
         },
     ),
     "maze": Demo(

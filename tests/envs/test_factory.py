@@ -42,6 +42,13 @@ def test_changed_physics_follow_the_pendulum_equation():
     assert data.action_bounds.tolist() == [[-2], [2]]
 
 
+def test_action_bins_are_evenly_spaced_torques():
+    data = recorded("Pendulum-v1", 100, action_bins=5, g=0.0)
+    torque = (data.next_observations - data.observations)[:, 2] / (3 * 0.05)
+    assert data.action_size == 5
+    assert_allclose(torque, 0.8 * (data.actions - 2), atol=1e-4)
+
+
 def test_cartpole_keeps_its_derived_quantities_in_step():
     env = env_factory("CartPole-v1", {"masspole": 0.5, "length": 2}, 10)().unwrapped
     assert (env.total_mass, env.polemass_length) == (1.5, 1.0)
@@ -73,6 +80,7 @@ def test_odd_spaces_and_no_time_limit(tmp_path):
     ("env", "settings", "message"),
     [
         ("Pendulom-v1", {}, "unknown.*Pendulum"),
+        ("CartPole-v1", {"action_bins": 3}, "needs continuous actions"),
         ("nowhere:Thing-v0", {}, "unknown"),
         ("Pendulum-v1", {"max_torqe": 1}, "Did you mean 'max_torque'"),
         ("Pendulum-v1", {"m": "heavy"}, "cannot be set to 'heavy'"),
