@@ -26,8 +26,8 @@ class Encoder(nn.Module):
 
 class ImageEncoder(Encoder):
     def forward(self, observations: Tensor) -> Tensor:
-        # Members go one by one: on a CPU a grouped convolution is no faster, and it holds every
-        # member's activations at once (experiments/convolutions.py).
+        # Members go one by one: on a CPU a grouped convolution is slower
+        # (experiments/convolutions.py).
         maps = [self.convolve(x.permute(0, 3, 1, 2), k) for k, x in enumerate(observations)]
         return torch.stack([x.permute(0, 2, 3, 1).flatten(1) for x in maps])
 

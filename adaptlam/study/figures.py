@@ -59,7 +59,9 @@ def panels(
     for marker, name in marks.items():
         face = "white" if marker == "D" else INK
         handles.append(Line2D([], [], color=INK, marker=marker, ls="", mfc=face, label=name))
-    legend = figure.legend(handles=handles, loc="outside upper center", ncols=5, frameon=False)
+    legend = figure.legend(
+        handles=handles, loc="outside upper center", ncols=max(4, columns), frameon=False
+    )
     for text in legend.get_texts():
         text.set_parse_math(False)
     return figure
