@@ -36,7 +36,7 @@ def plain_return(act, factory, level):
 def untrained(seeds):
     layout = Layout("image", (64, 64, 3), "discrete", 15)
     shape = Architecture(layout, (16,), "nature", False)
-    return Actors(Scaler(layout, len(seeds)), Net(Init(seeds), shape, 15))
+    return Actors(Scaler(shape, len(seeds)), Net(Init(seeds), shape, 15))
 
 
 @pytest.mark.parametrize(("game", "count"), [("miner", 12), ("climber", 8)])
