@@ -1,9 +1,11 @@
 """The Python interface. `options` are the settings of `Spec`, as in docs/settings.md."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from adaptlam.data.io import Dataset
+from adaptlam.learners.policy import Policy
 from adaptlam.pipeline import jobs
 from adaptlam.pipeline.inputs import prepare
 from adaptlam.progress import Progress, TerminalProgress
@@ -18,20 +20,36 @@ def predict(
 
 
 def train(
-    target: Dataset, source: Dataset, *, out: str | Path, progress: bool = False, **options: Any
+    target: Dataset,
+    source: Dataset,
+    *,
+    out: str | Path,
+    scorer: Callable[[Policy], float] | None = None,
+    progress: bool = False,
+    **options: Any,
 ) -> Result:
-    """Train in this process with `lam`: a value, several, or "auto" for the predicted one.
+    """Train in this process with `lam`: a value, several, "auto" or "adaptive".
 
-    `seeds` is 1 unless given. With `env`, the policies are scored and compared too.
+    `seeds` is 1 unless given. With `env` or `scorer`, the policies are scored and compared too.
     """
-    return jobs.train(prepare(target, source, {"seeds": 1} | options), out, _display(progress))
+    inputs = prepare(target, source, {"seeds": 1} | options, scorer)
+    return jobs.train(inputs, out, _display(progress))
 
 
 def tune(
-    target: Dataset, source: Dataset, *, out: str | Path, progress: bool = False, **options: Any
+    target: Dataset,
+    source: Dataset,
+    *,
+    out: str | Path,
+    scorer: Callable[[Policy], float] | None = None,
+    progress: bool = False,
+    **options: Any,
 ) -> Result:
-    """Predict λ*, search for it on Ray Tune, compare the two in `env`, and keep the best policy."""
-    return jobs.tune(prepare(target, source, options), out, _display(progress))
+    """Predict λ*, search for it on Ray Tune, compare the two, and keep the best policy.
+
+    Policies are scored in `env`, or by `scorer` (higher is better), or with neither, offline.
+    """
+    return jobs.tune(prepare(target, source, options, scorer), out, _display(progress))
 
 
 def _display(wanted: bool) -> Progress:

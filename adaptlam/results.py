@@ -1,10 +1,14 @@
 """What a job finds. `Result` is the content of result.json."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
 Interval = tuple[float, float]
+Schedule = tuple[tuple[int, float], ...]
+"""Each λ, with the step from which it holds."""
+Scoring = Literal["rollouts", "offline", "custom"]
 
 
 class _Record(BaseModel):
@@ -31,12 +35,10 @@ class Cost(_Record):
         )
 
 
-class Prediction(_Record):
+class Estimate(_Record):
     """λ* by Corollary 2: `lam` equals βς / (βς + ξ) of the values beside it."""
 
     lam: float
-    interval: Interval
-    """90%, from resampling the target's episodes."""
     varsigma: float
     """ς: the error of learning from the small target alone, in squared units of return."""
     xi: float
@@ -44,6 +46,42 @@ class Prediction(_Record):
     beta: float
     """β: a typical ratio of target to source density where the target has samples."""
     method: str
+    form: str
+    beta_given: bool
+
+
+class HistoryUsed(_Record):
+    origin: str
+    """A path, or none."""
+    entries: int
+    """How many past jobs taught the model."""
+    digest: str
+    prior: str
+    """The digest of the benchmark entries that ship with adaptlam."""
+
+
+class Calibration(_Record):
+    """Corollary 2's λ, corrected by how it fared on similar jobs."""
+
+    lam: float
+    interval: Interval
+    """90%, for a λ as good as the best."""
+    familiarity: float
+    """Near 1 among known jobs. At 0 nothing similar is known, and `lam` is Corollary 2's."""
+    history: HistoryUsed
+
+
+class Prediction(Estimate):
+    interval: Interval
+    """90%, for a λ as good as the best."""
+    overlap: float
+    """1 when the datasets cover the same states and actions, 0 when they share none."""
+    shortfall_lambda: float | None
+    """The same ratio in the return that pilots at λ = 0 and 1 lose; for vector observations."""
+    alternatives: tuple[Estimate, ...]
+    """By each choice of estimator, form and β, starting with the default."""
+    calibrated: Calibration | None = None
+    """None in a study only, which tests the formula itself."""
     warnings: tuple[str, ...] = ()
     cost: Cost = Cost()
 
@@ -52,6 +90,14 @@ class Score(_Record):
     """The return of one λ over seeds. Intervals are 95%."""
 
     lam: float
+    """Where λ moved during training, its mean over the steps."""
+    schedule: Schedule | None = None
+    settings: dict[str, float] = Field(default_factory=dict)
+    """Other settings that a search chose along with λ."""
+    episodes: int = 0
+    """Behind each seed's score."""
+    stopped_at: int | None = None
+    """The step at which the search gave this trial up, leaving it with no score."""
     score: float | None = None
     interval: Interval | None = None
     regret: float | None = None
@@ -64,11 +110,30 @@ class Score(_Record):
     """Seeds that were left out, with the reason."""
 
 
+class Generation(_Record):
+    """One member of a population between two scorings."""
+
+    member: int
+    start: int
+    end: int
+    lam: float
+    score: float | None
+    parent: int | None
+    """The member whose weights it took over at `start`."""
+    ancestor: bool
+    """The winner descends from it."""
+
+
 class Searched(_Record):
     lam: float
+    """For a population, the mean of `schedule`, which is not a λ*."""
+    schedule: Schedule | None = None
+    settings: dict[str, float] = Field(default_factory=dict)
     tuner: str
+    warm_start: bool = False
     trials: tuple[Score, ...]
     """Every λ tried, in increasing order. The best of these scores is biased upward."""
+    lineage: tuple[Generation, ...] = ()
     cost: Cost
 
 
@@ -82,6 +147,8 @@ class Candidate(Score):
     name: str
     seeds: tuple[int, ...]
     """Those that gave a policy."""
+    policy_name: str
+    """Its files in policies/ are this, then -seed-N.safetensors."""
     lambda_error: float | None = None
     """|λ − searched λ|."""
     cost: Cost
@@ -96,6 +163,7 @@ class ChosenPolicy(_Record):
     score: float | None = None
     """Its return on episodes that played no part in choosing it, unless `same_episodes`."""
     interval: Interval | None = None
+    episodes: int = 0
 
 
 class Result(_Record):
@@ -105,8 +173,10 @@ class Result(_Record):
     env: str | None
     target_transitions: int
     source_transitions: int
+    scoring: Scoring | None
+    """Scores are returns in `env`, offline estimates of discounted return, or a user's own."""
     episodes: int
-    """Behind each seed's score."""
+    """The most behind any seed's score."""
     same_episodes: bool = False
     """Every score is the exact mean over one fixed set of levels."""
     predicted: Prediction | None
@@ -116,3 +186,8 @@ class Result(_Record):
     """None when several λ were trained and there was no environment to choose by."""
     total_cost: Cost
     warnings: tuple[str, ...]
+
+
+def best(rows: Sequence[Candidate]) -> Candidate | None:
+    scored = [row for row in rows if row.score is not None]
+    return max(scored, key=lambda row: row.score or 0, default=None)

@@ -1,5 +1,6 @@
 """The run directory: its files, and the rule that a run is resumed but never overwritten."""
 
+import hashlib
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,6 +21,8 @@ SPEC = "spec.yaml"
 PREDICTION = "prediction.json"
 SEARCH = "search.json"
 TRAINING = "training.json"
+FINAL = "final.json"
+HISTORY = "history.json"
 STUDY = "study.db"
 RESULT = "result.json"
 REPORT = "report.html"
@@ -43,6 +46,9 @@ class Manifest(BaseModel):
         settings = spec.model_dump(mode="json", exclude=PLACEMENT)
         return cls(command=command, settings=settings, fingerprints=fingerprints)
 
+    def digest(self) -> str:
+        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:10]
+
     def differences(self, new: "Manifest") -> list[str]:
         if self.command != new.command:
             return [f"it was made by '{self.command}'"]
@@ -53,8 +59,11 @@ class Manifest(BaseModel):
             for key, value in new.settings.items()
             if old.settings[key] != value
         ]
-        changed_data = (r for r, mark in new.fingerprints.items() if old.fingerprints[r] != mark)
-        return changes + [f"the {role} data differs" for role in changed_data]
+        return changes + [
+            "the scorer differs" if role == "scorer" else f"the {role} data differs"
+            for role in old.fingerprints | new.fingerprints
+            if old.fingerprints.get(role) != new.fingerprints.get(role)
+        ]
 
 
 class RunDir:
@@ -120,8 +129,8 @@ class RunDir:
             raise InputError(f"The run in {self.path} is unfinished. Repeat its command to resume.")
         raise InputError(f"{self.path} is not a run directory. Name the --out of train or tune.")
 
-    def policy_path(self, lam: float, seed: int) -> Path:
-        return self / POLICIES / f"lambda-{lam:.8g}-seed-{seed}.safetensors"
+    def policy_path(self, name: str, seed: int) -> Path:
+        return self / POLICIES / f"{name}-seed-{seed}.safetensors"
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from numbers import Real
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import Annotated, Any, Literal
 
 from pydantic import (
@@ -17,11 +17,18 @@ from pydantic import (
     model_validator,
 )
 
+from adaptlam import searchable
 from adaptlam.errors import InputError, suggestion
 
 PAPER_GRID = (0.0, 0.2, 0.4, 0.5, 0.6, 0.8, 1.0)
+NO_HISTORY = "none"
 # These settings say where the data and the work are, not what is computed.
 PLACEMENT = {"target", "source", "address", "device", "cpus_per_trial", "gpus_per_trial"}
+SEARCH_SETTINGS = (
+    *("tuner", "trials", "warm_start", "grid", "sampler", "prune", "time_budget", "also_search"),
+    *("generations", "fqe_steps", "compare_seeds", "compare_adaptive"),
+    *("address", "cpus_per_trial", "gpus_per_trial"),
+)
 
 PRESETS: dict[str, dict[str, Any]] = {
     # Table 5 of arXiv 2408.12136. Its α and temperature are in the units of the raw reward.
@@ -66,6 +73,14 @@ Widths = Annotated[
 PathText = Annotated[str | None, BeforeValidator(_as_text)]
 ActionKind = Literal["discrete", "continuous"]
 EncoderName = Literal["nature", "impala", "whitened"]
+Searches = Annotated[dict[str, tuple[float, float]], BeforeValidator(searchable.parse)]
+# The tuners to which each of these settings applies.
+_TUNER_SETTINGS = {
+    "grid": ("grid",),
+    "warm_start": ("optuna", "pbt", "pb2"),
+    "generations": ("pbt", "pb2"),
+    **dict.fromkeys(("sampler", "prune", "time_budget", "also_search"), ("optuna",)),
+}
 
 
 class Spec(BaseModel):
@@ -129,13 +144,21 @@ class Spec(BaseModel):
     device: Literal["cpu", "cuda"] = "cpu"
     """cpu or cuda."""
 
-    lam: Weights | Literal["auto"] = "auto"
-    """Weight on the source: a value, a list such as 0,0.5,1, or auto to predict it."""
+    lam: Weights | Literal["auto", "adaptive"] = "auto"
+    """Weight on the source: a value, a list such as 0,0.5,1, auto to predict it, or adaptive."""
 
+    estimator: Literal["held-out", "literal"] = "held-out"
+    """How ς and ξ are estimated; literal is the paper's plug-in, for tabular only."""
+    form: Literal["mean", "max"] = "mean"
+    """Take ς and ξ as means over states and actions, or as maxima."""
+    beta: float | None = Field(None, ge=1e-6, le=1e6)
+    """Use this density ratio β instead of estimating it."""
+    history: PathText = None
+    """Calibrate with this run directory's or exported history, or none, instead of your own."""
     folds: int = Field(5, ge=2, le=20)
     """Target folds, each held out in turn."""
     pilot_steps: int | None = Field(None, ge=1, le=10**9)
-    """Gradient steps of the predictor's pilot and of each regression (steps, at most 1000)."""
+    """Gradient steps of the predictor's pilots (half of steps, at most 1000)."""
 
     env: str | None = None
     """Gymnasium id of the target environment, in which policies are scored."""
@@ -145,15 +168,33 @@ class Spec(BaseModel):
     """Episodes that score each trained policy."""
     episode_cap: int = Field(1000, ge=1)
     """Steps after which an episode is cut, in an environment with no time limit."""
+    max_episodes: int | None = Field(None, ge=1, le=10**9)
+    """Most target episodes in the whole job; they go to the λ still in contention."""
+    fqe_steps: int | None = Field(None, ge=1, le=10**9)
+    """With no environment: gradient steps of each policy's evaluator (half of steps)."""
 
-    tuner: Literal["grid", "optuna"] = "optuna"
+    tuner: Literal["grid", "optuna", "pbt", "pb2"] = "optuna"
     """How to search for λ."""
     trials: int | None = Field(None, ge=1, le=101)
-    """How many λ to try (Optuna: 10; grid: evenly spaced, in place of the grid setting)."""
+    """How many λ to try (Optuna: 10, or 3 warm-started; grid: evenly spaced; PBT, PB2: 4)."""
+    warm_start: bool = False
+    """Start the search from the calibrated prediction."""
+    sampler: Literal["gp", "tpe", "random"] = "gp"
+    """Optuna: a Gaussian process, TPE or random draws choose the later trials."""
+    prune: bool = False
+    """Optuna: score trials on the way too, and stop the poor ones."""
+    time_budget: float | None = Field(None, gt=0)
+    """Optuna: seconds after which no trial starts. It lifts the default limit on trials."""
+    also_search: Searches = Field(default_factory=dict)
+    """Optuna: other settings to search, as in expectile,learning_rate=1e-4:1e-2."""
+    generations: int = Field(5, ge=2, le=1000)
+    """PBT, PB2: how many times the members are scored."""
     grid: Weights = PAPER_GRID
     """The λ values that the grid tuner tries."""
     compare_seeds: int | None = Field(None, ge=2, le=200)
     """Fresh seeds on which the candidates are retrained (twice seeds)."""
+    compare_adaptive: bool = False
+    """Add adaptive λ to the comparison."""
     address: str | None = None
     """Join the Ray cluster at this address instead of starting a local one."""
     cpus_per_trial: float = Field(1, gt=0)
@@ -177,7 +218,10 @@ class Spec(BaseModel):
             raise ValueError("it is not a yes-or-no setting")
         return value
 
-    @field_validator("algo", "encoder", "tuner", "device", "action_kind", mode="before")
+    @field_validator(
+        *("algo", "encoder", "tuner", "sampler", "estimator", "form", "device", "action_kind"),
+        mode="before",
+    )
     @classmethod
     def _any_case(cls, value: Any) -> Any:
         return value.lower() if isinstance(value, str) else value
@@ -187,17 +231,49 @@ class Spec(BaseModel):
     def _drop_repeats(cls, value: Any) -> Any:
         return tuple(dict.fromkeys(value)) if isinstance(value, tuple) else value
 
+    @field_validator("history")
+    @classmethod
+    def _one_spelling(cls, value: str | None) -> str | None:
+        """It is part of what a run is, so it must not depend on the working directory."""
+        if value is None or value.lower() == NO_HISTORY:
+            return value and NO_HISTORY
+        return str(Path(value).expanduser().absolute())
+
     @model_validator(mode="after")
     def _check_combinations(self) -> "Spec":
         if self.gpus_per_trial and self.device != "cuda":
             raise ValueError("gpus_per_trial is set but device is cpu. Add --device cuda.")
         if self.env_args and not self.env:
             raise ValueError("env_args is set but env is not. Name the environment with --env.")
-        if self.grid != PAPER_GRID and self.tuner != "grid":
-            raise ValueError(f"grid is set but the tuner is {self.tuner}. Add --tuner grid.")
+        if self.max_episodes and not self.env:
+            raise ValueError("max_episodes is set but env is not. Name the environment with --env.")
+        if self.fqe_steps and self.env:
+            raise ValueError("fqe_steps is for tuning with no environment. Leave out it or --env.")
+        if self.estimator == "literal" and self.algo != "tabular":
+            raise ValueError(
+                "The literal estimator needs pairs that repeat, so it works with --algo tabular "
+                "only. Use --estimator held-out."
+            )
+        for name, tuners in _TUNER_SETTINGS.items():
+            if not self.is_default(name) and self.tuner not in tuners:
+                raise ValueError(
+                    f"{name} is set but the tuner is {self.tuner}. Add --tuner {tuners[0]}."
+                )
+        searchable.check_used(self.also_search, self.algo)
+        if self.population and (self.trials == 1 or self.generations > self.steps):
+            raise ValueError(
+                f"{self.tuner} needs 2 or more trials, and a step for each generation."
+            )
         if self.grid != PAPER_GRID and self.trials:
             raise ValueError("grid and trials both say which λ to try. Give only one.")
         return self
+
+    def is_default(self, name: str) -> bool:
+        return getattr(self, name) == Spec.model_fields[name].get_default(call_default_factory=True)
+
+    @property
+    def population(self) -> bool:
+        return self.tuner in ("pbt", "pb2")
 
     @property
     def training_seeds(self) -> tuple[int, ...]:
@@ -226,5 +302,5 @@ def make_spec(options: Mapping[str, Any]) -> Spec:
         name = str(fault["loc"][0])
         if name in ("lam", "grid"):
             reason = "give 1 to 101 values of λ between 0 and 1, separated by commas"
-            reason += ", or auto" if name == "lam" else ""
+            reason += ", or auto or adaptive" if name == "lam" else ""
         raise InputError(f"{name} cannot be {options.get(name)!r}: {reason}.") from None

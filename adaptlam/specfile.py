@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from adaptlam.errors import InputError
-from adaptlam.spec import Spec
+from adaptlam.spec import NO_HISTORY, Spec
 
 MAX_BYTES = 2**20
 
@@ -62,11 +62,10 @@ def read_mapping(path: Path) -> dict[str, Any]:
 
 
 def read_options(path: Path) -> dict[str, Any]:
-    """The settings in a file. Its dataset paths are relative to the file."""
+    """The settings in a file. Its paths are relative to the file."""
     options = read_mapping(path)
-    for key in ("target", "source"):
-        if isinstance(options.get(key), str):
-            options[key] = str(path.parent / Path(options[key]).expanduser())
+    for key in _paths(options):
+        options[key] = str(path.parent / Path(options[key]).expanduser())
     if "env_args" in options:
         options["env_args"] = _numbers_restored(options["env_args"])
     return options
@@ -75,7 +74,11 @@ def read_options(path: Path) -> dict[str, Any]:
 def dump(spec: Spec) -> str:
     """Every setting, as a file that `tune` accepts from any folder."""
     values = spec.model_dump(mode="json")
-    for key in ("target", "source"):
-        if values[key]:
-            values[key] = str(Path(values[key]).expanduser().resolve())
+    for key in _paths(values):
+        values[key] = str(Path(values[key]).expanduser().resolve())
     return yaml.safe_dump(values, sort_keys=False, allow_unicode=True, default_flow_style=None)
+
+
+def _paths(options: dict[str, Any]) -> list[str]:
+    named = [key for key in ("target", "source", "history") if isinstance(options.get(key), str)]
+    return [key for key in named if (key, options[key].lower()) != ("history", NO_HISTORY)]

@@ -2,6 +2,7 @@ import pytest
 import torch
 from hypothesis import settings
 
+from adaptlam.home import home
 from tuners import cluster
 
 pytest_plugins = ["tests.procgen_fixtures"]
@@ -10,6 +11,22 @@ settings.register_profile("quick", derandomize=True, max_examples=60, deadline=N
 settings.load_profile("quick")
 # The networks here are tiny, and a second thread only gets in the way.
 torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_home(tmp_path_factory):
+    """Keeps the tests' jobs out of the user's history, and shares only the cache."""
+    cache, ours = home() / "cache", tmp_path_factory.mktemp("home")
+    cache.mkdir(parents=True, exist_ok=True)
+    (ours / "cache").symlink_to(cache)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("ADAPTLAM_HOME", str(ours))
+        yield ours
+
+
+@pytest.fixture(autouse=True)
+def empty_history(own_home):
+    (own_home / "history.db").unlink(missing_ok=True)
 
 
 @pytest.fixture(scope="session")

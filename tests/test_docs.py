@@ -24,13 +24,15 @@ def test_the_settings_page_has_every_setting_with_its_default():
     assert make_spec({name: text for name, text in rows.items() if text}) == make_spec({})
 
 
-def test_the_python_example_runs(tmp_path, monkeypatch):
+def test_the_python_examples_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     save(recorded("Pendulum-v1", 200), tmp_path / "target.npz")
     save(recorded("Pendulum-v1", 1000, 1, g=6.0), tmp_path / "source.npz")
     names = {}
     exec(example("python.md", "python"), names)
     assert abs(names["action"][0]) <= 2
+    exec(example("scoring.md", "python"), names)
+    assert names["result"].scoring == "custom"
 
 
 def test_the_study_example_is_valid(tmp_path):

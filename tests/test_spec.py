@@ -18,6 +18,19 @@ def test_lists_in_any_spelling():
     assert make_spec({"lam": 0.3}).lam == (0.3,)
 
 
+@pytest.mark.parametrize(
+    "given",
+    [
+        "cql_alpha, learning-rate=5e-4:1e-2",
+        ["cql_alpha", "learning_rate=5e-4:0.01"],
+        {"cql_alpha": None, "learning_rate": ["5e-4", 0.01]},
+    ],
+)
+def test_ranges_in_any_spelling(given):
+    wanted = {"cql_alpha": (0.01, 10), "learning_rate": (5e-4, 0.01)}
+    assert make_spec({"also_search": given}).also_search == wanted
+
+
 def test_choices_in_any_case():
     assert make_spec({"algo": "IQL"}).algo == "iql"
 
@@ -41,6 +54,14 @@ def test_fresh_seeds_are_not_the_search_seeds():
         ({"device": "tpu"}, "'cpu' or 'cuda'"),
         ({"gpus_per_trial": 0.5}, "--device cuda"),
         ({"grid": "0,1"}, "--tuner grid"),
+        ({"tuner": "grid", "warm_start": True}, "--tuner optuna"),
+        ({"generations": 3}, "--tuner pbt"),
+        ({"tuner": "pb2", "trials": 1}, "2 or more trials"),
+        ({"max_episodes": 9}, "--env"),
+        ({"also_search": "learning_rat"}, "Did you mean 'learning_rate'"),
+        ({"also_search": "cql_alpha=2:1"}, "LOW:HIGH"),
+        ({"also_search": {"expectile": [0.5, 1]}, "algo": "iql"}, "HIGH < 1"),
+        ({"also_search": "expectile"}, "cql does not use expectile"),
     ],
 )
 def test_refusals(options, message):
@@ -58,7 +79,8 @@ def test_a_file_as_people_save_it(tmp_path, encoding):
 
 
 def test_a_dumped_spec_reads_back(tmp_path):
-    spec = make_spec({"preset": "paper", "target": tmp_path / "t.npz", "lam": "0,1"})
+    options = {"preset": "paper", "target": tmp_path / "t.npz", "lam": "0,1"}
+    spec = make_spec(options | {"history": "past.json", "also_search": "cql_alpha"})
     (tmp_path / "spec.yaml").write_text(specfile.dump(spec))
     assert make_spec(specfile.read_options(tmp_path / "spec.yaml")) == spec
 

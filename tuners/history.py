@@ -17,6 +17,10 @@ class Row:
     parent: int | None = None
     """The trial whose state this round went on from, when that is another trial."""
     error: str | None = None
+    settings: dict[str, Any] = field(default_factory=dict)
+    """Whatever else the trial was started with."""
+    stopped: bool = False
+    """The trial was given up after this round."""
 
 
 @dataclass
@@ -32,14 +36,26 @@ class History:
             last[row.trial] = max(row.round, last.get(row.trial, 0))
         return sorted((r for r in self.rows if r.round == last[r.trial]), key=lambda r: r.trial)
 
+    def completed(self) -> list[Row]:
+        """The final rows of the trials that ran to their end and have a score."""
+        return [row for row in self.final_rows() if row.score is not None and not row.stopped]
+
     def best(self) -> Row | None:
-        """The best final row. Among equal scores, the middle value: it is the safest of them."""
-        scores = [row.score for row in self.final_rows() if row.score is not None]
-        if not scores:
-            return None
-        top = max(scores)
-        tied = sorted((r for r in self.final_rows() if r.score == top), key=lambda r: r.value)
-        return tied[len(tied) // 2]
+        """The best completed row. Among equal scores, the middle value: it is the safest."""
+        rows = self.completed()
+        top = max((row.score or 0 for row in rows), default=None)
+        tied = sorted((row for row in rows if row.score == top), key=lambda row: row.value)
+        return tied[len(tied) // 2] if tied else None
+
+    def lineage(self, row: Row) -> list[Row]:
+        """The rounds that led to `row` in a population, from the first to `row` itself."""
+        by_place = {(r.trial, r.round): r for r in self.rows}
+        line = [row]
+        while (last := line[-1]).round > 1:
+            line.append(
+                by_place[last.trial if last.parent is None else last.parent, last.round - 1]
+            )
+        return line[::-1]
 
     def without_errors(self) -> "History":
         """Leaves out trials that raised: they say nothing of their values and deserve a rerun."""

@@ -1,12 +1,12 @@
 """The bookkeeping of a search, wherever its trials run."""
 
-import math
 from collections.abc import Callable
+from dataclasses import asdict, replace
 from typing import Any
 
 from tuners.history import History, Row
 from tuners.objective import ObjectiveFactory, Outcome
-from tuners.strategy import Strategy
+from tuners.strategy import Proposal, Strategy
 
 
 class Ledger:
@@ -21,7 +21,7 @@ class Ledger:
         strategy: Strategy,
         rounds: int,
         done: History | None = None,
-        on_outcome: Callable[[float, Outcome], None] | None = None,
+        on_outcome: Callable[[Row, Outcome], None] | None = None,
         on_trial: Callable[[History], None] | None = None,
     ) -> None:
         self.history = done.without_errors() if done else History()
@@ -29,7 +29,7 @@ class Ledger:
         self._strategy, self._rounds = strategy, rounds
         self._on_outcome, self._on_trial = on_outcome, on_trial
         self._number = max((row.trial for row in self.history.rows), default=-1)
-        self._next: list[float] | None = None
+        self._next: Proposal | None = None
 
     def start(self, slots: int) -> int:
         """How many trials may run at once, when `slots` could."""
@@ -43,43 +43,49 @@ class Ledger:
         """The next trial's config."""
         if not self.has_work():
             return None
+        assert self._next
         self._number += 1
         self.running[self._number] = []
-        values, self._next = self._next, None
-        return {"number": self._number, "values": values, "rounds": self._rounds}
+        proposal, self._next = self._next, None
+        return {"number": self._number, "rounds": self._rounds} | asdict(proposal)
 
-    def record(self, config: dict[str, Any], round_: int, outcomes: list[Outcome]) -> None:
-        number = config["number"]
-        for value, outcome in zip(config["values"], outcomes, strict=True):
-            score = outcome.score
-            score = score if score is not None and math.isfinite(score) else None
-            row = Row(number, round_, value, score, outcome.cost, outcome.details)
-            self.running[number].append(row)
-            if self._on_outcome:
-                self._on_outcome(value, outcome)
-        if round_ == self._rounds:
-            self._finish(number, len(outcomes))
+    def record(self, config: dict[str, Any], outcomes: list[Outcome]) -> bool:
+        """Take in a trial's next round, and say whether the trial goes on."""
+        blanks = self._next_rows(config)
+        rows = [
+            replace(row, score=outcome.finite_score, cost=outcome.cost, details=outcome.details)
+            for row, outcome in zip(blanks, outcomes, strict=True)
+        ]
+        if self._on_outcome:
+            for row, outcome in zip(rows, outcomes, strict=True):
+                self._on_outcome(row, outcome)
+        return self._add(rows, last=rows[0].round == self._rounds)
 
     def fail(self, config: dict[str, Any], error: str) -> None:
-        number, values = config["number"], config["values"]
-        if number in self.running:
-            round_ = len(self.running[number]) // len(values) + 1
-            self.running[number] += [Row(number, round_, v, None, error=error) for v in values]
-            self._finish(number, len(values))
+        if config["number"] in self.running:
+            self._add([replace(row, error=error) for row in self._next_rows(config)], last=True)
 
-    def _finish(self, number: int, values: int) -> None:
-        rows = self.running.pop(number)
-        for row in rows[-values:]:
-            self._strategy.tell(row.value, row.score)
-        self.history.rows += rows
+    def _next_rows(self, config: dict[str, Any]) -> list[Row]:
+        number, values = config["number"], config["values"]
+        round_ = len(self.running[number]) // len(values) + 1
+        return [Row(number, round_, value, None, settings=config["settings"]) for value in values]
+
+    def _add(self, rows: list[Row], last: bool) -> bool:
+        wanted = [self._strategy.tell(row, last) for row in rows]
+        stopped = not last and not any(wanted)
+        self.running[rows[0].trial] += [replace(row, stopped=stopped) for row in rows]
+        if not last and not stopped:
+            return True
+        self.history.rows += self.running.pop(rows[0].trial)
         if self._on_trial:
             self._on_trial(self.history)
+        return False
 
 
 def in_process(factory: ObjectiveFactory, ledger: Ledger) -> None:
     """Run the ledger's trials one after another, without Ray."""
     ledger.start(1)
     while config := ledger.suggest():
-        objective = factory(config["values"])
-        for round_ in range(1, config["rounds"] + 1):
-            ledger.record(config, round_, objective.advance(config["values"]))
+        objective = factory(config["values"], config["settings"])
+        while ledger.record(config, objective.advance(config["values"])):
+            pass

@@ -1,5 +1,6 @@
 """What a search optimises."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,6 +20,10 @@ class Outcome:
     payload: Any = None
     """Anything else for the caller, handed over once and not kept."""
 
+    @property
+    def finite_score(self) -> float | None:
+        return self.score if self.score is not None and math.isfinite(self.score) else None
+
 
 class Objective(Protocol):
     """One trial's work, which may cover several values at once."""
@@ -31,5 +36,5 @@ class Objective(Protocol):
     def load(self, directory: Path) -> None: ...
 
 
-ObjectiveFactory = Callable[[Sequence[float]], Objective]
-"""Starts a trial at the given values. Its NumPy arrays reach workers through the object store."""
+ObjectiveFactory = Callable[[Sequence[float], dict[str, Any]], Objective]
+"""Starts a trial from its values and settings. Its arrays travel through the object store."""

@@ -2,43 +2,58 @@
 
 import math
 from collections.abc import Sequence
-from typing import Protocol
+from dataclasses import dataclass, field
+from typing import Any, Protocol
 
-from tuners.history import History
+from tuners.history import History, Row
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """One trial: its values, and JSON settings that they share."""
+
+    values: list[float]
+    settings: dict[str, Any] = field(default_factory=dict)
 
 
 class Strategy(Protocol):
     def start(self, done: History, slots: int) -> int:
         """Take in earlier trials, and say how many may run at once when `slots` could."""
 
-    def ask(self) -> list[float] | None:
-        """The values of the next trial, or None when there are no more."""
+    def ask(self) -> Proposal | None:
+        """The next trial, or None when there are no more."""
 
-    def tell(self, value: float, score: float | None) -> None:
-        """A value's final score, or None if it failed."""
+    def tell(self, row: Row, last: bool) -> bool:
+        """Take in one round of one value, and say whether it deserves another."""
 
 
 class Grid:
-    """Fixed values, several to a trial, since an objective does them more cheaply together."""
+    """Fixed values, several to a trial, since an objective does them more cheaply together.
 
-    def __init__(self, values: Sequence[float], most_per_trial: int = 1) -> None:
-        self._values, self._most = list(values), most_per_trial
-        self._waiting: list[list[float]] = []
+    Each of `others` is one value with settings of its own, and so a trial of its own.
+    """
+
+    def __init__(
+        self, values: Sequence[float], most_per_trial: int = 1, others: Sequence[Proposal] = ()
+    ) -> None:
+        self._values, self._most, self._others = list(values), most_per_trial, others
+        self._waiting: list[Proposal] = []
 
     def start(self, done: History, slots: int) -> int:
-        tried = {row.value for row in done.final_rows()}
-        left = [value for value in self._values if value not in tried]
+        tried = [Proposal([row.value], row.settings) for row in done.final_rows()]
+        left = [value for value in self._values if Proposal([value]) not in tried]
         # A whole number of waves keeps every slot busy to the end.
         waves = math.ceil(len(left) / (self._most * slots))
         trials = min(len(left), waves * slots)
-        self._waiting = [left[first::trials] for first in range(trials)]
+        self._waiting = [Proposal(left[first::trials]) for first in range(trials)]
+        self._waiting += [other for other in self._others if other not in tried]
         return slots
 
-    def ask(self) -> list[float] | None:
+    def ask(self) -> Proposal | None:
         return self._waiting.pop(0) if self._waiting else None
 
-    def tell(self, value: float, score: float | None) -> None:
-        """A grid does not adapt."""
+    def tell(self, row: Row, last: bool) -> bool:
+        return True
 
 
 def evenly_spaced(count: int) -> list[float]:

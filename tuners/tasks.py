@@ -15,15 +15,18 @@ def run_all(
     tasks: Sequence[tuple[Any, Sequence[str]]],
     shared: Mapping[str, Any],
     resources: Resources,
-) -> Iterator[tuple[Any, T | Exception]]:
+) -> Iterator[tuple[int, T | Exception]]:
     """Call `work(task, *objects)` for each task and the names of its shared objects.
 
-    Each object is stored once per node. Results come as they finish, and so do failures.
+    Each object is stored once per node. Results and failures come as they finish, with their index.
     """
     stored = {name: ray.put(value) for name, value in shared.items()}
     # Ray would start a new worker for every task that has a GPU.
     remote = ray.remote(num_cpus=resources.cpus, num_gpus=resources.gpus, max_calls=0)(work)
-    waiting = {remote.remote(task, *(stored[n] for n in names)): task for task, names in tasks}
+    waiting = {
+        remote.remote(task, *(stored[name] for name in names)): index
+        for index, (task, names) in enumerate(tasks)
+    }
     try:
         while waiting:
             (ready,), _ = ray.wait(list(waiting))

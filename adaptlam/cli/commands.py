@@ -7,11 +7,12 @@ import typer
 from typer import Argument, Option
 
 import adaptlam
-from adaptlam.cli import flags
+from adaptlam.cli import flags, history
 from adaptlam.errors import InputError
 from adaptlam.progress import TerminalProgress
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app.add_typer(history.app, name="history")
 
 Out = Annotated[Path, Option(metavar="DIR", help="The run directory: new, or this same run.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object on stdout.")]
@@ -130,7 +131,7 @@ def predict(options: dict[str, Any], json: Json = False) -> None:
 @app.command()
 @flags.with_settings({"Mix": ["lam"]} | flags.DATA | flags.LEARNING | flags.SCORING, seeds=1)
 def train(options: dict[str, Any], out: Out, json: Json = False) -> None:
-    """Train with a given or a predicted λ, in this process."""
+    """Train with a given, a predicted or an adaptive λ, in this process."""
     options = _checked(options)
     _show(adaptlam.train(**options, out=out, progress=True), out, json)
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any, get_args
 import typer
 
 from adaptlam.errors import InputError
-from adaptlam.spec import Spec
+from adaptlam.spec import SEARCH_SETTINGS, Spec
 
 Groups = Mapping[str, Iterable[str]]
 
@@ -29,15 +29,10 @@ LEARNING = {
         *("batch_size", "gamma", "learning_rate", "target_rate", "grad_clip", "scale_rewards"),
         *("cql_alpha", "cql_samples", "expectile", "inverse_temperature"),
     ),
-    "Prediction": ("folds", "pilot_steps"),
+    "Prediction": ("estimator", "form", "beta", "history", "folds", "pilot_steps"),
 }
-SCORING = {"Scoring": ("env", "env_args", "episodes", "episode_cap", "seeds")}
-SEARCH = {
-    "Search": (
-        *("tuner", "trials", "grid", "compare_seeds"),
-        *("address", "cpus_per_trial", "gpus_per_trial"),
-    )
-}
+SCORING = {"Scoring": ("env", "env_args", "episodes", "max_episodes", "episode_cap", "seeds")}
+SEARCH = {"Search": SEARCH_SETTINGS}
 STUDY = {
     "Settings": (
         *("steps", "pilot_steps", "episodes"),
@@ -85,17 +80,11 @@ def with_settings(groups: Groups, **shown: object) -> Callable[[Callable], Calla
 
 def _flag(name: str, title: str, shown: Mapping[str, object]) -> inspect.Parameter:
     field, flag = Spec.model_fields[name], name.replace("_", "-")
-    default = shown.get(name, field.default)
+    default = shown.get(name, None if field.default_factory else field.default)
     kind: Any = str | None
     names, text, placeholder = f"--{flag}", field.description, _placeholder(name)
     if name == "env_args":
-        kind, names, text, placeholder, default = (
-            list[str] | None,
-            "--env-arg",
-            ENV_ARG_HELP,
-            "K=V",
-            None,
-        )
+        kind, names, text, placeholder = list[str] | None, "--env-arg", ENV_ARG_HELP, "K=V"
     elif isinstance(default, bool):
         kind, names, placeholder = bool | None, f"--{flag}/--no-{flag}", ""
     elif isinstance(default, tuple):

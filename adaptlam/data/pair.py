@@ -27,6 +27,8 @@ class Layout:
 class Pair:
     target: Transitions
     source: Transitions
+    inherited: Layout | None = None
+    """The layout of the pair that this one was cut from, which may have more states or actions."""
 
     def __post_init__(self) -> None:
         target, source = self.target, self.source
@@ -56,6 +58,8 @@ class Pair:
 
     @property
     def layout(self) -> Layout:
+        if self.inherited:
+            return self.inherited
         target, source = self.target, self.source
         ids = target.observation_kind == "state"
         return Layout(
@@ -65,6 +69,12 @@ class Pair:
             action_size=max(target.action_size, source.action_size),
             states=int(max(target.frames.max(), source.frames.max())) + 1 if ids else 0,
         )
+
+    def replacing(
+        self, target: Transitions | None = None, source: Transitions | None = None
+    ) -> "Pair":
+        """With other data of the same layout."""
+        return Pair(target or self.target, source or self.source, self.layout)
 
     @property
     def concatenation_lambda(self) -> float:

@@ -25,6 +25,18 @@ def cut(data: Transitions, size: int, seed: int) -> Transitions:
     return data.take(sample_rows(data.episode_ids, size, np.random.default_rng(seed)))
 
 
+def at_most(data: Transitions, size: int, seed: int) -> Transitions:
+    return cut(data, size, seed) if len(data) > size else data
+
+
+def resample(groups: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The rows of a bootstrap draw of whole groups, each of which is one run of rows."""
+    ids = np.cumsum(np.diff(groups, prepend=groups[0]) != 0)
+    count = ids.max() + 1
+    times = np.bincount(rng.integers(count, size=count), minlength=count)
+    return np.repeat(np.arange(len(ids)), times[ids])
+
+
 def blocks(data: Transitions, longest: int) -> np.ndarray:
     """Each row's block: its episode, split evenly when it has more than `longest` rows."""
     episode = data.episode_ids
@@ -35,11 +47,14 @@ def blocks(data: Transitions, longest: int) -> np.ndarray:
 
 
 def check_can_hold_out(data: Transitions, folds: int) -> None:
-    needed = MIN_ROWS_PER_FOLD * folds
-    if len(data) < needed:
+    check_enough_rows(data.name, len(data), folds)
+
+
+def check_enough_rows(name: str, rows: int, folds: int) -> None:
+    if rows < (needed := MIN_ROWS_PER_FOLD * folds):
         raise InputError(
-            f"{data.name} has {len(data)} transitions, too few to hold any out: predicting λ with "
-            f"{folds} folds needs {needed}. Collect more, or train with a fixed --lam."
+            f"{name} has {rows} transitions, too few to hold any out: {folds} folds need "
+            f"{needed}. Collect more, or train with a fixed --lam."
         )
 
 

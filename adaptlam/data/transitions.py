@@ -11,6 +11,12 @@ from adaptlam.spec import ActionKind
 ObservationKind = Literal["vector", "image", "state"]
 
 
+def kind_of(shape: tuple[int, ...]) -> ObservationKind:
+    if not shape:
+        return "state"
+    return "vector" if len(shape) == 1 else "image"
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Transitions:
     """N checked transitions in episode order. Make one with `adaptlam.load`.
@@ -59,9 +65,7 @@ class Transitions:
 
     @property
     def observation_kind(self) -> ObservationKind:
-        if self.frames.ndim == 1:
-            return "state"
-        return "vector" if self.frames.ndim == 2 else "image"
+        return kind_of(self.observation_shape)
 
     @property
     def action_kind(self) -> ActionKind:
@@ -80,6 +84,9 @@ class Transitions:
     def returns(self) -> np.ndarray:
         """The undiscounted return of each episode."""
         return np.bincount(self.episode_ids, weights=self.rewards)
+
+    def first_observations(self) -> np.ndarray:
+        return self.frames[self.frame_index[np.unique(self.episode_ids, return_index=True)[1]]]
 
     def take(self, rows: np.ndarray) -> "Transitions":
         """The given rows. An episode that is left part-way counts as truncated there."""

@@ -8,6 +8,7 @@ from gymnasium import spaces
 
 from adaptlam.data import observations
 from adaptlam.data.pair import Layout
+from adaptlam.data.transitions import kind_of
 from adaptlam.errors import InputError
 
 
@@ -28,6 +29,16 @@ class Adapter:
             if self._done.is_bounded():
                 self.action_bounds = np.stack([self._done.low, self._done.high]).reshape(2, -1)
                 self.action_bounds = self.action_bounds.astype(np.float32)
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(
+            kind_of(self.observation_shape),
+            self.observation_shape,
+            "discrete" if self.discrete else "continuous",
+            self.action_size,
+            int(self._seen.n) if isinstance(self._seen, spaces.Discrete) else 0,
+        )
 
     def observations(self, raw: list[Any]) -> np.ndarray:
         """A batch of the environment's observations, as a dataset would hold them."""

@@ -1,41 +1,60 @@
-"""The estimator's regressions and β on a table, where they are means and counts."""
+"""The estimators on a table, where regressions are means and densities are counts."""
 
 import numpy as np
 
 from adaptlam.data.pair import Pair
+from adaptlam.estimate.decomposition import error_terms
 from adaptlam.estimate.density import Density
-from adaptlam.estimate.regressions import HeldOutFits
 from adaptlam.learners.tabular import pair_ids
 
 
-def held_out_means(
-    pair: Pair, backups: tuple[np.ndarray, np.ndarray], fold: np.ndarray
-) -> HeldOutFits:
-    """At a pair that only one dataset has, λ makes no difference, so the row counts as 0."""
-    (ours, theirs, size), y = _ids(pair), backups[0]
-    from_source, from_target = _means(theirs, backups[1], size)[ours], np.empty_like(y)
-    for k in range(fold.max() + 1):
-        held = fold == k
-        from_target[held] = _means(ours[~held], y[~held], size)[ours[held]]
-    both = ~np.isnan(from_source + from_target)
-    return HeldOutFits(y, np.where(both, from_source, 0), [np.where(both, from_target, 0)])
+class Counts:
+    """Only a pair that the source has, and the target has twice, says anything of ς and ξ."""
 
+    def __init__(self, pair: Pair) -> None:
+        ids = [pair_ids(data, pair.layout) for data in (pair.target, pair.source)]
+        distinct, dense = np.unique(np.concatenate(ids), return_inverse=True)
+        self._ours, self._theirs = np.split(dense, [len(pair.target)])
+        self._size = len(distinct)
+        self._visits, self._in_source = self._sums(np.ones(len(ids[0])), np.ones(len(ids[1])))
+        self._telling = (self._visits > 1) & (self._in_source > 0)
 
-def count_ratios(pair: Pair) -> Density:
-    """The geometric mean of the frequency ratio, over target rows that the source also has."""
-    ours, theirs, size = _ids(pair)
-    in_target, in_source = (np.bincount(i, minlength=size)[ours] / len(i) for i in (ours, theirs))
-    shared = in_source > 0
-    beta = np.exp(np.log(in_target[shared] / in_source[shared]).mean()) if shared.any() else 1
-    return Density(float(beta), min(1.0, float(2 * np.mean(in_source / (in_target + in_source)))))
+    def terms(self, y: np.ndarray, in_source: np.ndarray) -> np.ndarray:
+        """Per-row terms `[2, N]` of ς and ξ, holding out one row at a time.
 
+        Given the pair, a row's backup is independent of the rest of its episode.
+        """
+        ours, theirs = self._sums(y, in_source)
+        others = np.maximum(self._visits - 1, 1)
+        from_source = theirs / np.maximum(self._in_source, 1)
+        return self._masked(error_terms(y, from_source, (ours - y) / others, others / self._visits))
 
-def _ids(pair: Pair) -> tuple[np.ndarray, np.ndarray, int]:
-    layout = pair.layout
-    size = layout.states * layout.action_size
-    return pair_ids(pair.target, layout), pair_ids(pair.source, layout), size
+    def literal_terms(self, y: np.ndarray, in_source: np.ndarray) -> np.ndarray:
+        """Sample variances and means in equations 15 and 14. This ξ includes the target's noise."""
+        ours, theirs = self._sums(y, in_source)
+        mean, from_source = ours / self._visits, theirs / np.maximum(self._in_source, 1)
+        variance_of_mean = (y - mean) ** 2 / np.maximum(self._visits - 1, 1)
+        return self._masked(np.stack([variance_of_mean, (mean - from_source) ** 2]))
 
+    def cells(self) -> np.ndarray:
+        return self._ours
 
-def _means(ids: np.ndarray, values: np.ndarray, size: int) -> np.ndarray:
-    counts = np.bincount(ids, minlength=size)
-    return np.bincount(ids, values, size) / np.where(counts > 0, counts, np.nan)
+    def density(self) -> Density:
+        """β is the harmonic mean of the frequency ratio over target rows that the source shares.
+
+        Rows come more often from pairs that were drawn too often, and this mean undoes that.
+        """
+        ours, theirs = self._visits / len(self._ours), self._in_source / len(self._theirs)
+        shared = theirs > 0
+        beta = 1 / np.mean(theirs[shared] / ours[shared]) if shared.any() else 1
+        return Density(float(beta), min(1.0, float(2 * np.mean(theirs / (ours + theirs)))))
+
+    def _sums(self, ours: np.ndarray, theirs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """At each target row, each dataset's sum over that row's pair."""
+        return (
+            np.bincount(self._ours, ours, self._size)[self._ours],
+            np.bincount(self._theirs, theirs, self._size)[self._ours],
+        )
+
+    def _masked(self, terms: np.ndarray) -> np.ndarray:
+        return np.where(self._telling, terms, np.nan)

@@ -23,6 +23,7 @@ class Purpose(IntEnum):
     SCORE = 1
     CURVE = 2
     CONFIRM = 3
+    RACE = 4
 
 
 def episode_seeds(seed: int, purpose: Purpose, episodes: int) -> np.ndarray:

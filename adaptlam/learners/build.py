@@ -8,6 +8,8 @@ from adaptlam.learners.pack import Member, Pack
 from adaptlam.learners.tabular import TabularPack, check_tabular
 from adaptlam.spec import Spec
 
+AnyPack = Pack | TabularPack
+
 
 def check_learnable(layout: Layout, spec: Spec) -> None:
     if spec.algo == "tabular":
@@ -15,5 +17,5 @@ def check_learnable(layout: Layout, spec: Spec) -> None:
     check_encoder(layout, spec.encoder)
 
 
-def make_pack(pair: Pair, members: Sequence[Member], spec: Spec) -> Pack | TabularPack:
+def make_pack(pair: Pair, members: Sequence[Member], spec: Spec) -> AnyPack:
     return (TabularPack if spec.algo == "tabular" else Pack)(pair, members, spec)

@@ -22,7 +22,8 @@ class Mixture:
 
     def mean(self, statistic: Statistic) -> np.ndarray:
         """The weighted mean `[K, D]` of a statistic of the two datasets."""
-        return self._mix(statistic(self._pair.target), statistic(self._pair.source))
+        in_target = statistic(self._pair.target) if min(self.lambdas) < 1 else 0
+        return self._mix(in_target, statistic(self._pair.source) if max(self.lambdas) > 0 else 0)
 
     def largest(self, statistic: Statistic) -> np.ndarray:
         """The larger `[K, D]` of a statistic of the datasets in use."""

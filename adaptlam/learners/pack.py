@@ -12,14 +12,13 @@ from torch import Tensor, nn
 
 from adaptlam import files
 from adaptlam.data.pair import Pair
-from adaptlam.data.transitions import Transitions
 from adaptlam.learners.algorithm import AlgorithmFactory, Batch, Blueprint
 from adaptlam.learners.cql import make_cql
 from adaptlam.learners.feed import Feed, as_tensor
 from adaptlam.learners.iql import IQL
 from adaptlam.learners.layers import Init
 from adaptlam.learners.moments import Mixture
-from adaptlam.learners.nets import Architecture, Critic
+from adaptlam.learners.nets import Architecture
 from adaptlam.learners.optimiser import Optimiser
 from adaptlam.learners.policy import Actors
 from adaptlam.learners.scaler import Scaler
@@ -37,6 +36,7 @@ class Member:
     seed: int
     target_rows: np.ndarray | None = field(default=None, compare=False)
     """The only target rows it trains on, for holding the rest out."""
+    source_rows: np.ndarray | None = field(default=None, compare=False)
 
 
 class Pack:
@@ -71,7 +71,7 @@ class Pack:
         shared = self._half, self.algorithm.noise_size, self.scaler
         self._feeds = (
             Feed(pair.target, 0, self.seeds, [m.target_rows for m in members], *shared),
-            Feed(pair.source, 1, self.seeds, [None] * len(members), *shared),
+            Feed(pair.source, 1, self.seeds, [m.source_rows for m in members], *shared),
         )
         self.set_lambdas(lambdas)
 
@@ -147,39 +147,21 @@ class Pack:
 
     def values(self, frames: np.ndarray) -> np.ndarray:
         """V `[K, M]` at each frame, in the units of the rewards."""
-        return self._in_pieces(
-            len(frames), lambda part: self.algorithm.value(self._inputs(frames[part]))
-        )
-
-    def q_values(self, critic: Critic, data: Transitions) -> np.ndarray:
-        """Q `[K, N]` of one of the algorithm's critics at each row, in the units of the rewards."""
-
-        def of_rows(part: slice) -> Tensor:
-            actions = as_tensor(data.actions[part], self.device)
-            actions = self.scaler.actions(actions.expand(len(self), *actions.shape))
-            return critic.q(self._inputs(data.frames[data.frame_index[part]]), actions)
-
-        return self._in_pieces(len(data), of_rows)
-
-    def _inputs(self, frames: np.ndarray) -> Tensor:
-        return self.scaler.observations(as_tensor(frames, self.device)[None])
-
-    @torch.no_grad()
-    def _in_pieces(self, rows: int, compute: Callable[[slice], Tensor]) -> np.ndarray:
-        size = 8192 if self.pair.layout.observation_kind == "vector" else 256
-        pieces = [compute(slice(start, start + size)) for start in range(0, rows, size)]
-        return (torch.cat(pieces, dim=1) * self.scaler.reward_scale).cpu().numpy()
+        size = 2048 if self.pair.layout.observation_kind == "vector" else 256
+        pieces = []
+        with torch.no_grad():
+            for start in range(0, len(frames), size):
+                raw = as_tensor(frames[start : start + size], self.device)
+                pieces.append(self.algorithm.value(self.scaler.observations(raw[None])))
+            return (torch.cat(pieces, dim=1) * self.scaler.reward_scale).cpu().numpy()
 
     def actors(self) -> Actors:
         """The members' current greedy policies. They share the pack's weights."""
         return Actors(self.scaler, self.algorithm.policy_net())
 
-    @torch.no_grad()
-    def adopt(self, members: Sequence[int], donor: "Pack") -> None:
-        """Give these members the weights and scaling of a pack of one."""
-        theirs = donor._weights.state_dict()
-        for name, tensor in self._weights.state_dict().items():
-            tensor[list(members)] = theirs[name]
+    def see_like(self, other: Scaler) -> None:
+        """Scale observations and actions as another pack of this size does."""
+        self.scaler.load_state_dict(other.state_dict() | {"reward_scale": self.scaler.reward_scale})
         for feed in self._feeds:
             feed.rescaled()
 

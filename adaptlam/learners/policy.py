@@ -1,6 +1,7 @@
 """Trained policies: a pack's all at once, and single ones with their file format."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -48,7 +49,8 @@ class Actors(nn.Module):
 
 
 def _rebuild(shape: Architecture, outputs: int, state: dict[str, Tensor]) -> Actors:
-    actors = Actors(Scaler(shape, 1), Net(Init([0]), shape, outputs))
+    members = len(state["scaler.reward_scale"])
+    actors = Actors(Scaler(shape, members), Net(Init([0] * members), shape, outputs))
     actors.load_state_dict(state)
     return actors.requires_grad_(False)
 
@@ -105,6 +107,13 @@ def _conform(rows: np.ndarray, layout: Layout) -> np.ndarray | None:
 
 def actors_of(policy: Policy) -> Actors:
     return policy._actors
+
+
+def stack(policies: Sequence[Policy]) -> Actors:
+    """Policies of one architecture, to act together."""
+    net, states = policies[0]._actors.net, [policy._actors.state_dict() for policy in policies]
+    joined = {name: torch.cat([state[name] for state in states]) for name in states[0]}
+    return _rebuild(net.shape, net.outputs, joined)
 
 
 def layout_of(policy: Policy) -> Layout:

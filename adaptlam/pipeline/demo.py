@@ -80,7 +80,7 @@ def demo(task: str, out: Path, seed: int, progress: Progress) -> Result:
         )
     }
     target, source = datasets.values()
-    options = chosen.settings | {"env": chosen.env, "seed": seed}
+    options = chosen.settings | {"env": chosen.env, "seed": seed, "history": "none"}
     result = jobs.tune(prepare(target, source, options), out, progress)
     for name, data in datasets.items():
         if not (out / name).exists():

@@ -1,6 +1,7 @@
 """Loading and checking everything a job needs, before anything is trained or written."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,7 @@ from adaptlam.data.transitions import Transitions
 from adaptlam.envs.factory import EnvFactory, env_factory
 from adaptlam.errors import InputError
 from adaptlam.learners.build import check_learnable
+from adaptlam.learners.policy import Policy
 from adaptlam.rundir import Manifest
 from adaptlam.spec import Spec, make_spec
 
@@ -21,15 +23,18 @@ class Inputs:
     spec: Spec
     pair: Pair
     env: EnvFactory | None
+    scorer: Callable[[Policy], float] | None = None
 
     def manifest(self, command: str) -> Manifest:
         marks = {"target": self.pair.target.fingerprint(), "source": self.pair.source.fingerprint()}
+        if self.scorer:
+            marks["scorer"] = getattr(self.scorer, "__qualname__", type(self.scorer).__qualname__)
         return Manifest.of(command, self.spec, marks)
 
     @property
     def same_episodes(self) -> bool:
         """Every score plays all of a fixed set of levels, so no episode is a fresh one."""
-        procgen = self.env.procgen if self.env else None
+        procgen = self.env.procgen if self.env and not self.spec.max_episodes else None
         return procgen is not None and self.spec.episodes >= len(procgen.levels)
 
     @property
@@ -43,11 +48,20 @@ class Inputs:
         return notes
 
 
-def prepare(target: Dataset | None, source: Dataset | None, options: dict[str, Any]) -> Inputs:
+def prepare(
+    target: Dataset | None,
+    source: Dataset | None,
+    options: dict[str, Any],
+    scorer: Callable[[Policy], float] | None = None,
+) -> Inputs:
     given = {"target": target, "source": source}
     paths = {role: os.fspath(d) for role, d in given.items() if isinstance(d, str | os.PathLike)}
     spec = make_spec(options | paths)
     check_device(spec)
+    if scorer is not None and (spec.env or spec.fqe_steps or not callable(scorer)):
+        raise InputError(
+            "scorer must be a function from a policy to a number, given without env or fqe_steps."
+        )
     pair = Pair(
         _dataset("target", target, spec.target_size, spec.target_levels, spec),
         _dataset("source", source, spec.source_size, spec.source_levels, spec),
@@ -56,7 +70,7 @@ def prepare(target: Dataset | None, source: Dataset | None, options: dict[str, A
     env = env_factory(spec.env, spec.env_args, spec.episode_cap) if spec.env else None
     if env:
         env.adapter.check_fits(pair.layout, "the data")
-    return Inputs(spec, pair, env)
+    return Inputs(spec, pair, env, scorer)
 
 
 def _dataset(
@@ -74,3 +88,8 @@ def check_device(spec: Spec) -> None:
             f"device is cuda, but PyTorch {torch.__version__} finds no GPU here. "
             "Use --device cpu, or install a CUDA build of PyTorch on a machine with a GPU."
         )
+
+
+def on_driver(spec: Spec) -> Spec:
+    """The spec for work in this process, which may lack the GPUs that the cluster has."""
+    return spec if torch.cuda.is_available() else spec.model_copy(update={"device": "cpu"})

@@ -4,62 +4,74 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from adaptlam import rundir
+from adaptlam import courses, rundir
 from adaptlam.data.splits import check_can_hold_out
 from adaptlam.errors import InputError, RunError
-from adaptlam.estimate.held_out import predict_lambda
-from adaptlam.pipeline import tables
+from adaptlam.estimate.predictor import predict_lambda
+from adaptlam.pipeline import experience, tables
+from adaptlam.pipeline.conclusion import conclude
 from adaptlam.pipeline.inputs import Inputs
+from adaptlam.pipeline.scoring import Judge
 from adaptlam.pipeline.stages import Stages
 from adaptlam.progress import Progress
 from adaptlam.report.page import write_report
-from adaptlam.results import Cost, Prediction, Result, Searched
-from adaptlam.rundir import RunDir
-from adaptlam.spec import Spec
+from adaptlam.results import Prediction, Result
+from adaptlam.rundir import Manifest, RunDir
+from adaptlam.spec import NO_HISTORY, SEARCH_SETTINGS, Spec
 from tuners import cluster
 from tuners.errors import ClusterError, SearchError
+from tuners.strategy import Proposal
 
-_SEARCH_SETTINGS = ("address", "trials", "compare_seeds", "gpus_per_trial")
+# Predicted, calibrated, searched, 0, 0.5, 1 and concatenation.
+CANDIDATES = 7
 
 
 def predict(inputs: Inputs, progress: Progress) -> Prediction:
     _refuse_search_settings(inputs)
-    prediction = predict_lambda(inputs.pair, inputs.spec, progress)
-    return prediction.model_copy(update={"warnings": (*inputs.warnings, *prediction.warnings)})
+    past = experience.recall(inputs.spec)
+    found = experience.calibrate(predict_lambda(inputs.pair, inputs.spec, progress), inputs, past)
+    return found.model_copy(update={"warnings": (*inputs.warnings, *found.warnings)})
 
 
 def train(inputs: Inputs, out: str | Path, progress: Progress) -> Result:
-    spec, run = inputs.spec, RunDir(out)
+    spec, run, manifest = inputs.spec, RunDir(out), inputs.manifest("train")
     _refuse_search_settings(inputs)
-    if spec.lam == "auto":
+    if isinstance(spec.lam, str):
         check_can_hold_out(inputs.pair.target, spec.folds)
-    with run.claim(inputs.manifest("train"), spec):
+    lambdas = 1 if isinstance(spec.lam, str) else len(spec.lam)
+    judge = Judge(inputs, {"comparison": lambdas * spec.seeds})
+    past = _past(run, spec, manifest) if spec.lam == "auto" else None
+    with run.claim(manifest, spec):
         if result := _finished(run, progress):
             return result
-        stages = Stages(inputs, run, progress)
-        if spec.lam == "auto":
-            predicted = stages.predict()
-            return _conclude(stages, {"predicted": predicted.lam}, predicted)
-        return _conclude(stages, {f"λ = {lam:.8g}": lam for lam in spec.lam})
+        stages = Stages(judge, run, progress)
+        if past:
+            predicted = stages.predict(past)
+            return conclude(stages, {"calibrated": _calibrated(predicted)}, predicted)
+        if isinstance(spec.lam, str):
+            return conclude(stages, {"adaptive": courses.ADAPTIVE})
+        return conclude(stages, {f"λ = {lam:.8g}": Proposal([lam]) for lam in spec.lam})
 
 
 def tune(inputs: Inputs, out: str | Path, progress: Progress) -> Result:
+    from adaptlam.pipeline import strategies
+
     spec, run, manifest = inputs.spec, RunDir(out), inputs.manifest("tune")
-    if inputs.env is None:
-        raise InputError(
-            "tune scores policies in the target environment. Name it with --env, or, if you have "
-            "none, use 'train --lam auto'."
-        )
     if spec.lam != "auto":
         raise InputError(
-            "tune chooses λ itself. Use train for a given lam, or --grid to list them."
+            "tune chooses λ itself. Use train for a given lam, --grid to list values, or "
+            "--compare-adaptive to add adaptive λ."
         )
     check_can_hold_out(inputs.pair.target, spec.folds)
+    scorings = strategies.trial_count(spec) * (1 + len(strategies.checks(spec))) * spec.seeds
+    candidates = (CANDIDATES + spec.compare_adaptive) * len(spec.fresh_seeds)
+    judge = Judge(inputs, {"search": scorings, "comparison": candidates})
     run.check(manifest)
     if result := _finished(run, progress):
         return result
+    past = _past(run, spec, manifest)
     with ray_for(spec, progress) as resources, run.claim(manifest, spec):
-        return _tune(Stages(inputs, run, progress, resources))
+        return _tune(Stages(judge, run, progress, resources), past)
 
 
 @contextmanager
@@ -78,64 +90,34 @@ def ray_for(spec: Spec, progress: Progress) -> Iterator[cluster.Resources]:
         raise RunError(f"{error} Repeat the command to resume.") from None
 
 
-def _tune(stages: Stages) -> Result:
+def _tune(stages: Stages, past: experience.Past) -> Result:
     spec = stages.inputs.spec
-    predicted = stages.predict()
-    history = stages.search()
-    searched = tables.searched(history, spec.tuner, spec.training_seeds)
+    predicted = stages.predict(past)
+    history = stages.search(predicted.calibrated if spec.warm_start else None)
+    searched = tables.searched(history, spec)
+    found = Proposal([searched.lam], searched.settings)
     named = {
-        "predicted": predicted.lam,
-        "searched": searched.lam,
-        "target only": 0.0,
-        "equal weights": 0.5,
-        "source only": 1.0,
-        "concatenation": stages.inputs.pair.concatenation_lambda,
+        "predicted": Proposal([predicted.lam]),
+        "calibrated": _calibrated(predicted),
+        "searched": courses.replay_of(searched.schedule) if searched.schedule else found,
+        **({"adaptive": courses.ADAPTIVE} if spec.compare_adaptive else {}),
+        "target only": Proposal([0.0]),
+        "equal weights": Proposal([0.5]),
+        "source only": Proposal([1.0]),
+        "concatenation": Proposal([stages.inputs.pair.concatenation_lambda]),
     }
-    return _conclude(stages, named, predicted, searched, tables.failures(history, "In the search"))
+    return conclude(stages, named, predicted, searched, tables.failures(history, "In the search"))
 
 
-def _conclude(
-    stages: Stages,
-    named: dict[str, float],
-    predicted: Prediction | None = None,
-    searched: Searched | None = None,
-    search_warnings: list[str] | None = None,
-) -> Result:
-    """Train the named λ, compare them, choose a policy, and write the result and the report."""
-    inputs, spec = stages.inputs, stages.inputs.spec
-    seeds = spec.fresh_seeds if searched else spec.training_seeds
-    title = "Comparing on fresh seeds" if searched else "Training"
-    history = stages.train(title, list(named.values()), seeds)
-    methods = {"predicted": predicted, "searched": searched}
-    choosing = {name: method.cost for name, method in methods.items() if method}
-    comparison = tables.candidates(history, named, seeds, choosing)
-    policy = stages.choose(comparison)
-    confirmed = inputs.env and policy and not inputs.same_episodes
-    confirming = Cost(target_episodes=spec.episodes if confirmed else 0)
-    result = Result(
-        format=rundir.FORMAT,
-        command="tune" if searched else "train",
-        algo=spec.algo,
-        env=spec.env,
-        target_transitions=len(inputs.pair.target),
-        source_transitions=len(inputs.pair.source),
-        episodes=spec.episodes if inputs.env else 0,
-        same_episodes=inputs.same_episodes,
-        predicted=predicted,
-        searched=searched,
-        comparison=comparison,
-        policy=policy,
-        total_cost=sum(choosing.values(), tables.total_cost(history.rows) + confirming),
-        warnings=(
-            *inputs.warnings,
-            *(predicted.warnings if predicted else ()),
-            *(search_warnings or ()),
-            *tables.failures(history, "In training"),
-        ),
-    )
-    stages.run.write(rundir.RESULT, result)
-    write_report(stages.run)
-    return result
+def _past(run: RunDir, spec: Spec, manifest: Manifest) -> experience.Past:
+    """Read before anything is written, and not at all by a run that has its prediction."""
+    if (run / rundir.PREDICTION).exists():
+        return experience.Past(NO_HISTORY, [])
+    return experience.recall(spec, manifest.digest())
+
+
+def _calibrated(predicted: Prediction) -> Proposal:
+    return Proposal([(predicted.calibrated or predicted).lam])
 
 
 def _finished(run: RunDir, progress: Progress) -> Result | None:
@@ -148,6 +130,6 @@ def _finished(run: RunDir, progress: Progress) -> Result | None:
 
 
 def _refuse_search_settings(inputs: Inputs) -> None:
-    for name in _SEARCH_SETTINGS:
-        if getattr(inputs.spec, name) is not None:
-            raise InputError(f"{name} is a setting of tune, which alone uses Ray. Leave it out.")
+    for name in SEARCH_SETTINGS:
+        if not inputs.spec.is_default(name):
+            raise InputError(f"{name} is a setting of tune, which alone searches. Leave it out.")

@@ -22,12 +22,14 @@ def load_policy(path: str | Path, *, lam: float | None = None, seed: int | None 
             raise InputError(f"{path} is a single policy. Give lam and seed with a run directory.")
         return read_policy(run.path)
     result = run.result()
+    rows = list(result.comparison)
     if lam is None and result.policy:
-        if seed is None:
+        if seed in (None, result.policy.seed):
             return read_policy(run / rundir.POLICY)
-        lam = result.policy.lam
+        lam, rows = result.policy.lam, [r for r in rows if r.name == result.policy.candidate]
     wanted = -1.0 if lam is None else lam
-    row = min(result.comparison, key=lambda candidate: abs(candidate.lam - wanted))
+    # At one λ, the policy that was trained with just that comes first.
+    row = min(rows, key=lambda r: (abs(r.lam - wanted), bool(r.schedule or r.settings)))
     if abs(row.lam - wanted) > LAMBDA_TOLERANCE:
         trained = ", ".join(f"{value:.3g}" for value in sorted({c.lam for c in result.comparison}))
         raise InputError(
@@ -39,4 +41,4 @@ def load_policy(path: str | Path, *, lam: float | None = None, seed: int | None 
         raise InputError(
             f"{path} has no such policy: at λ = {row.lam:.3g} it has seeds {sorted(seeds)}."
         )
-    return read_policy(run.policy_path(row.lam, seeds[0] if seed is None else seed))
+    return read_policy(run.policy_path(row.policy_name, seeds[0] if seed is None else seed))

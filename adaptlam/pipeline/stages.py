@@ -1,75 +1,99 @@
 """The stages. Each keeps its record in the run directory, and skips what is recorded there."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
-import torch
 
-from adaptlam import files, rundir, stats
+from adaptlam import courses, files, rundir
 from adaptlam.errors import RunError
-from adaptlam.estimate.held_out import predict_lambda
+from adaptlam.estimate.predictor import predict_lambda
 from adaptlam.evaluate.rollouts import Purpose, episode_seeds, rollouts
-from adaptlam.learners.policy import actors_of, read_policy
+from adaptlam.learners.policy import read_policy, stack
+from adaptlam.meta import entries
 from adaptlam.objective import Training
-from adaptlam.pipeline import tables
-from adaptlam.pipeline.inputs import Inputs
-from adaptlam.progress import Progress
-from adaptlam.results import Candidate, ChosenPolicy, Prediction
+from adaptlam.pipeline import experience, racing, tables
+from adaptlam.pipeline.inputs import on_driver
+from adaptlam.pipeline.scoring import Arena, Judge
+from adaptlam.progress import Advance, Progress
+from adaptlam.results import Calibration, Prediction
 from adaptlam.rundir import RunDir
 from tuners.cluster import Resources
-from tuners.history import History
+from tuners.history import History, Row
 from tuners.ledger import Ledger, in_process
 from tuners.objective import Outcome
-from tuners.strategy import Grid, Strategy, evenly_spaced
-
-DEFAULT_TRIALS = 10
+from tuners.strategy import Grid, Proposal, Strategy
 
 
 class Stages:
     """With `resources`, training runs on the connected Ray; without, in this process."""
 
     def __init__(
-        self, inputs: Inputs, run: RunDir, progress: Progress, resources: Resources | None = None
+        self, judge: Judge, run: RunDir, progress: Progress, resources: Resources | None = None
     ) -> None:
-        self.inputs, self.run, self.progress, self.resources = inputs, run, progress, resources
+        self.judge, self.inputs = judge, judge.inputs
+        self.run, self.progress, self.resources = run, progress, resources
 
-    def predict(self) -> Prediction:
+    def predict(self, past: experience.Past) -> Prediction:
         if (prediction := self.run.read(rundir.PREDICTION, Prediction)) is None:
-            spec = self.inputs.spec
-            if not torch.cuda.is_available():
-                spec = spec.model_copy(update={"device": "cpu"})
-            prediction = predict_lambda(self.inputs.pair, spec, self.progress)
+            formula = predict_lambda(self.inputs.pair, on_driver(self.inputs.spec), self.progress)
+            prediction = experience.calibrate(formula, self.inputs, past)
+            files.write(self.run / rundir.HISTORY, entries.to_text(past.entries))
             self.run.write(rundir.PREDICTION, prediction)
         return prediction
 
-    def search(self) -> History:
-        """It is never shown the prediction."""
-        from tuners.bayesian import Bayesian, export_study
+    def search(self, hint: Calibration | None) -> History:
+        """`hint` is all that it is shown of the prediction."""
+        from adaptlam.pipeline import strategies
+        from tuners.bayesian import export_study
 
-        spec = self.inputs.spec
-        training = self._training(spec.training_seeds, keep=False)
-        strategy: Strategy
-        if spec.tuner == "grid":
-            values = evenly_spaced(spec.trials) if spec.trials else spec.grid
-            count, strategy = len(values), Grid(values, training.lambdas_per_pack)
-        else:
-            count = spec.trials or DEFAULT_TRIALS
-            strategy = Bayesian(count, spec.seed)
         if (done := self.run.read(rundir.SEARCH, History)) and (self.run / rundir.STUDY).exists():
             # The export closes the search: later stages rest on its outcome, failures and all.
             return done
-        history = self._run("Searching for λ", rundir.SEARCH, training, strategy, count)
+        spec, title = self.inputs.spec, "Searching for λ"
+        arena = self.judge.arena("search", spec.training_seeds)
+        training = self._training(
+            arena, spec.training_seeds, keep=arena.race_episodes > 0, checks=strategies.checks(spec)
+        )
+        if spec.population:
+            history = done or self._evolve(title, training, strategies.founders(spec, hint))
+        else:
+            strategy = strategies.strategy(spec, hint, training.lambdas_per_pack)
+            history = self._run(
+                title, rundir.SEARCH, training, strategy, strategies.trial_count(spec)
+            )
+            history = self._race(rundir.SEARCH, history, arena)
         if history.best():
             with files.atomic(self.run / rundir.STUDY) as temporary:
-                export_study(history, temporary, "lambda")
+                export_study(history, temporary, "lambda", strategies.other_ranges(spec))
         return history
 
-    def train(self, title: str, lambdas: Sequence[float], seeds: tuple[int, ...]) -> History:
-        """Train every λ on every seed, and keep the policies."""
-        training, values = self._training(seeds, keep=True), list(dict.fromkeys(lambdas))
-        grid = Grid(values, training.lambdas_per_pack)
-        history = self._run(title, rundir.TRAINING, training, grid, len(values))
+    def compare(self, title: str, choices: Sequence[Proposal], seeds: tuple[int, ...]) -> History:
+        arena = self.judge.arena("comparison", seeds)
+        history = self._train(title, rundir.TRAINING, arena, choices, seeds)
+        return self._race(rundir.TRAINING, history, arena)
+
+    def retrain(self, choice: Proposal) -> History:
+        """One policy on all the target's data, after scoring held some of it out."""
+        title, seeds = "Training on the whole target", (self.inputs.spec.seed,)
+        return self._train(title, rundir.FINAL, Arena(self.inputs.pair, None), [choice], seeds)
+
+    def _train(
+        self,
+        title: str,
+        record: str,
+        arena: Arena,
+        choices: Sequence[Proposal],
+        seeds: tuple[int, ...],
+    ) -> History:
+        """Train every choice on every seed, and keep the policies."""
+        training = self._training(arena, seeds, keep=True)
+        values = list(dict.fromkeys(c.values[0] for c in choices if not c.settings))
+        others = [choice for choice in choices if choice.settings]
+        grid = Grid(values, training.lambdas_per_pack, others)
+        history = self._run(title, record, training, grid, len(values) + len(others))
         rows = history.final_rows()
         if errors := [row for row in rows if row.error]:
             raise RunError(f"{title} failed. {tables.first_failure(History(errors))}")
@@ -77,36 +101,10 @@ class Stages:
             raise RunError(f"No policy survived. {tables.first_failure(history)}")
         return history
 
-    def choose(self, table: Sequence[Candidate]) -> ChosenPolicy | None:
-        """The best seed of the best candidate, scored again so that luck does not flatter it."""
-        env, spec = self.inputs.env, self.inputs.spec
-        estimate = stats.Estimate(None, None)
-        if scored := [row for row in table if row.score is not None]:
-            best = max(scored, key=lambda row: row.score or 0)
-            seed = max(best.seed_scores, key=best.seed_scores.__getitem__)
-        elif len(table) == 1:
-            best, seed = table[0], table[0].seeds[0]
-        else:
-            return None
-        path = self.run.policy_path(best.lam, seed)
-        if self.inputs.same_episodes:
-            estimate = stats.Estimate(best.seed_scores[seed], None)
-        elif env:
-            starts = episode_seeds(seed, Purpose.CONFIRM, spec.episodes)[None]
-            returns = rollouts(actors_of(read_policy(path)), env, starts)[0]
-            estimate = stats.estimate(returns[np.isfinite(returns)])
-        files.write(self.run / rundir.POLICY, path.read_bytes())
-        return ChosenPolicy(
-            candidate=best.name,
-            lam=best.lam,
-            seed=seed,
-            score=estimate.mean,
-            interval=estimate.interval,
-        )
-
-    def _training(self, seeds: tuple[int, ...], keep: bool) -> Training:
+    def _training(self, arena: Arena, seeds: tuple[int, ...], **options: Any) -> Training:
         threads = math.ceil(self.resources.cpus) if self.resources else None
-        return Training(self.inputs.pair, self.inputs.spec, seeds, self.inputs.env, keep, threads)
+        shared = arena.pair, self.inputs.spec, seeds, arena.scorer
+        return Training(*shared, glimpse=arena.glimpse, threads=threads, **options)
 
     def _run(
         self, title: str, record: str, training: Training, strategy: Strategy, lambdas: int
@@ -114,14 +112,12 @@ class Stages:
         done = (self.run.read(record, History) or History()).without_errors()
         each = training.spec.steps * len(training.seeds)
         with self.progress.stage(title, each * lambdas, each * len(done.final_rows())) as advance:
-
-            def on_outcome(lam: float, outcome: Outcome) -> None:
-                for seed, content in outcome.payload.items():
-                    files.write(self.run.policy_path(lam, seed), content)
-                advance(outcome.cost["gradient_steps"])
-
             ledger = Ledger(
-                strategy, training.rounds, done, on_outcome, lambda h: self.run.write(record, h)
+                strategy,
+                training.rounds,
+                done,
+                self._receiver(advance),
+                lambda history: self.run.write(record, history),
             )
             if self.resources:
                 from tuners.search import on_ray
@@ -130,3 +126,44 @@ class Stages:
             else:
                 in_process(training, ledger)
         return ledger.history
+
+    def _evolve(self, title: str, training: Training, founders: list[float]) -> History:
+        from tuners.population import Population
+
+        spec = training.spec
+        assert self.resources
+        kind: Any = spec.tuner
+        with self.progress.stage(title, spec.steps * spec.seeds * len(founders)) as advance:
+            history = Population(kind, founders, spec.generations, spec.seed).evolve(
+                replace(training, fixed_rounds=spec.generations),
+                self.resources,
+                self.run.path,
+                self._receiver(advance),
+            )
+        self.run.write(rundir.SEARCH, history)
+        return history
+
+    def _receiver(self, advance: Advance) -> Callable[[Row, Outcome], None]:
+        def receive(row: Row, outcome: Outcome) -> None:
+            name = courses.policy_name(row.value, row.settings)
+            for seed, content in outcome.payload.items():
+                files.write(self.run.policy_path(name, seed), content)
+            advance(outcome.cost["training_steps"])
+
+        return receive
+
+    def _race(self, record: str, history: History, arena: Arena) -> History:
+        env, most = self.inputs.env, self.inputs.spec.episodes
+        if not (env and arena.race_episodes):
+            return history
+
+        def play(row: Row, seeds: list[int], episodes: slice) -> np.ndarray:
+            name = courses.policy_name(row.value, row.settings)
+            actors = stack([read_policy(self.run.policy_path(name, seed)) for seed in seeds])
+            starts = np.array([episode_seeds(seed, Purpose.RACE, most)[episodes] for seed in seeds])
+            return rollouts(actors, env, starts).mean(axis=1)
+
+        self.progress.note("Giving more episodes to the λ still in contention...")
+        history = racing.race(history, play, arena.race_episodes, most)
+        self.run.write(record, history)
+        return history

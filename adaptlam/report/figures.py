@@ -6,16 +6,18 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from adaptlam.report.wording import weight
+from adaptlam.report.wording import MEASURES, mix, weight
 from adaptlam.results import Prediction, Result, Score
 from adaptlam.theory.bounds import Ratios, bound_terms
 
 # The Okabe-Ito palette, which stays distinct with colour blindness.
 ORANGE, BLUE, GREEN, PINK, SKY, GREY = "#D55E00", "#0072B2", "#009E73", "#CC79A7", "#56B4E9", "#999"
-INK = "#222"
+INK, AMBER, VIOLET = "#222", "#E69F00", "#5D3A9B"
 COLOURS = {
     "predicted": ORANGE,
+    "calibrated": AMBER,
     "searched": BLUE,
+    "adaptive": VIOLET,
     "target only": GREEN,
     "equal weights": INK,
     "source only": PINK,
@@ -35,24 +37,26 @@ def new_figure(columns: int = 1, height: float = 3.8) -> tuple[Figure, list[Axes
 
 
 def _legend(figure: Figure, plot: Axes) -> None:
-    figure.legend(
-        *plot.get_legend_handles_labels(), loc="outside upper center", ncols=3, frameon=False
-    )
+    handles, labels = plot.get_legend_handles_labels()
+    once = dict(zip(labels, handles, strict=True))
+    figure.legend(once.values(), once, loc="outside upper center", ncols=3, frameon=False)
 
 
 def _mark_choices(plot: Axes, result: Result) -> None:
     if predicted := result.predicted:
-        plot.axvspan(*predicted.interval, color=ORANGE, alpha=0.1, linewidth=0)
-        label = f"predicted λ* = {weight(predicted.lam)} (90% band)"
-        plot.axvline(predicted.lam, color=ORANGE, label=label)
-    if searched := result.searched:
-        label = f"searched λ* = {weight(searched.lam)}"
-        plot.axvline(searched.lam, color=BLUE, linestyle="--", label=label)
+        plot.axvline(predicted.lam, color=ORANGE, label=f"Corollary 2: λ = {weight(predicted.lam)}")
+        if calibrated := predicted.calibrated:
+            plot.axvspan(*calibrated.interval, color=AMBER, alpha=0.12, linewidth=0)
+            text = f"calibrated: λ = {weight(calibrated.lam)} (90% band)"
+            plot.axvline(calibrated.lam, color=AMBER, linestyle="-.", label=text)
+    if (searched := result.searched) and not searched.schedule:
+        text = f"searched: λ = {weight(searched.lam)}"
+        plot.axvline(searched.lam, color=BLUE, linestyle="--", label=text)
     plot.set(xlim=(-0.03, 1.03), xlabel=LAMBDA_AXIS)
 
 
 def _scored(rows: Sequence[Score]) -> list[Score]:
-    return sorted({r.lam: r for r in rows if r.score is not None}.values(), key=lambda r: r.lam)
+    return sorted((row for row in rows if row.score is not None), key=lambda row: row.lam)
 
 
 def _arrays(rows: Sequence[Score]) -> np.ndarray:
@@ -63,15 +67,17 @@ def _arrays(rows: Sequence[Score]) -> np.ndarray:
 def return_against_lambda(result: Result) -> Figure:
     figure, (plot,) = new_figure(height=4.2)
     shown = rows = _scored(result.comparison)
-    if result.searched:
+    if result.searched and not result.searched.schedule:
         trials = _scored(result.searched.trials)
         lam, score, _, _ = _arrays(trials)
-        plot.plot(lam, score, color=GREY, label="search: mean and seeds")
+        # Trials that differ in other settings too are not points of one curve.
+        style = "s" if result.searched.settings else "-"
+        plot.plot(lam, score, style, color=GREY, label="search: mean and seeds")
         dots = [(row.lam, value) for row in trials for value in row.seed_scores.values()]
         plot.plot(*np.array(dots).T, ".", color=GREY, alpha=0.6)
         shown = rows + trials
     seeds = "fresh seeds: " if result.searched else ""
-    for worse, label in ((False, "best or tied"), (True, "worse")):
+    for worse, text in ((False, "best or tied"), (True, "worse")):
         if chosen := [row for row in rows if (row.tied_with_best is False) == worse]:
             lam, score, low, high = _arrays(chosen)
             plot.errorbar(
@@ -83,15 +89,19 @@ def return_against_lambda(result: Result) -> Figure:
                 markerfacecolor="white" if worse else INK,
                 capsize=3,
                 zorder=5,
-                label=seeds + label,
+                label=seeds + text,
             )
+    for row in result.comparison:
+        if row.score is not None and row.schedule:
+            text, colour = f"{row.name} schedule, at its mean", COLOURS[row.name]
+            plot.plot(row.lam, row.score, "D", ms=12, mfc="none", color=colour, label=text)
     _mark_choices(plot, result)
     # An interval over two or three seeds can be wide enough to flatten the curve.
     seen = [score for row in shown for score in row.seed_scores.values()]
     if margin := 0.3 * (max(seen) - min(seen)):
         low, high = plot.get_ylim()
         plot.set_ylim(max(low, min(seen) - margin), min(high, max(seen) + margin))
-    plot.set_ylabel("Return in the target environment")
+    plot.set_ylabel(MEASURES[result.scoring].capitalize() + " in the target" * bool(result.env))
     _legend(figure, plot)
     return figure
 
@@ -112,17 +122,47 @@ def bias_variance(result: Result, predicted: Prediction) -> Figure:
 
 
 def learning_curves(result: Result) -> Figure:
-    figure, plots = new_figure(columns=2 if result.env else 1)
+    played = any(value is not None for row in result.comparison for value in row.curve.returns)
+    figure, plots = new_figure(columns=2 if played else 1)
     for row in result.comparison:
-        label = f"{row.name}, λ = {weight(row.lam)}" if row.name in COLOURS else row.name
+        text = f"{row.name}, λ {mix(row)}" if row.name in COLOURS else row.name
         series = [row.curve.returns, row.curve.losses["td"]][-len(plots) :]
         for plot, values in zip(plots, series, strict=True):
             points = np.array(values, dtype=np.float64)
-            plot.plot(row.curve.steps, points, ".-", color=COLOURS.get(row.name), label=label)
+            plot.plot(row.curve.steps, points, ".-", color=COLOURS.get(row.name), label=text)
             plot.set_xlabel("Gradient steps")
     plots[0].set_ylabel("Return")
     plots[-1].set_ylabel("TD loss on the training data")
     if all(loss != 0 for row in result.comparison for loss in row.curve.losses["td"]):
         plots[-1].set_yscale("log")
+    _legend(figure, plots[0])
+    return figure
+
+
+def schedules(result: Result) -> Figure:
+    """λ against steps for each moving candidate, over the population that bred one."""
+    lineage = result.searched.lineage if result.searched else ()
+    figure, plots = new_figure(columns=2 if lineage else 1)
+    earlier = {(g.member, g.end): g for g in lineage}
+    for g in lineage:
+        plots[0].plot([g.start, g.end], [g.lam] * 2, color=GREY, label="other members")
+        if before := earlier.get((g.member if g.parent is None else g.parent, g.start)):
+            if g.parent is not None:
+                plots[0].plot([g.start] * 2, [before.lam, g.lam], ":", color=GREY)
+                plots[0].plot(
+                    g.start, g.lam, "o", color=INK, markersize=4, zorder=4, label="copied"
+                )
+            scores = np.array([before.score, g.score], dtype=np.float64)
+            look = {"color": BLUE, "linewidth": 2.5, "zorder": 3} if g.ancestor else {"color": GREY}
+            plots[1].plot([g.start, g.end], scores, ".-", **look)
+    for row in result.comparison:
+        if row.schedule:
+            steps, lambdas = zip(
+                *row.schedule, (row.curve.steps[-1], row.schedule[-1][1]), strict=True
+            )
+            text = "the winner's lineage" if row.name == "searched" else "adaptive, mean of seeds"
+            plots[0].step(steps, lambdas, where="post", color=COLOURS[row.name], lw=2.5, label=text)
+    plots[-1].set(xlabel="Gradient steps", ylabel=MEASURES[result.scoring].capitalize())
+    plots[0].set(xlabel="Gradient steps", ylabel="λ", ylim=(-0.03, 1.03))
     _legend(figure, plots[0])
     return figure

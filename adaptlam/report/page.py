@@ -10,16 +10,19 @@ from matplotlib.figure import Figure
 
 from adaptlam import files, rundir
 from adaptlam.report import figures, wording
+from adaptlam.results import best
 from adaptlam.rundir import Manifest, RunDir
 
 
 def write_report(run: RunDir) -> Path:
     result, manifest = run.result(), run.read(rundir.MANIFEST, Manifest)
     plots = {"learning": figures.learning_curves(result)}
-    if wording.best(result):
+    if best(result.comparison):
         plots["returns"] = figures.return_against_lambda(result)
     if result.predicted:
         plots["trade_off"] = figures.bias_variance(result, result.predicted)
+    if any(row.schedule for row in result.comparison):
+        plots["schedules"] = figures.schedules(result)
     templates = Environment(
         loader=PackageLoader("adaptlam.report", "."), autoescape=True, undefined=StrictUndefined
     )
@@ -28,6 +31,7 @@ def write_report(run: RunDir) -> Path:
         settings=manifest.settings if manifest else {},
         plots={name: _data_url(figure) for name, figure in plots.items()},
         words=wording,
+        measure=wording.MEASURES[result.scoring],
         scale=wording.score_scale(result),
     )
     files.write(run / rundir.REPORT, page)

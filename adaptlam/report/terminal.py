@@ -1,6 +1,6 @@
 """Summaries for the terminal. Names from the user are printed as text, never as markup."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from rich import box
@@ -10,9 +10,10 @@ from rich.table import Table
 
 from adaptlam import rundir
 from adaptlam.data.summary import Summary
+from adaptlam.meta.entries import Entry
 from adaptlam.report import wording
 from adaptlam.report.wording import number, span, weight
-from adaptlam.results import Prediction, Result
+from adaptlam.results import Prediction, Result, best
 
 _LAMBDA = "λ is the weight on the source data: 0 trains on the target alone, 1 on the source alone."
 
@@ -49,27 +50,50 @@ def show_dataset(summary: Summary) -> None:
 
 def show_prediction(prediction: Prediction) -> None:
     console, table = _console(), Table(box=None, show_header=False)
-    low, high = map(weight, prediction.interval)
-    console.print(
-        f"Predicted λ = {weight(prediction.lam)} (90% interval {low} to {high})", style="bold"
-    )
+    for line in wording.predictions(prediction):
+        console.print(line, style="bold")
     console.print(_LAMBDA)
     table.add_row("ς", number(prediction.varsigma), "error of learning from the small target alone")
     table.add_row("ξ", number(prediction.xi), "error of trusting the source")
     table.add_row("β", number(prediction.beta), "how much denser the target is where it has data")
     console.print(table)
+    console.print(wording.disagreement(prediction))
     _warnings(console, prediction.warnings)
+
+
+def show_history(entries: Sequence[Entry], path: Path) -> None:
+    console, table = _console(), Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    if not entries:
+        console.print(f"The history in {path} is empty. Finished jobs join it.", soft_wrap=True)
+        return
+    for heading in ("Id", "Finished", "Algo", "N", "N′", "Best λ"):
+        table.add_column(heading, no_wrap=True)
+    table.add_column("Run", overflow="fold")
+    for entry in entries:
+        job = entry.features
+        table.add_row(
+            entry.id,
+            (entry.finished or "")[:10],
+            job.algo,
+            f"{job.target_transitions:,}",
+            f"{job.source_transitions:,}",
+            weight(max(entry.curve, key=lambda point: point[1])[0]) if entry.teaches else "–",
+            entry.name,
+        )
+    console.print(table)
+    console.print("– marks a job that teaches nothing: it has no prediction or no λ curve.")
+    console.print(f"Kept in {path}", soft_wrap=True)
 
 
 def show_result(result: Result, directory: Path) -> None:
     console = _console()
     console.print(f"\n{wording.verdict(result)}", style="bold")
     console.print(_LAMBDA)
-    if wording.best(result):
+    if best(result.comparison):
         console.print(_comparison(result))
         console.print(
-            "Return is the reward per episode; higher is better. Regret is the return lost against "
-            "the best row; 'tied' means that its interval includes 0.\n",
+            f"A higher {wording.MEASURES[result.scoring]} is better. Regret is what a row loses "
+            "against the best; 'tied' means that its interval includes 0.\n",
             style="dim",
         )
     for line in wording.findings(result):
@@ -81,16 +105,16 @@ def show_result(result: Result, directory: Path) -> None:
 
 
 def _comparison(result: Result) -> Table:
-    scale, top = wording.score_scale(result), wording.best(result)
+    scale, measure = wording.score_scale(result), wording.MEASURES[result.scoring]
     table = Table("Choice", box=box.SIMPLE_HEAD)
-    for heading in ("λ", "Return", "Regret", "95% interval"):
+    for heading in ("λ", measure.capitalize(), "Regret", "95% interval"):
         table.add_column(heading, justify="right")
     table.add_column("Standing")
     for row in result.comparison:
-        leads = top is not None and row.lam == top.lam
+        leads = wording.leads(row, result)
         table.add_row(
             row.name,
-            weight(row.lam),
+            wording.mix(row),
             number(row.score, scale),
             number(row.regret, scale),
             "" if leads else span(row.regret_interval, scale),

@@ -2,10 +2,25 @@
 
 import math
 
-from adaptlam.results import Candidate, Interval, Result
+from adaptlam.results import (
+    Calibration,
+    Candidate,
+    Estimate,
+    Interval,
+    Prediction,
+    Result,
+    Score,
+    best,
+)
 
 BASELINES = {0.0: "the target alone", 0.5: "equal weights", 1.0: "the source alone"}
 TIES = {True: "tied", False: "worse", None: "unclear"}
+MEASURES = {"rollouts": "return", "offline": "estimated return", "custom": "score", None: "return"}
+OFFLINE = (
+    "These scores are estimates, not measurements: with no environment, each is a discounted "
+    "return by fitted Q evaluation, grounded in a held-out third of the target's data."
+)
+UNFAMILIAR = 0.1
 
 
 def number(value: float | None, scale: float | None = None) -> str:
@@ -34,82 +49,171 @@ def weight(lam: float) -> str:
 
 
 def score_scale(result: Result) -> float:
-    return max((abs(row.score or 0) for row in result.comparison), default=1)
+    """Small enough to show the differences between rows, however large the scores are."""
+    scores = [row.score for row in result.comparison if row.score is not None] or [1]
+    size = max(map(abs, scores))
+    return (
+        min(size, max(10 * (max(scores) - min(scores)), size / 1000))
+        if len(set(scores)) > 1
+        else size
+    )
 
 
-def best(result: Result) -> Candidate | None:
-    scored = [row for row in result.comparison if row.score is not None]
-    return max(scored, key=lambda row: row.score or 0, default=None)
+def mix(row: Score) -> str:
+    """A row's λ, for a table."""
+    return f"mean {weight(row.lam)}" if row.schedule and len(row.schedule) > 1 else weight(row.lam)
+
+
+def label(row: Candidate) -> str:
+    """What a row was trained with, for a sentence."""
+    if row.name == "adaptive":
+        return f"adaptive λ (mean {weight(row.lam)})"
+    if row.schedule and len(row.schedule) > 1:
+        return f"a schedule of λ (mean {weight(row.lam)})"
+    return f"λ = {weight(row.lam)}" + (f" with {settings(row)}" if row.settings else "")
+
+
+def settings(row: Score) -> str:
+    return _listed([f"{name} {value:.3g}" for name, value in row.settings.items()])
+
+
+def leads(row: Candidate, result: Result) -> bool:
+    top = best(result.comparison)
+    return top is not None and row.policy_name == top.policy_name
 
 
 def standing(row: Candidate, result: Result) -> str:
-    top = best(result)
     if not row.seeds:
         return "diverged"
-    if top is None or row.score is None:
+    if row.score is None:
         return "not scored"
-    words = "best" if row.lam == top.lam else TIES[row.tied_with_best]
+    words = "best" if leads(row, result) else TIES[row.tied_with_best]
     return f"{words}, {len(row.diverged)} diverged" if row.diverged else words
 
 
 def verdict(result: Result) -> str:
     """The outcome in one sentence."""
-    top, lambdas = best(result), sorted({row.lam for row in result.comparison})
-    if top is None:
-        trained = _listed([weight(lam) for lam in lambdas])
-        return f"Trained λ = {trained}; with no environment, nothing was scored."
-    returned = f"a return of {number(top.score, score_scale(result))}"
-    others = [row for row in result.comparison if row.lam != top.lam]
+    if (top := best(result.comparison)) is None:
+        first, *rest = sorted(result.comparison, key=lambda row: row.lam)
+        trained = _listed([label(first), *(weight(row.lam) for row in rest)])
+        return f"Trained {trained}; nothing was scored."
+    measure = MEASURES[result.scoring]
+    article = "an" if result.scoring == "offline" else "a"
+    returned = f"{article} {measure} of {number(top.score, score_scale(result))}"
+    others, name = [row for row in result.comparison if not leads(row, result)], label(top)
+    opening = name if name[0] == "λ" else name[0].upper() + name[1:]
     if not others:
-        return f"λ = {weight(top.lam)} gives {returned}."
+        return f"{opening} gives {returned}."
+    if result.scoring == "offline" and result.policy and result.policy.candidate == "calibrated":
+        advice = f"use the calibrated prediction, λ = {weight(result.policy.lam)}"
+        if all(row.tied_with_best is not False for row in others):
+            return f"The offline estimates cannot separate the candidates, so {advice}."
+        return f"No offline estimate is clearly above the prediction's, so {advice}."
     if all(row.tied_with_best for row in others):
-        return f"No λ can be told from the others here; λ = {weight(top.lam)} led with {returned}."
-    beaten = {row.lam for row in others if row.tied_with_best is False}
-    named = [words for lam, words in BASELINES.items() if lam in beaten]
-    alone = f" ({BASELINES[top.lam]})" if top.lam in BASELINES else ""
+        return f"No λ can be told from the others here; {name} led with {returned}."
+    beaten = {row.policy_name for row in others if row.tied_with_best is False}
+    named = [words for lam, words in BASELINES.items() if f"lambda-{lam:g}" in beaten]
+    plain = top.lam in BASELINES and not (top.schedule or top.settings)
+    alone = f" ({BASELINES[top.lam]})" if plain else ""
     ahead = f", clearly ahead of {_listed(named)}" if named else ""
-    return f"λ = {weight(top.lam)}{alone} did best, with {returned}{ahead}."
+    return f"{opening}{alone} did best, with {returned}{ahead}."
 
 
 def findings(result: Result) -> list[str]:
     """How prediction and search fared, and which policy was kept."""
-    rows, scale = {row.name: row for row in result.comparison}, score_scale(result)
-    lines = []
-    if result.predicted and result.searched:
-        predicted, searched = rows["predicted"], rows["searched"]
+    rows = {row.name: row for row in result.comparison}
+    lines = [OFFLINE] if result.scoring == "offline" else []
+    if result.predicted and (search := result.searched):
+        predicted, calibrated, searched = rows["predicted"], rows["calibrated"], rows["searched"]
         lines.append(
-            f"The prediction, λ = {weight(predicted.lam)}, {_fate(predicted, result)}. "
+            f"The prediction by Corollary 2, {label(predicted)}, {_fate(predicted, result)}. "
             f"It took {result.predicted.cost.gradient_steps:,} gradient steps and no episodes."
         )
         lines.append(
-            f"The search's choice, λ = {weight(searched.lam)}, {_fate(searched, result)}. "
-            f"It took {result.searched.cost.gradient_steps:,} gradient steps and "
-            f"{result.searched.cost.target_episodes:,} episodes. "
-            f"The two λ are {abs(predicted.lam - searched.lam):.2f} apart."
+            f"The calibrated prediction, {label(calibrated)}, {_fate(calibrated, result)}."
         )
-    if policy := result.policy:
-        kept = f"The saved policy was trained with λ = {weight(policy.lam)} and seed {policy.seed}"
-        if result.same_episodes:
-            kept += f". Its mean return over all the levels is {number(policy.score, scale)}"
-        elif policy.score is not None:
-            kept += f". On {result.episodes} new episodes it returns {number(policy.score, scale)}"
-            kept += f" (95% interval {span(policy.interval, scale)})" if policy.interval else ""
-        lines.append(f"{kept}.")
+        spent = f" and {search.cost.target_episodes:,} episodes" if result.env else ""
+        lines.append(
+            f"The search's choice, {label(searched)}, {_fate(searched, result)}. "
+            f"It took {search.cost.gradient_steps:,} gradient steps{spent}."
+        )
+        if predicted.lambda_error is not None:
+            lines[-1] += f" It is {predicted.lambda_error:.2f} from Corollary 2's λ."
+        if search.warm_start:
+            lines[-1] += " The search started from the prediction, so it is no independent check."
+        if search.settings:
+            lines[-1] += " The other rows kept the usual settings, so more than λ differs."
+    elif result.predicted:
+        lines += predictions(result.predicted)
+    if result.policy:
+        lines.append(_kept(result, rows[result.policy.candidate]))
     return lines
 
 
+def predictions(prediction: Prediction) -> list[str]:
+    lines = [f"Corollary 2 gives λ = {weight(prediction.lam)} ({_interval(prediction.interval)})."]
+    if calibrated := prediction.calibrated:
+        lines.append(
+            f"Calibrated, λ = {weight(calibrated.lam)} ({_interval(calibrated.interval)}). "
+            + basis(calibrated)
+        )
+    return lines
+
+
+def basis(calibrated: Calibration) -> str:
+    """What the calibration rests on."""
+    used = calibrated.history
+    if calibrated.familiarity < UNFAMILIAR:
+        return "No known job is like this one, so calibration changes next to nothing."
+    if not used.entries:
+        return f"It rests on the built-in benchmark ({used.prior}) and no past job."
+    jobs = "1 past job" if used.entries == 1 else f"{used.entries:,} past jobs"
+    return f"It rests on the built-in benchmark ({used.prior}) and {jobs} ({used.digest})."
+
+
+def choices(estimate: Estimate) -> str:
+    beta = f"β = {estimate.beta:g}" if estimate.beta_given else "β estimated"
+    return f"{estimate.method}, {estimate.form}, {beta}"
+
+
+def disagreement(prediction: Prediction) -> str:
+    lambdas = [estimate.lam for estimate in prediction.alternatives]
+    return (
+        f"Over {len(lambdas)} choices of estimator, form and β, Corollary 2 gives λ from "
+        f"{weight(min(lambdas))} to {weight(max(lambdas))}."
+    )
+
+
+def _interval(interval: Interval) -> str:
+    return f"90% interval {weight(interval[0])} to {weight(interval[1])}"
+
+
+def _kept(result: Result, row: Candidate) -> str:
+    policy, scale = result.policy, score_scale(result)
+    assert policy
+    kept = f"The saved policy was trained with {label(row)} and seed {policy.seed}"
+    if result.scoring == "offline":
+        kept += ", on all the target's data. Nothing has scored it, so try it with care"
+    elif result.same_episodes:
+        kept += f". Its mean return over all the levels is {number(policy.score, scale)}"
+    elif policy.score is not None:
+        kept += f". On {policy.episodes} new episodes it returns {number(policy.score, scale)}"
+        kept += f" (95% interval {span(policy.interval, scale)})" if policy.interval else ""
+    return f"{kept}."
+
+
 def _fate(row: Candidate, result: Result) -> str:
-    top, scale = best(result), score_scale(result)
-    if top is None or row.score is None:
-        return "diverged on every fresh seed"
-    if row.lam == top.lam:
+    scale = score_scale(result)
+    if row.score is None:
+        return "got no score on any fresh seed"
+    if leads(row, result):
         return "did best"
-    lost = f"loses {number(row.regret, scale)} in return against the best"
+    lost = f"loses {number(row.regret, scale)} in {MEASURES[result.scoring]} against the best"
     if row.tied_with_best is None:
         return f"{lost}, with too few seeds for an interval"
-    reading = "within noise" if row.tied_with_best else "a real loss"
+    reading = "within noise" if row.tied_with_best else "beyond noise"
     return f"{lost} (95% interval {span(row.regret_interval, scale)}), which is {reading}"
 
 
 def _listed(words: list[str]) -> str:
-    return words[0] if len(words) == 1 else f"{', '.join(words[:-1])} and {words[-1]}"
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))

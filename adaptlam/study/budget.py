@@ -8,9 +8,10 @@ import torch
 from adaptlam.collect.behaviour import random_behaviour
 from adaptlam.collect.record import behaviour_steps, keep
 from adaptlam.data.pair import Pair
-from adaptlam.estimate.held_out import pilot_steps
+from adaptlam.estimate.predictor import pilot_steps
 from adaptlam.learners.build import make_pack
 from adaptlam.learners.pack import Member
+from adaptlam.pipeline.inputs import on_driver
 from adaptlam.progress import clock
 from adaptlam.study.work import Task
 
@@ -23,16 +24,13 @@ def policy_steps(task: Task) -> float:
     for lam in task.lambdas.values():
         total += spec.steps / 2 if lam in (0, 1) else spec.steps
         if lam is None:
-            # A regression has one network and half a batch: about a quarter of a step.
-            total += pilot_steps(spec) * (1 + (1 + 2 * spec.folds) / 4)
+            total += pilot_steps(spec)
     return total
 
 
 def seconds_per_step(task: Task) -> float:
     data = keep(task.env, behaviour_steps(task.env, random_behaviour(task.env.adapter), 0), 32)
-    spec = (
-        task.spec if torch.cuda.is_available() else task.spec.model_copy(update={"device": "cpu"})
-    )
+    spec = on_driver(task.spec)
     pack, threads = make_pack(Pair(data, data), [Member(0.5, 0)], spec), torch.get_num_threads()
     torch.set_num_threads(1)
     try:

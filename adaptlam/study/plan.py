@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
 
 from adaptlam import specfile
 from adaptlam.errors import InputError, suggestion
-from adaptlam.spec import PLACEMENT, Spec, Weights, make_spec
+from adaptlam.spec import PLACEMENT, SEARCH_SETTINGS, Spec, Weights, make_spec
 
 EnvArgs = dict[str, JsonValue]
 Count = Annotated[int, Field(ge=1)]
@@ -20,7 +20,8 @@ MAX_RUNS = 100_000
 _NOT_SETTINGS = {
     *("target", "source", "target_size", "source_size", "action_kind", "env", "env_args"),
     *("target_levels", "source_levels"),
-    *("algo", "lam", "seed", "seeds", "compare_seeds", "tuner", "trials", "grid"),
+    *("algo", "lam", "seed", "seeds", "history", "max_episodes"),
+    *(set(SEARCH_SETTINGS) - PLACEMENT),
 }
 
 
@@ -128,7 +129,7 @@ class Recipe:
 
 def run_key(spec: Spec, target: Recipe, source: Recipe, lam: float | None) -> str:
     """Equal for identical work: a dataset with no weight plays no part. None is the prediction."""
-    unused = set() if lam is None else {"folds", "pilot_steps"}
+    unused = set() if lam is None else {"folds", "pilot_steps", "estimator", "form", "beta"}
     settings = spec.model_dump(mode="json", exclude=PLACEMENT | unused, exclude_defaults=True)
     return _key([settings, lam, lam != 1 and target.key, lam != 0 and source.key])
 

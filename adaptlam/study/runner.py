@@ -6,8 +6,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from adaptlam.data import io
-from adaptlam.data.pair import Layout
-from adaptlam.data.splits import MIN_ROWS_PER_FOLD
+from adaptlam.data.splits import check_enough_rows
 from adaptlam.data.transitions import Transitions
 from adaptlam.envs.factory import EnvFactory, env_factory
 from adaptlam.errors import InputError, RunError
@@ -74,15 +73,15 @@ class Study:
             recipes = {r.key: r for task, _ in batch for r in (task.target, task.source)}
             shared = {key: self._dataset(recipe) for key, recipe in recipes.items()}
             jobs = [(task, (task.target.key, task.source.key)) for task, _ in batch]
-            weight = {id(task): seconds for task, seconds in batch}
-            with self.progress.stage(f"Training on {env}", sum(weight.values())) as advance:
-                for task, outcome in run_all(work.perform, jobs, shared, resources):
+            with self.progress.stage(f"Training on {env}", sum(s for _, s in batch)) as advance:
+                for index, outcome in run_all(work.perform, jobs, shared, resources):
+                    task, seconds = batch[index]
                     if isinstance(outcome, Exception):
                         errors.append(_failure(task, outcome))
                     else:
                         for key, run in outcome.items():
                             self.folder.write(_record(key), run)
-                    advance(weight[id(task)])
+                    advance(seconds)
         if errors:
             raise RunError(
                 f"{len(errors)} of the study's tasks failed, first {errors[0]}. The others are "
@@ -134,24 +133,13 @@ def _environments(plan: Plan) -> dict[str, EnvFactory]:
     for cell in plan.cells():
         spec = plan.spec(cell, 0)
         check_device(spec)
-        if cell.target_size < MIN_ROWS_PER_FOLD * spec.folds:
-            raise InputError(
-                f"A target of {cell.target_size} transitions is too small to hold any out. "
-                f"Use {MIN_ROWS_PER_FOLD * spec.folds} or more."
-            )
+        check_enough_rows("A target", cell.target_size, spec.folds)
         if (cell.env, cell.source, cell.algo) in tried:
             continue
         tried.add((cell.env, cell.source, cell.algo))
         if cell.env not in envs:
             envs[cell.env] = env_factory(cell.env, plan.target, spec.episode_cap)
-        source = env_factory(cell.env, plan.sources[cell.source], spec.episode_cap).adapter
-        shape = source.observation_shape
-        layout = Layout(
-            "image" if len(shape) == 3 else "vector" if shape else "state",
-            shape,
-            "discrete" if source.discrete else "continuous",
-            source.action_size,
-        )
+        layout = env_factory(cell.env, plan.sources[cell.source], spec.episode_cap).adapter.layout
         envs[cell.env].adapter.check_fits(layout, f"the source '{cell.source}'")
         check_learnable(layout, spec)
     return envs

@@ -10,7 +10,8 @@ from adaptlam.data.pair import Pair
 from adaptlam.data.transitions import Transitions
 from adaptlam.envs.factory import EnvFactory
 from adaptlam.errors import RunError
-from adaptlam.estimate.held_out import predict_lambda
+from adaptlam.estimate.predictor import predict_lambda
+from adaptlam.evaluate.scorers import Rollouts
 from adaptlam.objective import Training
 from adaptlam.progress import Progress
 from adaptlam.results import Cost, Prediction
@@ -62,9 +63,8 @@ def tasks(plan: Plan, envs: dict[str, EnvFactory], done: Callable[[str], bool]) 
 
 def perform(task: Task, target: Transitions, source: Transitions) -> dict[str, Run]:
     spec, pair = task.spec, Pair(target, source)
-    training = Training(
-        pair, spec, (spec.seed,), task.env, keep=False, threads=math.ceil(spec.cpus_per_trial)
-    )
+    scorer, threads = Rollouts(task.env, spec.episodes), math.ceil(spec.cpus_per_trial)
+    training = Training(pair, spec, (spec.seed,), scorer, threads=threads)
     lambdas = [lam for lam in task.lambdas.values() if lam is not None]
     if not lambdas:
         return dict.fromkeys(task.lambdas, _predict_and_train(training))
@@ -84,7 +84,7 @@ def _predict_and_train(training: Training) -> Run:
 
 
 def _train(training: Training, lambdas: list[float]) -> list[Run]:
-    objective = training(lambdas)
+    objective = training(lambdas, {})
     rounds = [objective.advance(lambdas) for _ in range(training.rounds)]
     return [
         Run(

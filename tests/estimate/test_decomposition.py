@@ -1,18 +1,14 @@
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from adaptlam.estimate import decomposition
-
-sizes = st.floats(0.01, 100)
 
 
 def noisy_terms(rng, rows):
     """The target's fit has variance 1, the source's has squared bias 3, and y has variance 9."""
     truth = rng.normal(size=rows)
     y, source, target = (truth + rng.normal(0, std, rows) for std in (3, 3**0.5, 1))
-    return decomposition.error_terms(y, source, target, folds=5)
+    return decomposition.error_terms(y, source, target, seen=4 / 5)
 
 
 def test_the_noise_in_the_backups_cancels():
@@ -20,15 +16,10 @@ def test_the_noise_in_the_backups_cancels():
     assert (varsigma, xi) == pytest.approx((4 / 5, 3), rel=0.03)
 
 
-@given(sizes, sizes, sizes, sizes, st.floats(0.2, 5))
-def test_the_blend_reproduces_the_midpoint(a, b, c, d, beta):
-    varsigma, xi = decomposition.blend(np.array([[a, b], [c, d]]), beta)
-    midpoint = (beta * a / (beta * a + b) + beta * c / (beta * c + d)) / 2
-    assert beta * varsigma / (beta * varsigma + xi) == pytest.approx(midpoint)
-
-
-def test_negative_estimates_are_floored_and_an_empty_pair_has_no_say():
-    assert decomposition.blend(np.array([[2.0, -1], [-1, -1]]), 1).tolist() == [2, 0]
+def test_means_and_maxima_skip_silent_rows_and_are_floored():
+    terms = np.array([[1, 3, 8, np.nan], [-4, 2, -1, np.nan]])
+    assert decomposition.errors(terms, np.zeros(4, int)).tolist() == [4, 0]
+    assert decomposition.errors(terms, np.array([0, 1, 0, 2])).tolist() == [4.5, 2]
 
 
 def test_the_interval_covers_the_truth_nine_times_in_ten(monkeypatch):
@@ -37,7 +28,7 @@ def test_the_interval_covers_the_truth_nine_times_in_ten(monkeypatch):
     hits = 0
     for _ in range(150):
         # Rows repeat within a group, so an interval over rows would be half as wide.
-        terms = np.repeat(noisy_terms(rng, 300), 4, axis=1)[None]
-        low, high = decomposition.bootstrap(terms, groups, 1.0, rng)
+        terms = np.repeat(noisy_terms(rng, 300), 4, axis=1)
+        low, high = decomposition.bootstrap(terms, 0 * groups, groups, 1.0, rng)
         hits += low <= truth <= high
     assert 0.83 <= hits / 150 <= 0.96

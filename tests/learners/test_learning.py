@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 
 from adaptlam import load
 from adaptlam.data.pair import Pair
@@ -45,7 +46,9 @@ def test_q_is_the_exact_fixed_point_of_the_weighted_backup():
 
     pair, options = Pair(chain(1.0), chain(5.0)), {"gamma": 0.5, "learning_rate": 3e-4}
     pack = trained(pair, [0, 0.25, 1], 600, cql_alpha=0, **options)
-    q = pack.q_values(pack.algorithm.target, pair.target)[:, :2]
+    seen = pack.scaler.observations(torch.from_numpy(pair.target.observations[None, :2]))
+    taken = torch.from_numpy(pair.target.actions[:2]).expand(len(pack), 2)
+    q = (pack.algorithm.target.q(seen, taken) * pack.scaler.reward_scale).numpy()
     assert q == pytest.approx(np.array([[0.5, 1], [1, 2], [2.5, 5]]), abs=0.05)
 
 

@@ -21,11 +21,25 @@ def snapshot(folder):
     return {p: (p.read_bytes(), p.stat().st_mtime_ns) for p in files}
 
 
-def test_auto_trains_with_the_prediction(tmp_path):
-    result = train(tmp_path, lam="auto")
-    expected = adaptlam.predict(TARGET, SOURCE, **TINY).lam
-    assert result.predicted.lam == adaptlam.load_policy(tmp_path).lam == expected
-    assert json.loads((tmp_path / "result.json").read_text())["predicted"]["lambda"] == expected
+def test_auto_trains_with_the_calibrated_prediction(tmp_path):
+    result, expected = train(tmp_path, lam="auto"), adaptlam.predict(TARGET, SOURCE, **TINY)
+    assert adaptlam.load_policy(tmp_path).lam == expected.calibrated.lam != expected.lam
+    stored = json.loads((tmp_path / "result.json").read_text())["predicted"]
+    assert stored["lambda"] == result.predicted.lam == expected.lam
+    assert stored["calibrated"]["lambda"] == expected.calibrated.lam
+
+
+def test_a_scorer_of_ones_own_chooses_the_policy(tmp_path):
+    def scorer(policy):
+        return np.float32(policy.seed - abs(policy.lam - 0.4))
+
+    result = train(tmp_path, lam="0,0.5,1", seeds=2, scorer=scorer)
+    assert [row.score for row in result.comparison] == pytest.approx([0.1, 0.4, -0.1])
+    assert (result.scoring, result.policy.lam, result.policy.seed) == ("custom", 0.5, 1)
+    with pytest.raises(InputError, match="the scorer differs"):
+        train(tmp_path, lam="0,0.5,1", seeds=2)
+    with pytest.raises(RunError, match="returned list"):
+        train(tmp_path / "other", scorer=lambda policy: [1, 2])
 
 
 def test_several_lambdas_with_no_environment_leave_the_choice_to_the_user(tmp_path):
@@ -117,6 +131,10 @@ def test_a_run_in_which_everything_diverges_fails(tmp_path):
         ({"env": "Pendulum-v1"}, r"shape \(3,\) but the data has \(4,\)"),
         ({"lam": "auto", "target_size": 12}, "too few to hold any out"),
         ({"address": "auto"}, "a setting of tune"),
+        ({"warm_start": True}, "a setting of tune"),
+        ({"lam": "adaptive", "target_size": 12}, "too few to hold any out"),
+        ({"estimator": "literal"}, "tabular only"),
+        ({"scorer": len, "env": "CartPole-v1"}, "without env"),
         pytest.param(
             {"device": "cuda"},
             "finds no GPU",

@@ -7,10 +7,11 @@ import gymnasium as gym
 import numpy as np
 import optuna
 import pytest
-from gymnasium.envs.classic_control import CartPoleEnv
+from gymnasium.envs.classic_control import CartPoleEnv, PendulumEnv
 
 import adaptlam
 from adaptlam import InputError, RunError
+from adaptlam.meta.store import Store
 from tests.samples import TINY, recorded
 
 pytestmark = pytest.mark.usefixtures("ray_cluster")
@@ -31,6 +32,7 @@ def test_the_result_file_has_every_candidate(finished):
     assert stored["format"] == 1
     assert {row["name"]: row["lambda"] for row in stored["comparison"]} == {
         "predicted": stored["predicted"]["lambda"],
+        "calibrated": stored["predicted"]["calibrated"]["lambda"],
         "searched": stored["searched"]["lambda"],
         "target only": 0,
         "equal weights": 0.5,
@@ -45,7 +47,7 @@ def test_the_result_file_has_every_candidate(finished):
 def test_candidates_are_retrained_on_fresh_seeds(finished, tmp_path):
     result = finished[1]
     assert {seed for trial in result.searched.trials for seed in trial.seed_scores} == {0, 1}
-    row = result.comparison[1]
+    row = result.comparison[2]
     assert row.lam == max(result.searched.trials, key=lambda trial: trial.score).lam
     alone = adaptlam.train(TARGET, SOURCE, lam=row.lam, seed=2, seeds=4, out=tmp_path, **SHARED)
     assert row.seed_scores == pytest.approx(alone.comparison[0].seed_scores, rel=1e-3)
@@ -63,8 +65,8 @@ def test_regret_and_the_chosen_policy_follow_from_the_scores(finished):
 
 def test_costs_count_the_pilot_and_every_trial(finished):
     costs = {row.name: row.cost for row in finished[1].comparison}
-    # A pilot, a source fit and ten target fits; three λ on two seeds; then one policy each.
-    assert costs["predicted"].gradient_steps == 20 * 12 + 20
+    # Three pilots of half the steps; three λ on two seeds; then one policy each.
+    assert costs["predicted"].gradient_steps == 3 * 10 + 20
     assert costs["searched"].gradient_steps == 20 * 3 * 2 + 20
     assert costs["target only"].gradient_steps == 20
     assert [costs[name].target_episodes for name in ("predicted", "searched")] == [0, 3 * 2 * 3]
@@ -86,6 +88,59 @@ def test_a_rerun_skips_the_finished_stages(finished, tmp_path):
     assert again.policy == finished[1].policy
 
 
+def test_a_population_s_schedule_is_replayed_on_fresh_seeds(tmp_path):
+    options = SHARED | {"tuner": "pbt", "trials": 2, "generations": 2, "seeds": 1}
+    # Whatever has moved from its founder's λ scores highest, so the winner is a copy.
+    options |= {"env": None, "env_args": {}, "scorer": lambda p: float(p.lam not in (0.25, 0.75))}
+    result = adaptlam.tune(TARGET, SOURCE, out=tmp_path, compare_adaptive=True, **options)
+    (_, first), (step, second) = result.searched.schedule
+    assert (step, first in (0.25, 0.75), first != second) == (10, True, True)
+    assert [(g.start, g.lam) for g in result.searched.lineage if g.ancestor] == [
+        (0, first),
+        (10, second),
+    ]
+    rows = {row.name: row for row in result.comparison}
+    assert (rows["searched"].schedule, rows["searched"].seeds) == (result.searched.schedule, (1, 2))
+    assert rows["searched"].lam == pytest.approx((first + second) / 2)
+    assert rows["adaptive"].schedule[0] == (0, 0.5)
+    assert "λ during training" in (tmp_path / "report.html").read_text()
+
+
+def test_a_warm_joint_search_stays_within_its_cap_on_episodes(tmp_path):
+    log = tmp_path / "episodes"
+
+    class Counted(PendulumEnv):
+        def reset(self, *, seed=None, options=None):
+            # Seed 0 is the check, before the job, that the environment runs.
+            with log.open("a") as file:
+                file.write("." if seed else "")
+            return super().reset(seed=seed)
+
+    gym.register("Counted-v0", Counted)
+    options = SHARED | {"env": "Counted-v0", "episodes": 20, "max_episodes": 100, "seeds": 1}
+    options |= {"warm_start": True, "trials": 3, "also_search": "learning_rate=0.01:0.02"}
+    result = adaptlam.tune(TARGET, SOURCE, out=tmp_path / "run", **options)
+    assert 80 < len(log.read_text()) == result.total_cost.target_episodes <= 100
+    assert round(result.predicted.calibrated.lam, 2) in [t.lam for t in result.searched.trials]
+    assert 0.01 <= result.comparison[2].settings["learning_rate"] <= 0.02
+    by_score = sorted(result.comparison, key=lambda row: row.score)
+    assert by_score[0].episodes < by_score[-1].episodes
+    assert "no independent check" in (tmp_path / "run/report.html").read_text()
+
+
+def test_with_no_environment_the_policy_is_retrained_on_the_whole_target(tmp_path):
+    options = OPTIONS | {"env": None, "env_args": {}, "compare_seeds": 2}
+    result = adaptlam.tune(TARGET, SOURCE, out=tmp_path / "tune", **options)
+    assert (result.scoring, result.total_cost.target_episodes) == ("offline", 0)
+    assert all(np.isfinite(row.score) for row in result.comparison)
+    beaten = result.comparison[1].tied_with_best is False
+    assert (result.policy.candidate != "calibrated", result.policy.score) == (beaten, None)
+    adaptlam.train(TARGET, SOURCE, out=tmp_path / "train", lam=result.policy.lam, **TINY)
+    ours, plain = (adaptlam.load_policy(tmp_path / name) for name in ("tune", "train"))
+    assert ours.act(TARGET.observations) == pytest.approx(plain.act(TARGET.observations), abs=1e-5)
+    assert not Store().entries()[0].curve
+
+
 def test_a_search_with_no_success_is_a_failure(tmp_path):
     class Fragile(CartPoleEnv):
         def reset(self, *, seed=None, options=None):
@@ -103,7 +158,8 @@ def test_a_search_with_no_success_is_a_failure(tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"env": None, "env_args": {}}, "--env"),
+        ({"max_episodes": 30}, "one episode for each policy makes 36"),
+        ({"history": "nowhere.json"}, "cannot be read"),
         ({"lam": 0.5}, "chooses λ itself"),
         ({"cpus_per_trial": 64}, "asks for 64 CPUs"),
         ({"target_size": 20}, "too few to hold any out"),

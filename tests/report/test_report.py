@@ -9,8 +9,10 @@ from adaptlam import rundir
 from adaptlam.pipeline import tables
 from adaptlam.report import wording
 from adaptlam.report.page import write_report
-from adaptlam.results import Cost, Prediction, Result
+from adaptlam.results import Calibration, ChosenPolicy, Cost, Prediction, Result
+from adaptlam.spec import make_spec
 from tuners.history import History, Row
+from tuners.strategy import Proposal
 
 NAMED = {
     "predicted": 0.3,
@@ -21,6 +23,19 @@ NAMED = {
 }
 
 
+ESTIMATE = {"lam": 0.3, "varsigma": 3, "xi": 7, "beta": 1}
+ESTIMATE |= {"method": "held-out", "form": "mean", "beta_given": False}
+USED = {"origin": "none", "entries": 0, "digest": "", "prior": ""}
+PREDICTION = Prediction(
+    **ESTIMATE,
+    interval=(0.2, 0.4),
+    overlap=1,
+    shortfall_lambda=None,
+    alternatives=[ESTIMATE, ESTIMATE | {"lam": 0.75, "form": "max"}],
+    calibrated=Calibration(lam=0.3, interval=(0.1, 0.5), familiarity=1, history=USED),
+)
+
+
 def result(scores, warnings=()):
     rows = []
     for lam, by_seed in zip(NAMED.values(), scores, strict=True):
@@ -28,6 +43,7 @@ def result(scores, warnings=()):
         details["seed_scores"] = {str(seed): score for seed, score in enumerate(by_seed)}
         rows.append(Row(0, 1, lam, sum(by_seed), {"training_seconds": 1}, details))
     history, seeds = History(rows), range(len(scores[0]))
+    named = {name: Proposal([lam]) for name, lam in (NAMED | {"calibrated": 0.3}).items()}
     return Result(
         format=1,
         command="tune",
@@ -36,9 +52,10 @@ def result(scores, warnings=()):
         target_transitions=10,
         source_transitions=100,
         episodes=5,
-        predicted=Prediction(lam=0.3, interval=(0.2, 0.4), varsigma=3, xi=7, beta=1, method=""),
-        searched=tables.searched(history, "grid", seeds),
-        comparison=tables.candidates(history, NAMED, seeds, {}),
+        scoring="rollouts",
+        predicted=PREDICTION,
+        searched=tables.searched(history, make_spec({"seeds": len(seeds)})),
+        comparison=tables.candidates(history, named, seeds, {}),
         policy=None,
         total_cost=Cost(),
         warnings=warnings,
@@ -58,13 +75,23 @@ def test_the_verdict_claims_only_what_the_intervals_show():
 
 def test_a_missed_prediction_is_called_a_loss():
     missed = result([[40, 51, 59], *PEAKED[1:]])
-    assert re.search("loses 50 in return.*a real loss", wording.findings(missed)[0])
+    assert re.search("loses 50 in return.*beyond noise", wording.findings(missed)[0])
 
 
 def test_a_flat_curve_is_a_result():
     assert wording.verdict(result([[5, 9], [9, 6], [7, 7], [6, 8], [8, 6.5]])).startswith(
         "No λ can be told"
     )
+
+
+def test_offline_scores_are_called_estimates_and_a_tie_defers_to_the_prediction():
+    offline = {
+        "scoring": "offline",
+        "policy": ChosenPolicy(candidate="calibrated", lam=0.3, seed=0),
+    }
+    flat = result([[5, 9], [9, 6], [7, 7], [6, 8], [8, 6.5]]).model_copy(update=offline)
+    assert re.search("cannot separate.*calibrated prediction, λ = 0.3", wording.verdict(flat))
+    assert "estimates, not measurements" in wording.findings(flat)[0]
 
 
 def test_one_seed_gives_no_claim():
@@ -100,6 +127,7 @@ def test_the_page_in_a_browser(tmp_path):
     dom = subprocess.run(line, capture_output=True, text=True, timeout=90, check=True).stdout
     assert "<title>adaptlam: CQL on Rig-v0 drew 3</title>" in dom
     assert re.search(r"<body>\s*<h1>λ = 0.2 did best", dom)
+    assert "Corollary 2 gives λ from 0.3 to 0.75" in dom
     assert re.findall("<h2>(.*)</h2>", dom) == [
         "Return against λ",
         "Estimated bias and variance",

@@ -22,7 +22,7 @@ def parabola(fail=None):
     data = np.arange(1_000_000.0)
 
     class Parabola:
-        def __init__(self, values):
+        def __init__(self, values, settings):
             self.rounds = 0
 
         def advance(self, values):
@@ -89,7 +89,9 @@ def test_a_failed_trial_is_recorded_and_the_rest_go_on(fail, error):
 
 def test_a_rerun_repeats_only_what_raised():
     first, seen = search(parabola(lambda: 1 / 0), Grid([0.5, 0.2])), []
-    again = search(parabola(), Grid([0.5, 0.2]), done=first, on_outcome=lambda v, _: seen.append(v))
+    again = search(
+        parabola(), Grid([0.5, 0.2]), done=first, on_outcome=lambda row, _: seen.append(row.value)
+    )
     assert seen == [0.5, 0.5]
     assert [row.value for row in again.final_rows()] == [0.2, 0.5]
 
@@ -105,6 +107,19 @@ def test_a_trial_goes_on_from_its_checkpoint(tmp_path):
     ray.get(first.train.remote())
     ray.get(second.restore.remote(first.save.remote(str(tmp_path))))
     assert ray.get(second.train.remote())["round"].outcomes[0].details["rounds"] == 2
+
+
+def test_a_trial_that_the_strategy_gives_up_stops_there():
+    class Impatient(Grid):
+        def tell(self, row, last):
+            return row.value != 0.3
+
+    history = search(parabola(), Impatient([0.3, 0.5]))
+    assert [(r.value, r.round, r.stopped) for r in history.final_rows()] == [
+        (0.3, 1, True),
+        (0.5, 2, False),
+    ]
+    assert history.best().value == 0.5
 
 
 def test_requests_are_checked_against_the_nodes():

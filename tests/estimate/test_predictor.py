@@ -7,7 +7,7 @@ from adaptlam.data.pair import Pair
 from adaptlam.estimate.density import density
 from tests.samples import TINY, one_step, recorded
 
-QUICK = {"pilot_steps": 300, "hidden": "32,32", "batch_size": 128}
+QUICK = {"pilot_steps": 200, "hidden": "32,32", "batch_size": 128}
 
 
 def bandit(rows, gap, seed):
@@ -19,7 +19,7 @@ def bandit(rows, gap, seed):
 
 
 def predicted(rows, gap, draw=0):
-    return adaptlam.predict(bandit(rows, 0, 10 + draw), bandit(20_000, gap, 1), **QUICK)
+    return adaptlam.predict(bandit(rows, 0, 10 + draw), bandit(20_000, gap, 1), **TINY)
 
 
 def test_it_recovers_the_known_variance_and_bias():
@@ -40,6 +40,57 @@ def test_lambda_falls_as_the_gap_or_the_target_grows():
     assert near == pytest.approx(0.44, abs=0.2)
     assert far < 0.15
     assert predicted(3000, 0.5).lam < near / 2
+
+
+def test_the_regressions_recover_them_on_continuous_states():
+    def smooth(rows, gap, seed):
+        rng = np.random.default_rng(seed)
+        seen = rng.uniform(-3, 3, rows)
+        return one_step(seen, np.zeros(rows, int), np.sin(seen) + gap + rng.normal(size=rows))
+
+    small, large = (
+        adaptlam.predict(smooth(rows, 0, 0), smooth(8000, 0.5, 1), **TINY) for rows in (150, 3000)
+    )
+    assert large.xi == pytest.approx(0.25, abs=0.06)
+    # A fit with a few dozen degrees of freedom has variance (a few dozen) / N.
+    assert 0.002 < large.varsigma < 0.03 < 0.1 < small.varsigma
+
+
+def test_the_choices_of_estimator_form_and_beta_by_hand():
+    # State 0 has target mean 1, sample variance 2 and source mean 4. State 1 has 2, 8 and 3.
+    states = [0, 0, 1, 1]
+    target = one_step(
+        np.concatenate([states, 2 + np.arange(16)]), np.zeros(20, int), [0, 2, 0, 4] + [0] * 16
+    )
+    source = one_step(np.array([0, 1]), np.zeros(2, int), [4.0, 3.0])
+    options = {"algo": "tabular", "folds": 2, "beta": 2}
+    found = adaptlam.predict(target, source, estimator="literal", form="max", **options)
+    given = {(e.method, e.form): (e.varsigma, e.xi) for e in found.alternatives if e.beta_given}
+    assert given == {
+        ("literal", "mean"): (2.5, 5),
+        ("literal", "max"): (4, 9),
+        # Holding out takes each state's variance of the mean, 1 and 4, off its squared gap.
+        ("held-out", "mean"): (2.5, 2.5),
+        ("held-out", "max"): (4, 8),
+    }
+    assert found.lam == found.calibrated.lam == pytest.approx(8 / 17)
+    # Each of the two states holds 0.1 of the target and 0.5 of the source.
+    assert found.alternatives[0].beta == pytest.approx(0.2)
+
+
+def test_the_second_opinion_ignores_a_gap_that_changes_no_decision():
+    def choices(rows, scale, noise):
+        rng = np.random.default_rng(rows)
+        seen, taken = rng.normal(size=(rows, 2)), rng.integers(2, size=rows)
+        paid = scale * seen[:, 0] * (2 * taken - 1) + noise * rng.normal(size=rows)
+        return one_step(seen, taken, paid)
+
+    reversed_, tripled = (
+        adaptlam.predict(choices(200, 1, 0.5), choices(4000, scale, 0), **QUICK, gamma=0)
+        for scale in (-1, 3)
+    )
+    assert max(reversed_.lam, tripled.lam, reversed_.shortfall_lambda) < 0.15
+    assert tripled.shortfall_lambda > 0.35
 
 
 def test_wrong_physics_lowers_lambda():

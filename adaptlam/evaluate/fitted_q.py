@@ -1,0 +1,72 @@
+"""Fitted Q evaluation (Le et al., 2019): a policy's discounted return, with no environment."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from adaptlam.evaluate.grounding import Grounding
+from adaptlam.learners import losses
+from adaptlam.learners.algorithm import Algorithm, Batch, Blueprint
+from adaptlam.learners.nets import Critic, Net
+from adaptlam.learners.pack import Member, Pack
+from adaptlam.learners.policy import Actors
+from adaptlam.results import Cost
+from adaptlam.spec import Spec
+
+# The source's weight in an evaluator's loss. It is the same for every policy, whatever its λ.
+SOURCE_WEIGHT = {"vector": 0.9, "state": 0.5, "image": 0.5}
+
+
+class Evaluator(Algorithm):
+    """Q of fixed greedy policies, one for each member."""
+
+    def __init__(self, policy: Net, plan: Blueprint) -> None:
+        super().__init__(plan)
+        # Not a submodule, so that the pack does not train it.
+        self._outputs = policy.forward
+        self.critic = Critic(plan.init, plan.shape)
+        self.critic.start_at(plan.start_value)
+        self.target = self.follower(self.critic)
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        with torch.no_grad():
+            next_values = self.value(batch.next_observations)
+            y = losses.backup(batch.rewards, batch.terminated, next_values, self.spec.gamma)
+        return {"td": losses.td(self.critic.q(batch.observations, batch.actions), y)}
+
+    def value(self, observations: Tensor) -> Tensor:
+        outputs, size = self._outputs(observations), self.layout.action_size
+        actions = outputs.argmax(dim=-1) if self.layout.discrete else outputs[..., :size].tanh()
+        return self.target.q(observations, actions)
+
+
+@dataclass(frozen=True)
+class FittedQ:
+    grounding: Grounding
+    starts: np.ndarray
+    """The observations at which returns are estimated."""
+    spec: Spec
+
+    @property
+    def cost(self) -> Cost:
+        return Cost(gradient_steps=self.spec.fqe_steps or max(self.spec.steps // 2, 1))
+
+    def score(self, actors: Actors, members: Sequence[Member], skip: Sequence[bool]) -> np.ndarray:
+        ground, weight = self.grounding, SOURCE_WEIGHT[self.grounding.pair.layout.observation_kind]
+        evaluators = [
+            Member(weight, m.seed, ground.target_rows[m.seed], ground.source_rows[m.seed])
+            for m in members
+        ]
+        # In half the steps, twice the rate looks as far ahead as the learner did.
+        spec = self.spec.model_copy(update={"target_rate": min(2 * self.spec.target_rate, 1)})
+        pack = Pack(ground.pair, evaluators, spec, partial(Evaluator, actors.to(spec.device).net))
+        pack.see_like(actors.scaler)
+        pack.train(self.cost.gradient_steps)
+        failed = [
+            skipped or bool(why) for skipped, why in zip(skip, pack.divergence(), strict=True)
+        ]
+        return np.where(failed, np.nan, pack.values(self.starts).mean(axis=1, dtype=np.float64))

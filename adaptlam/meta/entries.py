@@ -1,0 +1,85 @@
+"""A past job as the meta-learner sees it, and the JSON file that holds a list of them."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+
+from adaptlam.errors import InputError
+
+FORMAT = 1
+MOST_BYTES = 2**26
+FEWEST_POINTS = 3
+
+Weight = Annotated[float, Field(ge=0, le=1)]
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Estimates(_Strict):
+    varsigma: float = Field(ge=0)
+    xi: float = Field(ge=0)
+    beta: float = Field(gt=0)
+    overlap: Weight
+    shortfall_lambda: Weight | None = None
+
+
+class Features(_Strict):
+    """What is known of a job before any policy is scored."""
+
+    algo: str
+    observation_kind: str
+    observation_size: int = Field(ge=0)
+    action_kind: str
+    action_size: int = Field(ge=1)
+    target_transitions: int = Field(ge=1)
+    source_transitions: int = Field(ge=1)
+    estimates: Estimates | None = None
+    """By the default estimator. None when the job made no prediction."""
+
+
+class Entry(_Strict):
+    id: str
+    name: str
+    """The run directory, or the benchmark's family."""
+    finished: str | None = None
+    features: Features
+    curve: tuple[tuple[Weight, float], ...] = ()
+    """(λ, return), as measured in the target."""
+    noise: float = Field(0, ge=0)
+    """The standard error of one of those returns."""
+
+    @property
+    def teaches(self) -> bool:
+        returns = {score for _, score in self.curve}
+        enough = len(dict(self.curve)) >= FEWEST_POINTS and len(returns) > 1
+        return enough and self.features.estimates is not None
+
+
+def to_text(entries: Sequence[Entry]) -> str:
+    lines = ",\n".join(entry.model_dump_json(exclude_none=True) for entry in entries)
+    return f'{{"format": {FORMAT}, "entries": [\n{lines}\n]}}\n'
+
+
+def digest(entries: Sequence[Entry]) -> str:
+    return hashlib.sha256(to_text(entries).encode()).hexdigest()[:12]
+
+
+def read(path: Path) -> list[Entry]:
+    remedy = "Give a run directory, a file from 'adaptlam history export', or none."
+    try:
+        if path.stat().st_size > MOST_BYTES:
+            raise InputError(f"{path} is over {MOST_BYTES >> 20} MiB, too large for a history.")
+        content = json.loads(path.read_bytes())
+        if (version := content["format"]) == FORMAT:
+            return TypeAdapter(list[Entry]).validate_python(content["entries"])
+    except OSError as error:
+        raise InputError(f"The history {path} cannot be read: {error.strerror}. {remedy}") from None
+    except (ValueError, KeyError, TypeError, RecursionError, ValidationError):
+        raise InputError(f"{path} is damaged or is not a history. {remedy}") from None
+    raise InputError(f"{path} has history format {version}, not {FORMAT}. Upgrade adaptlam.")

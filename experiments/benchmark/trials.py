@@ -1,0 +1,103 @@
+"""Train what the comparison of tuners needs, and store the returns.
+
+A pack's member equals its solo run, so one table of λ × seeds serves every search over a fixed λ.
+Populations run for real on Ray, and their schedules are replayed on the table's seeds.
+"""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from adaptlam import courses
+from adaptlam.evaluate.scorers import Rollouts
+from adaptlam.learners.pack import Member, Pack
+from adaptlam.objective import Training
+from adaptlam.pipeline import strategies, tables
+from adaptlam.pipeline.inputs import Inputs
+from adaptlam.pipeline.scoring import offline_arena
+from adaptlam.spec import PAPER_GRID, Spec
+from experiments.benchmark import predictions, store
+from experiments.benchmark.control import Control
+from experiments.benchmark.family import Case
+from tuners import cluster
+from tuners.strategy import Proposal, evenly_spaced
+
+FAMILIES = ("pendulum", "shop", "puck")
+# Each replicate has a gap and a target size of its own, none of them in the other suites.
+REPLICATES = ((0.05, 200), (0.2, 800), (0.5, 200), (0.7, 1200), (0.9, 600))
+LAMBDAS = evenly_spaced(11)
+SEEDS, SEARCH_SEEDS = 4, 3
+
+
+def cases(family: Control, suite: str) -> list[Case]:
+    return [Case(family.name, suite, *setting, k) for k, setting in enumerate(REPLICATES)]
+
+
+def measure(family: Control, case: Case) -> dict[str, Any]:
+    pair, spec = family.pair(case), family.spec(case)
+    scorer, seeds = (
+        Rollouts(family.env(), spec.episodes),
+        tuple(spec.seed + k for k in range(SEEDS)),
+    )
+    judged = Training(pair, spec, seeds, scorer)
+    checked = Training(pair, spec, seeds, scorer, checks=strategies.PRUNING_CHECKS)
+    found = {
+        "prediction": predictions.prediction(family, case),
+        "table": _scores(checked, Proposal(LAMBDAS)),
+        "adaptive": _scores(judged, courses.ADAPTIVE)[-1][0],
+    }
+    searching = spec.model_copy(update={"seed": spec.seed + SEEDS, "seeds": SEARCH_SEEDS})
+    for tuner in ("pbt", "pb2"):
+        schedule = _evolve(judged, searching.model_copy(update={"tuner": tuner}))
+        replayed = _scores(judged, courses.replay_of(schedule))[-1][0]
+        found[tuner] = {"schedule": schedule, "returns": replayed}
+    return found | {"offline": _offline(Inputs(searching, pair, None), scorer)}
+
+
+def _scores(training: Training, choice: Proposal) -> list[list[list[float]]]:
+    """By scoring, then by λ, then by seed."""
+    objective = training(choice.values, choice.settings)
+    rounds = [objective.advance(choice.values) for _ in range(training.rounds)]
+    scored = [outcomes for outcomes in rounds if "seed_scores" in outcomes[0].details]
+    return [[_short(o.details["seed_scores"].values()) for o in outcomes] for outcomes in scored]
+
+
+def _evolve(judged: Training, spec: Spec) -> Any:
+    from tuners.population import Population
+
+    training = Training(
+        *(judged.pair, spec, spec.training_seeds, judged.scorer),
+        checks=strategies.checks(spec),
+        fixed_rounds=spec.generations,
+    )
+    population = Population(
+        spec.tuner, strategies.founders(spec, None), spec.generations, spec.seed
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        history = population.evolve(training, cluster.Resources(), Path(folder))
+    return tables.searched(history, spec).schedule
+
+
+def _offline(inputs: Inputs, rollouts: Rollouts) -> dict[str, list[float]]:
+    """The search's offline score of each λ of the grid, and those same policies' true returns."""
+    spec = inputs.spec
+    arena = offline_arena(inputs, "search", spec.training_seeds)
+    members = [Member(lam, seed) for lam in PAPER_GRID for seed in spec.training_seeds]
+    pack = Pack(arena.pair, members, spec)
+    pack.train(spec.steps)
+    found = {}
+    for name, scorer in (("estimated", arena.scorer), ("true", rollouts)):
+        scores = scorer.score(pack.actors(), members, [False] * len(members))
+        found[name] = _short(np.nanmean(scores.reshape(len(PAPER_GRID), -1), axis=1))
+    return found
+
+
+def _short(values: Any) -> list[float]:
+    return [float(f"{value:.4g}") for value in values]
+
+
+if __name__ == "__main__":
+    with cluster.local(cpus=1):
+        store.fill("trials", measure, __doc__, FAMILIES, ["tuners"], cases)

@@ -1,0 +1,85 @@
+"""On real Ray, with more members than it has cores."""
+
+import json
+import os
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tuners.cluster import Resources
+from tuners.errors import SearchError
+from tuners.objective import Outcome
+
+pytestmark = pytest.mark.usefixtures("ray_cluster")
+
+
+def diary(sign=1, fail=None):
+    """Its whole state is the values that it has been trained with."""
+
+    class Diary:
+        def __init__(self, values, settings):
+            self.seen = []
+
+        def advance(self, values):
+            self.seen += values
+            if fail and self.seen == [0.5]:
+                return fail()
+            return [Outcome(sign * sum(self.seen), details={"seen": list(self.seen)})]
+
+        def save(self, directory):
+            (directory / "seen").write_text(json.dumps(self.seen))
+
+        def load(self, directory):
+            self.seen = json.loads((directory / "seen").read_text())
+
+    return Diary
+
+
+def evolve(kind, values, factory, folder, rounds=4):
+    from tuners.population import Population
+
+    return Population(kind, values, rounds, seed=0).evolve(factory, Resources(), folder)
+
+
+@pytest.mark.parametrize(("kind", "start"), [("pbt", 0), ("pb2", 1)])
+def test_copies_go_on_from_their_donors_with_a_new_value_in_range(kind, start, tmp_path):
+    history = evolve(kind, [start] * 3, diary(1 - 2 * start), tmp_path)
+    assert len(history.rows) == 12
+    for row in history.rows:
+        assert 0 <= row.value <= 1
+        assert row.details["seen"] == [ancestor.value for ancestor in history.lineage(row)]
+    copies = [row for row in history.rows if row.parent is not None]
+    assert sorted(row.round for row in copies) == [2, 3, 4]
+    for row in copies:
+        donor = history.lineage(row)[-2]
+        assert row.value != donor.value
+        assert donor.score == max(r.score for r in history.rows if r.round == donor.round)
+    # Every member began at the worst end, so the winner has left it.
+    assert history.best().value != start
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_member_with_no_score_is_replaced(tmp_path):
+    failing = diary(fail=lambda: [Outcome(float("-inf"))])
+    history = evolve("pb2", [0.1, 0.5, 0.9], failing, tmp_path, rounds=3)
+    (failed,) = [row for row in history.rows if row.score is None]
+    (heir,) = [row for row in history.rows if (row.trial, row.round) == (failed.trial, 2)]
+    assert heir.details["seen"][0] == 0.9
+
+
+@pytest.mark.parametrize(
+    ("fail", "error"), [(lambda: 1 / 0, "ZeroDivisionError"), (lambda: os._exit(1), "worker died")]
+)
+def test_a_member_that_fails_ends_the_search_instead_of_hanging_it(fail, error, tmp_path):
+    with pytest.raises(SearchError, match=error):
+        evolve("pbt", [0.1, 0.9, 0.5], diary(fail=fail), tmp_path)
+
+
+@given(st.floats(0, 1), st.sampled_from([None, float("nan")]))
+def test_exploring_moves_the_value_and_keeps_it_in_range(inherited, proposed):
+    from tuners.population import explore
+
+    value = explore({"value": proposed or inherited, "inherited": inherited})["value"]
+    assert 0 <= value <= 1
+    assert 0.049 <= abs(value - inherited) <= 0.251
