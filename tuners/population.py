@@ -1,7 +1,7 @@
 """Population-based search on Ray Tune's PBT and PB2 schedulers."""
 
 import random
-import tempfile
+import shutil
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -49,8 +49,7 @@ class Population:
             "inherited": tune.sample_from(lambda config: config["value"]),
             "rounds": self.rounds,
         }
-        scratch = tempfile.TemporaryDirectory(prefix=".checkpoints", dir=folder.absolute())
-        with scratch as storage, _seeded(self.seed), warnings.catch_warnings():
+        with _scratch(folder) as storage, _seeded(self.seed), warnings.catch_warnings():
             # PB2 fits a Gaussian process to a handful of points, and says so every time.
             warnings.simplefilter("ignore")
             tuning = {"scheduler": self._scheduler(), "search_alg": _Founders(census)}
@@ -139,6 +138,16 @@ class _Founders(runner.LocalOnly, BasicVariantGenerator):
 
     def is_finished(self) -> bool:
         return self._census.complete or self._census.has_given_up()
+
+
+@contextmanager
+def _scratch(folder: Path) -> Iterator[str]:
+    """Its name is fixed, so that what a killed search left there goes with the next one's."""
+    path = folder.absolute() / ".checkpoints"
+    try:
+        yield str(path)
+    finally:
+        shutil.rmtree(path, ignore_errors=True)
 
 
 @contextmanager

@@ -120,10 +120,12 @@ def _corrected(job: Features) -> np.ndarray:
 
 
 def _regrets(entry: Entry) -> tuple[np.ndarray, np.ndarray]:
-    """On `GRID`: regret from 0 to below 1, and whether λ is as good as the best, within noise.
+    """On `GRID`: regret, and whether λ is as good as the best, within noise.
 
-    Noise is added to the scale, so a curve that is flat within it has little to say.
+    Regret is a share of the curve's range plus noise, so a curve that is flat within noise has
+    little to say. Half the task's span is about as large, and mutes small slopes too.
     """
     lambdas, scores = np.array(sorted(dict(entry.curve).items())).T
     lost = scores.max() - np.interp(GRID, lambdas, scores)
-    return lost / (np.ptp(scores) + 3 * entry.noise), lost <= lost.min() + 2 * entry.noise
+    scale = entry.span / 2 if entry.span else np.ptp(scores) + 3 * entry.noise
+    return np.minimum(lost / scale, 2), lost <= lost.min() + 2 * entry.noise

@@ -67,6 +67,8 @@ class Setting:
             features=self.features(draw),
             curve=tuple(zip(self.family.lambdas, curve.round(3).tolist(), strict=True)),
             noise=round(float(noise), 4),
+            # A user's job does not measure random actions.
+            span=1 if averaged else None,
         )
 
 

@@ -11,7 +11,14 @@ from gymnasium.envs.classic_control import CartPoleEnv, PendulumEnv
 
 import adaptlam
 from adaptlam import InputError, RunError
+from adaptlam.data.pair import Pair
+from adaptlam.learners.pack import Member, Pack
 from adaptlam.meta.store import Store
+from adaptlam.pipeline import experience
+from adaptlam.pipeline.inputs import prepare
+from adaptlam.progress import Progress
+from adaptlam.rundir import RunDir
+from adaptlam.spec import make_spec
 from tests.samples import TINY, recorded
 
 pytestmark = pytest.mark.usefixtures("ray_cluster")
@@ -73,6 +80,14 @@ def test_costs_count_the_pilot_and_every_trial(finished):
     assert costs["searched"].cpu_seconds > costs["target only"].cpu_seconds > 0
 
 
+def test_the_job_s_entry_can_teach(finished):
+    out, result = finished
+    experience.record("job", prepare(TARGET, SOURCE, OPTIONS), result, RunDir(out), Progress())
+    (entry,) = Store().entries()
+    assert (entry.teaches, entry.features.estimates.xi) == (True, result.predicted.xi)
+    assert dict(entry.curve) == {row.lam: row.score for row in result.comparison}
+
+
 def test_the_study_is_exported(finished):
     study = optuna.load_study(study_name="lambda", storage=f"sqlite:///{finished[0]}/study.db")
     assert study.best_params == {"lambda": finished[1].searched.lam}
@@ -89,9 +104,11 @@ def test_a_rerun_skips_the_finished_stages(finished, tmp_path):
 
 
 def test_a_population_s_schedule_is_replayed_on_fresh_seeds(tmp_path):
-    options = SHARED | {"tuner": "pbt", "trials": 2, "generations": 2, "seeds": 1}
-    # Whatever has moved from its founder's λ scores highest, so the winner is a copy.
-    options |= {"env": None, "env_args": {}, "scorer": lambda p: float(p.lam not in (0.25, 0.75))}
+    def scorer(policy):
+        """A λ that no founder had scores highest, so the winner is a copy."""
+        return (policy.lam not in (0.25, 0.75)) + float(policy.act([1, 0, 0])[0]) / 10
+
+    options = TINY | {"tuner": "pbt", "trials": 2, "generations": 2, "seeds": 1, "scorer": scorer}
     result = adaptlam.tune(TARGET, SOURCE, out=tmp_path, compare_adaptive=True, **options)
     (_, first), (step, second) = result.searched.schedule
     assert (step, first in (0.25, 0.75), first != second) == (10, True, True)
@@ -99,6 +116,13 @@ def test_a_population_s_schedule_is_replayed_on_fresh_seeds(tmp_path):
         (0, first),
         (10, second),
     ]
+    # The copy went on from its donor's weights, with its own λ.
+    alone = Pack(Pair(TARGET, SOURCE), [Member(first, 0)], make_spec(TINY))
+    for lam in (first, second):
+        alone.set_lambdas([lam])
+        alone.train(10)
+    winner = max(trial.score for trial in result.searched.trials)
+    assert winner == pytest.approx(scorer(alone.actors().policy(0, second, 0)), abs=1e-6)
     rows = {row.name: row for row in result.comparison}
     assert (rows["searched"].schedule, rows["searched"].seeds) == (result.searched.schedule, (1, 2))
     assert rows["searched"].lam == pytest.approx((first + second) / 2)
