@@ -2,7 +2,6 @@ import pytest
 import torch
 from hypothesis import settings
 
-from adaptlam.home import home
 from tuners import cluster
 
 pytest_plugins = ["tests.procgen_fixtures"]
@@ -15,10 +14,8 @@ torch.set_num_threads(1)
 
 @pytest.fixture(scope="session", autouse=True)
 def own_home(tmp_path_factory):
-    """Keeps the tests' jobs out of the user's history, and shares only the cache."""
-    cache, ours = home() / "cache", tmp_path_factory.mktemp("home")
-    cache.mkdir(parents=True, exist_ok=True)
-    (ours / "cache").symlink_to(cache)
+    """Keeps the tests' jobs out of the user's history."""
+    ours = tmp_path_factory.mktemp("home")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("ADAPTLAM_HOME", str(ours))
         yield ours

@@ -164,7 +164,7 @@ def basis(calibrated: Calibration) -> str:
     """What the calibration rests on."""
     used = calibrated.history
     if calibrated.familiarity < UNFAMILIAR:
-        return "No known job is like this one, so calibration changes next to nothing."
+        return "No known job has similar data and choices, so little or nothing was corrected."
     if not used.entries:
         return f"It rests on the built-in benchmark ({used.prior}) and no past job."
     jobs = "1 past job" if used.entries == 1 else f"{used.entries:,} past jobs"

@@ -106,6 +106,7 @@ def test_data_with_nothing_to_learn_says_so():
     flat = one_step(np.arange(100.0), np.zeros(100, int), np.zeros(100))
     found = adaptlam.predict(flat, flat, **TINY)
     assert (found.lam, found.interval, found.varsigma, found.xi) == (0.5, (0, 1), 0, 0)
+    assert (found.calibrated.lam, found.calibrated.interval) == (0.5, (0, 1))
     assert "cannot tell" in found.warnings[0]
 
 

@@ -8,11 +8,12 @@ import adaptlam
 from adaptlam.data.pair import Pair
 from adaptlam.evaluate.fitted_q import FittedQ
 from adaptlam.evaluate.grounding import ground
+from adaptlam.learners.build import make_pack
 from adaptlam.learners.pack import Member, Pack
 from adaptlam.pipeline.inputs import prepare
 from adaptlam.pipeline.scoring import offline_arena
 from adaptlam.spec import make_spec
-from tests.samples import arrays
+from tests.samples import arrays, one_step
 
 SPEC = make_spec({"gamma": 0.5, "fqe_steps": 400, "hidden": "32,32", "learning_rate": 3e-3})
 
@@ -64,3 +65,25 @@ def test_the_grounding_ignores_the_rest_of_the_target():
         for data in (target, spoilt)
     )
     assert ours.fingerprint() == theirs.fingerprint()
+
+
+@pytest.mark.parametrize("kind", ["tabular", "ids", "image"])
+def test_other_observations_are_scored_with_the_source_as_it_is(kind):
+    def chosen(rows, seed):
+        """Action 1 pays 1 and ends the episode. The source's policy is taught otherwise."""
+        rng = np.random.default_rng(seed)
+        seen, taken = rng.integers(3, size=rows), rng.integers(2, size=rows)
+        if kind == "image":
+            seen = np.broadcast_to(80 * seen[:, None, None, None], (rows, 8, 8, 3)).astype(np.uint8)
+        return one_step(seen, taken, taken * (1.0 if seed == 0 else -0.5))
+
+    options = {"algo": "tabular" if kind == "tabular" else "cql", "encoder": "whitened"}
+    options |= {"steps": 200, "hidden": "16", "learning_rate": 0.01, "batch_size": 64}
+    inputs = prepare(chosen(150, 0), chosen(300, 1), options | {"fqe_steps": 200})
+    arena, members = offline_arena(inputs, "search", (0,)), [Member(0, 0), Member(1, 0)]
+    pack = make_pack(arena.pair, members, inputs.spec)
+    pack.train(200)
+    scores = arena.scorer.score(pack.actors(), members, [False, False])
+    # Half the target's 1 and half the source's −0.5, against 0 for the other action.
+    assert scores == pytest.approx([0.25, 0], abs=0.2)
+    assert scores[0] > scores[1]

@@ -89,7 +89,7 @@ def test_a_study_equals_separate_jobs_and_resumes(tmp_path, ray_cluster):
         ({"sources": {"far": {"gravity": 1}, "near": {}}}, "no argument or attribute 'gravity'"),
         ({"settings": {"stepz": 1}}, "Did you mean 'steps'"),
         ({"settings": {"seeds": 1}}, "cannot be among"),
-        ({"settings": {"folds": 6}}, "too small to hold any out"),
+        ({"settings": {"folds": 6}}, "too few to hold any out"),
     ],
 )
 def test_refusals(tmp_path, changes, message):
