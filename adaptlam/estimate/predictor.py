@@ -99,6 +99,8 @@ def predict_lambda(pair: Pair, spec: Spec, progress: Progress) -> Prediction:
     splits.check_can_hold_out(pair.target, spec.folds)
     # The two ends serve the second opinion, whose model needs vector observations.
     lambdas = (0.0, 0.5, 1.0) if pair.layout.observation_kind == "vector" else (0.5,)
+    # Continuous CQL spends most of a step on the penalty's samples, and a pilot can do with one.
+    spec = spec.model_copy(update={"cql_samples": 1})
     pilots, middle = (
         make_pack(pair, [Member(lam, spec.seed) for lam in lambdas], spec),
         lambdas.index(0.5),
