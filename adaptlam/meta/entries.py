@@ -53,7 +53,7 @@ class Entry(_Strict):
     """(λ, return), as measured in the target."""
     noise: float = Field(0, ge=0)
     """The standard error of one of those returns."""
-    span: float | None = Field(None, gt=0)
+    span: float | None = Field(default=None, gt=0)
     """From the return of random actions to a good policy's, where that is known."""
 
     @property
