@@ -7,7 +7,7 @@ from adaptlam.data.pair import Pair
 from adaptlam.estimate.density import density
 from tests.samples import TINY, one_step, recorded
 
-QUICK = {"pilot_steps": 200, "hidden": "32,32", "batch_size": 128}
+QUICK = {"pilot_steps": 300, "hidden": "32,32", "batch_size": 128}
 
 
 def bandit(rows, gap, seed):
