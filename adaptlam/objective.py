@@ -49,8 +49,9 @@ class Training:
 
     @property
     def lambdas_per_pack(self) -> int:
-        """Packing pays for small layers. Convolutions gain nothing from it, and need the memory."""
+        """Past this a pack gains no speed, and an interruption loses more work."""
         members = 4 if self.pair.layout.observation_kind == "image" else 24
+        members *= 4 if self.spec.device == "cuda" else 1
         return max(1, members // len(self.seeds))
 
     def scores_after(self, round_: int) -> bool:

@@ -49,6 +49,11 @@ class Estimate(_Record):
     form: str
     beta_given: bool
 
+    @property
+    def informed(self) -> bool:
+        """Where ς and ξ are both 0 the data cannot tell, and `lam` is a placeholder."""
+        return bool(self.varsigma or self.xi)
+
 
 class HistoryUsed(_Record):
     origin: str

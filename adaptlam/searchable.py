@@ -1,9 +1,15 @@
-"""The settings that can be searched together with λ."""
+"""The settings of a search, and those that can be searched together with λ."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from adaptlam.errors import suggestion
+
+SEARCH_SETTINGS = (
+    *("tuner", "trials", "warm_start", "grid", "sampler", "prune", "time_budget", "also_search"),
+    *("generations", "fqe_steps", "compare_seeds", "compare_adaptive"),
+    *("address", "cpus_per_trial", "gpus_per_trial"),
+)
 
 
 class Searchable(NamedTuple):

@@ -24,11 +24,6 @@ PAPER_GRID = (0.0, 0.2, 0.4, 0.5, 0.6, 0.8, 1.0)
 NO_HISTORY = "none"
 # These settings say where the data and the work are, not what is computed.
 PLACEMENT = {"target", "source", "address", "device", "cpus_per_trial", "gpus_per_trial"}
-SEARCH_SETTINGS = (
-    *("tuner", "trials", "warm_start", "grid", "sampler", "prune", "time_budget", "also_search"),
-    *("generations", "fqe_steps", "compare_seeds", "compare_adaptive"),
-    *("address", "cpus_per_trial", "gpus_per_trial"),
-)
 
 PRESETS: dict[str, dict[str, Any]] = {
     # Table 5 of arXiv 2408.12136. Its α and temperature are in the units of the raw reward.
@@ -143,6 +138,8 @@ class Spec(BaseModel):
     """The first seed."""
     device: Literal["cpu", "cuda"] = "cpu"
     """cpu or cuda."""
+    bf16: bool = False
+    """With cuda: compute the hidden layers and convolutions in bfloat16."""
 
     lam: Weights | Literal["auto", "adaptive"] = "auto"
     """Weight on the source: a value, a list such as 0,0.5,1, auto to predict it, or adaptive."""
@@ -243,6 +240,8 @@ class Spec(BaseModel):
     def _check_combinations(self) -> "Spec":
         if self.gpus_per_trial and self.device != "cuda":
             raise ValueError("gpus_per_trial is set but device is cpu. Add --device cuda.")
+        if self.bf16 and self.device != "cuda":
+            raise ValueError("bf16 is set but device is cpu. Add --device cuda.")
         if self.env_args and not self.env:
             raise ValueError("env_args is set but env is not. Name the environment with --env.")
         if self.max_episodes and not self.env:

@@ -19,13 +19,19 @@ def memory(root):
     return total
 
 
-def main():
-    started, job, peak = time.monotonic(), psutil.Popen(sys.argv[1:]), 0
+def measure(command, every=2.0, **options):
+    """Exit status, wall seconds and peak bytes."""
+    started, job, peak = time.monotonic(), psutil.Popen(command, **options), 0
     while job.poll() is None:
         peak = max(peak, memory(job))
-        time.sleep(2)
-    print(f"{time.monotonic() - started:.0f} s, peak {peak / 1e9:.2f} GB")
-    sys.exit(job.returncode)
+        time.sleep(every)
+    return job.returncode, time.monotonic() - started, peak
+
+
+def main():
+    status, seconds, peak = measure(sys.argv[1:])
+    print(f"{seconds:.0f} s, peak {peak / 1e9:.2f} GB")
+    sys.exit(status)
 
 
 if __name__ == "__main__":

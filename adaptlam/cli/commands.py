@@ -11,7 +11,9 @@ from adaptlam.cli import flags, history
 from adaptlam.errors import InputError
 from adaptlam.progress import TerminalProgress
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app = typer.Typer(
+    cls=flags.Commands, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False
+)
 app.add_typer(history.app, name="history")
 
 Out = Annotated[Path, Option(metavar="DIR", help="The run directory: new, or this same run.")]

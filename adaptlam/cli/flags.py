@@ -2,13 +2,14 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping
-from functools import wraps
+from functools import partial, wraps
 from typing import Annotated, Any, get_args
 
 import typer
+from typer.core import TyperGroup
 
 from adaptlam.errors import InputError
-from adaptlam.spec import SEARCH_SETTINGS, Spec
+from adaptlam.searchable import SEARCH_SETTINGS
 
 Groups = Mapping[str, Iterable[str]]
 
@@ -25,7 +26,7 @@ DATA = {
 }
 LEARNING = {
     "Learning": (
-        *("algo", "preset", "steps", "seed", "device", "hidden", "encoder", "layer_norm"),
+        *("algo", "preset", "steps", "seed", "device", "bf16", "hidden", "encoder", "layer_norm"),
         *("batch_size", "gamma", "learning_rate", "target_rate", "grad_clip", "scale_rewards"),
         *("cql_alpha", "cql_samples", "expectile", "inverse_temperature"),
     ),
@@ -55,6 +56,21 @@ def env_settings(pairs: list[str] | None) -> dict[str, Any]:
     return settings
 
 
+class Commands(TyperGroup):
+    """Keeps --help quick: its list is plain text, and a command gets its flags once chosen."""
+
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        super(TyperGroup, self).format_help(ctx, formatter)
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        name, command, rest = super().resolve_command(ctx, args)
+        if complete := getattr(command and command.callback, "with_flags", None):
+            single = typer.Typer(add_completion=False)
+            single.command(name)(complete())
+            command = typer.main.get_command(single)
+        return name, command, rest
+
+
 def with_settings(groups: Groups, **shown: object) -> Callable[[Callable], Callable]:
     """Give a command one flag per setting. Those that the user sets arrive in `options`.
 
@@ -62,27 +78,35 @@ def with_settings(groups: Groups, **shown: object) -> Callable[[Callable], Calla
     """
 
     def decorate(command: Callable) -> Callable:
-        flags = [_flag(n, title, shown) for title, names in groups.items() for n in names]
-
-        @wraps(command)
-        def run(**values: Any) -> None:
-            given = {flag.name: values.pop(flag.name) for flag in flags}
-            given["env_args"] = env_settings(given.get("env_args")) or None
-            command(options={k: v for k, v in given.items() if v is not None}, **values)
-
-        own = [p for p in inspect.signature(command).parameters.values() if p.name != "options"]
-        run.__signature__ = inspect.Signature([*own, *flags])  # type: ignore[attr-defined]
-        run.__annotations__ = {p.name: p.annotation for p in (*own, *flags)}
-        return run
+        listed: Any = _with_flags(command, {}, shown)
+        listed.with_flags = partial(_with_flags, command, groups, shown)
+        return listed
 
     return decorate
 
 
+def _with_flags(command: Callable, groups: Groups, shown: Mapping[str, object]) -> Callable:
+    flags = [_flag(n, title, shown) for title, names in groups.items() for n in names]
+
+    @wraps(command)
+    def run(**values: Any) -> None:
+        given = {flag.name: values.pop(flag.name) for flag in flags}
+        given["env_args"] = env_settings(given.get("env_args")) or None
+        command(options={k: v for k, v in given.items() if v is not None}, **values)
+
+    own = [p for p in inspect.signature(command).parameters.values() if p.name != "options"]
+    run.__signature__ = inspect.Signature([*own, *flags])  # type: ignore[attr-defined]
+    run.__annotations__ = {p.name: p.annotation for p in (*own, *flags)}
+    return run
+
+
 def _flag(name: str, title: str, shown: Mapping[str, object]) -> inspect.Parameter:
+    from adaptlam.spec import Spec
+
     field, flag = Spec.model_fields[name], name.replace("_", "-")
     default = shown.get(name, None if field.default_factory else field.default)
     kind: Any = str | None
-    names, text, placeholder = f"--{flag}", field.description, _placeholder(name)
+    names, text, placeholder = f"--{flag}", field.description, _placeholder(field.annotation)
     if name == "env_args":
         kind, names, text, placeholder = list[str] | None, "--env-arg", ENV_ARG_HELP, "K=V"
     elif isinstance(default, bool):
@@ -102,9 +126,8 @@ def _flag(name: str, title: str, shown: Mapping[str, object]) -> inspect.Paramet
     )
 
 
-def _placeholder(name: str) -> str:
+def _placeholder(annotation: Any) -> str:
     """A setting's choices, where it has only those."""
-    annotation = Spec.model_fields[name].annotation
     options = [part for part in get_args(annotation) if part is not type(None)]
     choices = get_args(options[0]) if len(options) == 1 else options
     return "|".join(choices) if choices and all(isinstance(c, str) for c in choices) else "VALUE"

@@ -91,7 +91,7 @@ class Predictor:
         found = [
             self.estimate(self.terms(y, method), method, form, beta) for y in self.backups(pack)
         ]
-        return np.array([e.lam if e.varsigma or e.xi else np.nan for e in found])
+        return np.array([e.lam if e.informed else np.nan for e in found])
 
 
 def predict_lambda(pair: Pair, spec: Spec, progress: Progress) -> Prediction:
@@ -106,15 +106,16 @@ def predict_lambda(pair: Pair, spec: Spec, progress: Progress) -> Prediction:
         lambdas.index(0.5),
     )
     with progress.stage("Predicting λ", steps) as advance:
-        pilots.train(steps, lambda: advance(1))
-        if reason := pilots.divergence()[middle]:
+        pilots.train(steps, advance)
+        reasons = pilots.divergence()
+        if reason := reasons[middle]:
             raise RunError(f"The predictor's pilot diverged: {reason}. Lower --learning-rate.")
-        prediction = _predict(Predictor(pair, spec), pilots, middle)
+        prediction = _predict(Predictor(pair, spec), pilots, middle, not any(reasons))
     cost = Cost(gradient_steps=steps * len(lambdas), cpu_seconds=time.process_time() - started)
     return prediction.model_copy(update={"cost": cost})
 
 
-def _predict(predictor: Predictor, pilots: AnyPack, middle: int) -> Prediction:
+def _predict(predictor: Predictor, pilots: AnyPack, middle: int, all_healthy: bool) -> Prediction:
     spec, backups = predictor.spec, predictor.backups(pilots)[middle]
     methods = ("held-out", "literal") if spec.algo == "tabular" else ("held-out",)
     terms = {method: predictor.terms(backups, method) for method in methods}
@@ -124,12 +125,12 @@ def _predict(predictor: Predictor, pilots: AnyPack, middle: int) -> Prediction:
     }
     chosen = estimates[spec.estimator, spec.form, spec.beta]
     resampled, shortfall = (0.0, 1.0), None
-    if chosen.varsigma or chosen.xi:
+    if chosen.informed:
         cells, rng = predictor.cells[spec.form], np.random.default_rng(spec.seed)
         resampled = decomposition.bootstrap(
             terms[spec.estimator], cells, predictor.groups, chosen.beta, rng
         )
-        if len(pilots) > 1 and not any(pilots.divergence()):
+        if len(pilots) > 1 and all_healthy:
             shortfall = shortfall_lambda(predictor.pair, pilots.actors(), spec.gamma, spec.folds)
     margin = MARGIN["tabular" if spec.algo == "tabular" else "neural"]
     low, high = min(resampled[0], chosen.lam) - margin, max(resampled[1], chosen.lam) + margin
@@ -145,7 +146,7 @@ def _predict(predictor: Predictor, pilots: AnyPack, middle: int) -> Prediction:
 
 def _warnings(predictor: Predictor, chosen: Estimate, resampled: Interval) -> list[str]:
     notes, overlap = [], predictor.density.overlap
-    if chosen.varsigma == chosen.xi == 0:
+    if not chosen.informed:
         notes.append(
             "ς and ξ are both 0, so the data cannot tell which λ is best; 0.5 is a placeholder."
         )

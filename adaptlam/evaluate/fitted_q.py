@@ -1,17 +1,17 @@
 """Fitted Q evaluation (Le et al., 2019): a policy's discounted return, with no environment."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from adaptlam.evaluate.grounding import Grounding
 from adaptlam.learners import losses
 from adaptlam.learners.algorithm import Algorithm, Batch, Blueprint
-from adaptlam.learners.nets import Critic, Net
+from adaptlam.learners.nets import Net, greedy
 from adaptlam.learners.pack import Member, Pack
 from adaptlam.learners.policy import Actors
 from adaptlam.results import Cost
@@ -26,22 +26,15 @@ class Evaluator(Algorithm):
 
     def __init__(self, policy: Net, plan: Blueprint) -> None:
         super().__init__(plan)
-        # Not a submodule, so that the pack does not train it.
-        self._outputs = policy.forward
-        self.critic = Critic(plan.init, plan.shape)
-        self.critic.start_at(plan.start_value)
-        self.target = self.follower(self.critic)
+        self.policy = copy.deepcopy(policy).requires_grad_(False)
+        self.critic, self.target = self.critic_and_target(plan)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        with torch.no_grad():
-            next_values = self.value(batch.next_observations)
-            y = losses.backup(batch.rewards, batch.terminated, next_values, self.spec.gamma)
+        y = self.backup(batch)
         return {"td": losses.td(self.critic.q(batch.observations, batch.actions), y)}
 
     def value(self, observations: Tensor) -> Tensor:
-        outputs, size = self._outputs(observations), self.layout.action_size
-        actions = outputs.argmax(dim=-1) if self.layout.discrete else outputs[..., :size].tanh()
-        return self.target.q(observations, actions)
+        return self.target.q(observations, greedy(self.policy(observations), self.layout))
 
 
 @dataclass(frozen=True)
@@ -63,7 +56,7 @@ class FittedQ:
         ]
         # In half the steps, twice the rate looks as far ahead as the learner did.
         spec = self.spec.model_copy(update={"target_rate": min(2 * self.spec.target_rate, 1)})
-        pack = Pack(ground.pair, evaluators, spec, partial(Evaluator, actors.to(spec.device).net))
+        pack = Pack(ground.pair, evaluators, spec, partial(Evaluator, actors.net))
         pack.see_like(actors.scaler)
         pack.train(self.cost.gradient_steps)
         failed = [

@@ -5,10 +5,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
+import torch
 from torch import Tensor, nn
 
+from adaptlam.learners import losses
 from adaptlam.learners.layers import Init
-from adaptlam.learners.nets import Architecture, Net
+from adaptlam.learners.nets import Architecture, Critic, Net
 from adaptlam.spec import Spec
 
 N = TypeVar("N", bound=Net)
@@ -53,6 +55,18 @@ class Algorithm(nn.Module):
         target = copy.deepcopy(online).requires_grad_(False)
         self.followers.append((target, online))
         return target
+
+    def critic_and_target(self, plan: Blueprint) -> tuple[Critic, Critic]:
+        critic = Critic(plan.init, plan.shape)
+        critic.start_at(plan.start_value)
+        return critic, self.follower(critic)
+
+    @torch.no_grad()
+    def backup(self, batch: Batch, next_values: Tensor | None = None) -> Tensor:
+        """r + γ(1 − terminated)·V(s') `[K, B]`, with the algorithm's own V unless given."""
+        if next_values is None:
+            next_values = self.value(batch.next_observations)
+        return losses.backup(batch.rewards, batch.terminated, next_values, self.spec.gamma)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         """Named losses `[K, B]`. The pack weights them by λ and minimises their sum."""

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from adaptlam.learners import losses
 from adaptlam.learners.algorithm import Algorithm, Batch, Blueprint
-from adaptlam.learners.nets import Critic, Net, pick
+from adaptlam.learners.nets import Net, greedy, pick
 
 START_TEMPERATURE = 0.1
 
@@ -17,14 +17,10 @@ class DiscreteCQL(Algorithm):
 
     def __init__(self, plan: Blueprint) -> None:
         super().__init__(plan)
-        self.critic = Critic(plan.init, plan.shape)
-        self.critic.start_at(plan.start_value)
-        self.target = self.follower(self.critic)
+        self.critic, self.target = self.critic_and_target(plan)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        with torch.no_grad():
-            next_values = self.value(batch.next_observations)
-            y = losses.backup(batch.rewards, batch.terminated, next_values, self.spec.gamma)
+        y = self.backup(batch)
         every_q = self.critic(batch.observations)
         q = pick(every_q, batch.actions)
         return {
@@ -33,7 +29,7 @@ class DiscreteCQL(Algorithm):
         }
 
     def value(self, observations: Tensor) -> Tensor:
-        return self.target.q(observations, self.critic(observations).argmax(dim=-1))
+        return self.target.q(observations, greedy(self.critic(observations), self.layout))
 
     def policy_net(self) -> Net:
         return self.critic
@@ -46,10 +42,8 @@ class ContinuousCQL(Algorithm):
         super().__init__(plan)
         size = self.layout.action_size
         self.noise_size = 3 * self.spec.cql_samples * size
-        self.critic_1, self.critic_2 = Critic(plan.init, plan.shape), Critic(plan.init, plan.shape)
-        self.critic_1.start_at(plan.start_value)
-        self.critic_2.start_at(plan.start_value)
-        self.target_1, self.target_2 = self.follower(self.critic_1), self.follower(self.critic_2)
+        self.critic_1, self.target_1 = self.critic_and_target(plan)
+        self.critic_2, self.target_2 = self.critic_and_target(plan)
         self.actor = Net(plan.init, plan.shape, 2 * size)
         self.log_temperature = plan.init.constant((1,), math.log(START_TEMPERATURE))
 
@@ -59,8 +53,7 @@ class ContinuousCQL(Algorithm):
         drawn, log_prob = self._sample(batch.observations, noise[0])
         with torch.no_grad():
             next_drawn, next_log_prob = self._sample(batch.next_observations, noise[1])
-            next_values = self._target_q(batch.next_observations, next_drawn[:, :, 0])
-            y = losses.backup(batch.rewards, batch.terminated, next_values, self.spec.gamma)
+            y = self.backup(batch, self._target_q(batch.next_observations, next_drawn[:, :, 0]))
             uniform = (noise[2] / math.sqrt(2)).erf()
             uniform_log_prob = torch.full_like(log_prob, -size * math.log(2))
             actions = torch.cat([batch.actions[:, :, None], drawn, next_drawn, uniform], dim=2)
@@ -91,8 +84,7 @@ class ContinuousCQL(Algorithm):
         )
 
     def value(self, observations: Tensor) -> Tensor:
-        mean, _ = self.actor(observations).chunk(2, dim=-1)
-        return self._target_q(observations, mean.tanh())
+        return self._target_q(observations, greedy(self.actor(observations), self.layout))
 
     def policy_net(self) -> Net:
         return self.actor

@@ -5,17 +5,16 @@ from torch import Tensor
 
 from adaptlam.learners import losses
 from adaptlam.learners.algorithm import Algorithm, Batch, Blueprint
-from adaptlam.learners.nets import Critic, Net, pick
+from adaptlam.learners.nets import Net, pick
 
 
 class IQL(Algorithm):
     def __init__(self, plan: Blueprint) -> None:
         super().__init__(plan)
-        self.critic_1, self.critic_2 = Critic(plan.init, plan.shape), Critic(plan.init, plan.shape)
+        self.critic_1, self.target_1 = self.critic_and_target(plan)
+        self.critic_2, self.target_2 = self.critic_and_target(plan)
         self.state_value = Net(plan.init, plan.shape, 1)
-        for net in (self.critic_1, self.critic_2, self.state_value):
-            net.start_at(plan.start_value)
-        self.target_1, self.target_2 = self.follower(self.critic_1), self.follower(self.critic_2)
+        self.state_value.start_at(plan.start_value)
         self.actor = Net(plan.init, plan.shape, self.layout.action_size)
         if not self.layout.discrete:
             self.log_std = plan.init.constant((1, self.layout.action_size), 0.0)
@@ -24,9 +23,7 @@ class IQL(Algorithm):
         taken = batch.observations, batch.actions
         with torch.no_grad():
             target_q = self.target_1.q(*taken).minimum(self.target_2.q(*taken))
-            next_values = self.value(batch.next_observations)
-            y = losses.backup(batch.rewards, batch.terminated, next_values, self.spec.gamma)
-        value = self.value(batch.observations)
+        y, value = self.backup(batch), self.value(batch.observations)
         return {
             "td": losses.td(self.critic_1.q(*taken), y) + losses.td(self.critic_2.q(*taken), y),
             "value": losses.expectile(target_q, value, self.spec.expectile),

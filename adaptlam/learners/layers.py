@@ -3,10 +3,13 @@
 import math
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+
+from adaptlam.learners.perceptron import perceptron
 
 
 class Init:
@@ -25,21 +28,16 @@ class Init:
 
 
 class Linear(nn.Module):
-    """`[K, B, in]` to `[K, B, out]`."""
-
     def __init__(self, init: Init, inputs: int, outputs: int) -> None:
         super().__init__()
         bound = 1 / math.sqrt(inputs)
         self.weight = init.uniform((inputs, outputs), bound)
         self.bias = init.uniform((1, outputs), bound)
 
-    def forward(self, x: Tensor, frozen: bool = False) -> Tensor:
-        if frozen:
-            return torch.baddbmm(self.bias.detach(), x, self.weight.detach())
-        return torch.baddbmm(self.bias, x, self.weight)
-
 
 class MLP(nn.Module):
+    """ReLU layers. Layer norm bounds what a critic can claim for actions that the data lacks."""
+
     def __init__(
         self, init: Init, inputs: int, hidden: Sequence[int], outputs: int, layer_norm: bool
     ) -> None:
@@ -51,15 +49,9 @@ class MLP(nn.Module):
 
     def forward(self, x: Tensor, frozen: bool = False) -> Tensor:
         """With `frozen`, gradients reach `x` but not the weights."""
-        for layer in self.hidden:
-            x = layer(x, frozen)
-            if self.layer_norm:
-                # This bounds what a critic can claim for actions that the data lacks. The gain
-                # and shift change nothing, but PyTorch's CPU kernel is twice as fast with them.
-                width = x.shape[-1:]
-                x = functional.layer_norm(x, width, x.new_ones(width), x.new_zeros(width))
-            x = x.relu_()
-        return self.last(x, frozen)
+        layers: list[Any] = [*self.hidden, self.last]
+        weights = [tensor for layer in layers for tensor in (layer.weight, layer.bias)]
+        return perceptron(x, [w.detach() for w in weights] if frozen else weights, self.layer_norm)
 
 
 class Conv(nn.Module):

@@ -68,3 +68,13 @@ class Critic(Net):
 def pick(per_action: Tensor, actions: Tensor) -> Tensor:
     """The entries of `[..., A]` at the discrete actions `[...]`."""
     return per_action.gather(-1, actions[..., None])[..., 0]
+
+
+def greedy(outputs: Tensor, layout: Layout) -> Tensor:
+    """The actions that a policy network's outputs stand for: ids, or values in [−1, 1]."""
+    # On a CPU, `max` is vectorised across samples and `argmax` is not.
+    return (
+        outputs.max(dim=-1).indices
+        if layout.discrete
+        else outputs[..., : layout.action_size].tanh()
+    )

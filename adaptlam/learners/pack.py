@@ -1,4 +1,4 @@
-"""The one training loop: K members, each a (λ, seed), in one forward and backward pass."""
+"""The one training loop: K members, each a (λ, seed), trained together."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -14,12 +14,13 @@ from adaptlam import files
 from adaptlam.data.pair import Pair
 from adaptlam.learners.algorithm import AlgorithmFactory, Batch, Blueprint
 from adaptlam.learners.cql import make_cql
-from adaptlam.learners.feed import Feed, as_tensor
+from adaptlam.learners.feed import BLOCK, Feed, Table, batches
+from adaptlam.learners.group import Group, divide, member_bytes, view
 from adaptlam.learners.iql import IQL
 from adaptlam.learners.layers import Init
+from adaptlam.learners.memory import as_tensor, keep_freed_memory, room
 from adaptlam.learners.moments import Mixture
 from adaptlam.learners.nets import Architecture
-from adaptlam.learners.optimiser import Optimiser
 from adaptlam.learners.policy import Actors
 from adaptlam.learners.scaler import Scaler
 from adaptlam.spec import Spec
@@ -28,6 +29,10 @@ ALGORITHMS: dict[str, AlgorithmFactory] = {"cql": make_cql, "iql": IQL}
 # No true value exceeds max|r| / (1 − γ). Estimates overshoot it on their way, but not this far.
 DIVERGENCE_FACTOR = 10
 SMALL_PRODUCT = 2**23
+# Past this much for each thread, a group loses more to the cache than it saves in Python.
+CPU_GROUP_BYTES = 2**25
+# The backward pass and the samples need room too.
+GPU_GROUP_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -66,14 +71,32 @@ class Pack:
         self.algorithm = (algorithm or ALGORITHMS[spec.algo])(plan)
         self._weights = nn.ModuleDict({"scaler": self.scaler, "algorithm": self.algorithm})
         self._weights.to(self.device)
-        self._optimiser = Optimiser(self.algorithm)
-        self._half = spec.batch_size // 2
-        shared = self._half, self.algorithm.noise_size, self.scaler
-        self._feeds = (
-            Feed(pair.target, 0, self.seeds, [m.target_rows for m in members], *shared),
-            Feed(pair.source, 1, self.seeds, [m.source_rows for m in members], *shared),
-        )
+        keep_freed_memory()
+        self._groups = self._divide(members)
         self.set_lambdas(lambdas)
+
+    def _divide(self, members: Sequence[Member]) -> list[tuple[slice, Group]]:
+        share, noise_size = self.spec.gpus_per_trial or 1, self.algorithm.noise_size
+        target = Table(self.pair.target, 0, self.scaler, share)
+        source = Table(self.pair.source, 1, self.scaler, share)
+
+        def feeds(part: slice, size: int) -> list[Feed]:
+            shared, seeds = (size, noise_size, view(self.scaler, part)), self.seeds[part]
+            return [
+                Feed(target, seeds, [member.target_rows for member in members[part]], *shared),
+                Feed(source, seeds, [member.source_rows for member in members[part]], *shared),
+            ]
+
+        parts = [slice(0, 1)]
+        if len(self) > 1:
+            sample = next(batches(feeds(slice(1), 1)[:1], range(1)))
+            if self.device.type == "cuda":
+                budget = GPU_GROUP_SHARE * room(self.device, share)
+            else:
+                budget = CPU_GROUP_BYTES * self._thread_count()
+            parts = divide(len(self), int(budget / member_bytes(self.algorithm, sample)))
+        half = self.spec.batch_size // 2
+        return [(part, Group(view(self.algorithm, part), feeds(part, half))) for part in parts]
 
     def __len__(self) -> int:
         return len(self.seeds)
@@ -83,55 +106,58 @@ class Pack:
         if len(lambdas) != len(self) or not all(0 <= lam <= 1 for lam in lambdas):
             raise ValueError(f"Expected {len(self)} values of λ in [0, 1], got {lambdas}.")
         self.lambdas = [float(lam) for lam in lambdas]
-        shares = np.array([[1 - lam, lam] for lam in self.lambdas], dtype=np.float32)
-        # A half that no member weights adds nothing to any gradient, so it is not computed.
-        in_use = [bool(share.any()) for share in shares.T]
-        self._feeds_in_use = [feed for feed, used in zip(self._feeds, in_use, strict=True) if used]
-        per_sample = np.repeat(shares[:, in_use] / self._half, self._half, axis=1)
-        self._sample_weights = as_tensor(per_sample, self.device)
+        for part, group in self._groups:
+            group.weigh(self.lambdas[part])
 
     def train(
-        self, steps: int, on_step: Callable[[], object] | None = None
+        self, steps: int, advance: Callable[[int], object] | None = None
     ) -> dict[str, np.ndarray]:
         """Take gradient steps, and return each loss `[K]` averaged over them."""
-        totals: dict[str, Tensor] = {}
-        with self._threads():
-            for _ in range(steps):
-                losses = self.algorithm.losses(self.batch())
-                weighted = (torch.stack(list(losses.values())) * self._sample_weights).sum(dim=-1)
-                # A sum, so that each member's gradient is the one it would have alone.
-                self._optimiser.step(weighted.sum())
-                for name, loss in zip(losses, weighted.detach(), strict=True):
-                    totals[name] = totals.get(name, 0) + loss
-                self.step += 1
-                if on_step:
-                    on_step()
-        return {name: (total / steps).cpu().numpy() for name, total in totals.items()}
+        end = self.step + steps
+        with self._backends():
+            while self.step < end:
+                # A group takes a block of steps in a row, while its weights are in the cache.
+                block = range(self.step, min((self.step // BLOCK + 1) * BLOCK, end))
+                for _, group in self._groups:
+                    group.train(block)
+                self.step = block.stop
+                if advance:
+                    advance(len(block))
+        totals = [group.take_losses() for _, group in self._groups]
+        return {name: np.concatenate([t[name] for t in totals]) / steps for name in totals[0]}
+
+    def _thread_count(self) -> int:
+        """Threads gain nothing on small layers, and on a busy machine they wait for each other."""
+        largest = max(parameter.numel() for parameter in self.algorithm.parameters())
+        small = largest * self.spec.batch_size // 2 < SMALL_PRODUCT
+        image = self.pair.layout.observation_kind == "image"
+        return 1 if small and not image else torch.get_num_threads()
 
     @contextmanager
-    def _threads(self) -> Iterator[None]:
-        """Threads gain nothing on small layers, and on a busy machine they wait for each other."""
+    def _backends(self) -> Iterator[None]:
         before = torch.get_num_threads()
-        largest = max(parameter.numel() for parameter in self.algorithm.parameters())
-        if self.pair.layout.observation_kind != "image" and largest * self._half < SMALL_PRODUCT:
-            torch.set_num_threads(1)
+        torch.set_num_threads(self._thread_count())
         try:
-            yield
+            # Left to itself, cuDNN rounds its inputs to ten bits and sums in no fixed order.
+            with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
+                yield
         finally:
             torch.set_num_threads(before)
 
     def batch(self) -> Batch:
         """The scaled minibatch of the coming step: the target's half, then the source's."""
-        halves = [feed.batch(self.step) for feed in self._feeds_in_use]
-        return Batch(*(torch.cat(parts, dim=1) for parts in zip(*halves, strict=True)))
+        coming = range(self.step, self.step + 1)
+        found = [next(batches(group.feeds, coming)) for _, group in self._groups]
+        return Batch._make(map(torch.cat, zip(*found, strict=True)))
 
     @torch.no_grad()
     def divergence(self) -> list[str | None]:
         """For each member, why it counts as diverged, or None."""
         finite = [p.flatten(1).isfinite().all(dim=1) for p in self.algorithm.parameters()]
-        values = self.algorithm.value(self.batch().observations).abs()
-        size = (values * self._sample_weights).sum(dim=1).tolist()
-        largest = Mixture(self.pair, self.lambdas).largest(lambda d: np.abs(d.rewards).max())
+        size = torch.cat([group.value_size(self.step) for _, group in self._groups]).tolist()
+        largest = Mixture(self.pair, self.lambdas).largest(
+            lambda data: max(data.rewards.max(), -data.rewards.min())
+        )
         scale = self.scaler.reward_scale[:, 0].cpu().numpy()
         bound = np.maximum(largest[:, 0] / scale, 1) / (1 - self.spec.gamma)
         reasons: list[str | None] = []
@@ -162,12 +188,13 @@ class Pack:
     def see_like(self, other: Scaler) -> None:
         """Scale observations and actions as another pack of this size does."""
         self.scaler.load_state_dict(other.state_dict() | {"reward_scale": self.scaler.reward_scale})
-        for feed in self._feeds:
-            feed.rescaled()
+        for _, group in self._groups:
+            group.rescaled()
 
     def save(self, path: Path) -> None:
         tensors = {f"weights:{k}": v for k, v in self._weights.state_dict().items()}
-        tensors |= {f"optimiser:{k}": v for k, v in self._optimiser.state().items()}
+        moments = [group.optimiser.moments() for _, group in self._groups]
+        tensors |= {f"optimiser:{k}": torch.cat([m[k] for m in moments]) for k in moments[0]}
         tensors["step:"] = torch.tensor(self.step)
         files.write(path, save(tensors, metadata={"format": "1"}))
 
@@ -178,10 +205,12 @@ class Pack:
             part, name = key.split(":")
             parts[part][name] = tensor
         self._weights.load_state_dict(parts["weights"])
-        self._optimiser.load_state(parts["optimiser"])
         self.step = int(parts["step"][""])
-        for feed in self._feeds:
-            feed.rescaled()
+        for members, group in self._groups:
+            for name, moment in group.optimiser.moments().items():
+                moment.copy_(parts["optimiser"][name][members])
+            group.optimiser.steps.fill_(self.step)
+            group.rescaled()
 
 
 def _best_constant(mixture: Mixture, gamma: float) -> Tensor:

@@ -16,8 +16,8 @@ from torch import Tensor, nn
 from adaptlam.data import checks, observations
 from adaptlam.data.pair import Layout
 from adaptlam.errors import InputError
-from adaptlam.learners.feed import as_tensor
 from adaptlam.learners.layers import Init
+from adaptlam.learners.memory import as_tensor
 from adaptlam.learners.nets import Architecture, Net
 from adaptlam.learners.scaler import Scaler
 

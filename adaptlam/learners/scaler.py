@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from adaptlam.data.transitions import Transitions
 from adaptlam.learners import whitening
 from adaptlam.learners.moments import Mixture
-from adaptlam.learners.nets import Architecture
+from adaptlam.learners.nets import Architecture, greedy
 
 # A column that varies less than this is constant, and is left at its own scale.
 SMALLEST_SPREAD = 1e-6
@@ -55,7 +55,7 @@ class Scaler(nn.Module):
             _fill(self.action_middle, (low + high) / 2)
             _fill(self.action_radius, np.maximum((high - low) / 2, SMALLEST_SPREAD))
         if scale_rewards:
-            squares = mixture.mean(lambda data: np.square(data.rewards, dtype=np.float64).mean())
+            squares = mixture.mean(_mean_square_reward)
             _fill(self.reward_scale, _or_one(np.sqrt(squares)))
 
     def _fit_whitening(self, mixture: Mixture) -> None:
@@ -89,10 +89,13 @@ class Scaler(nn.Module):
 
     def raw_actions(self, outputs: Tensor) -> Tensor:
         """The greedy actions that a policy network's outputs stand for."""
-        if self.layout.discrete:
-            return outputs.argmax(dim=-1)
-        unit = outputs[..., : self.layout.action_size].tanh()
-        return self.action_middle + self.action_radius * unit
+        unit = greedy(outputs, self.layout)
+        return unit if self.layout.discrete else self.action_middle + self.action_radius * unit
+
+
+def _mean_square_reward(data: Transitions) -> float:
+    # einsum casts a piece at a time, so that a trial makes no copy of a large dataset's column.
+    return np.einsum("i,i", data.rewards, data.rewards, dtype=np.float64) / len(data)
 
 
 def _action_bounds(data: Transitions) -> np.ndarray:

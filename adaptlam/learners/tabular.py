@@ -85,7 +85,7 @@ class TabularPack:
         self._worst = -np.maximum(loss, 0) / (1 - self.spec.gamma)
 
     def train(
-        self, steps: int, on_step: Callable[[], object] | None = None
+        self, steps: int, advance: Callable[[int], object] | None = None
     ) -> dict[str, np.ndarray]:
         """Iterate, and return the mean squared Bellman residual `[K]` of the last iteration."""
         settled, change = False, np.zeros_like(self._share)
@@ -99,8 +99,8 @@ class TabularPack:
                 change, self.q = new - self.q.reshape(new.shape), new.reshape(self.q.shape)
                 settled = np.abs(change).max() <= SETTLED * np.abs(new).max()
             self.step += 1
-            if on_step:
-                on_step()
+            if advance:
+                advance(1)
         return {"td": np.mean(change**2, axis=1)}
 
     def divergence(self) -> list[str | None]:

@@ -71,7 +71,7 @@ def calibrate(prediction: Prediction, inputs: Inputs, past: Past) -> Prediction:
     advice = model.Advice(prediction.lam, prediction.interval, 0.0)
     # Past jobs say how the default estimator errs, and nothing of the user's own choices.
     usual = all(spec.is_default(name) for name in ("estimator", "form", "beta"))
-    if usual and (prediction.varsigma or prediction.xi):
+    if usual and prediction.informed:
         features = features_of(inputs.pair, spec, prediction)
         advice = model.Model(prior, past.entries).advise(features, prediction.interval)
     used = HistoryUsed(

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -26,10 +27,14 @@ class Inputs:
     scorer: Callable[[Policy], float] | None = None
 
     def manifest(self, command: str) -> Manifest:
+        return Manifest.of(command, self.spec, self._fingerprints)
+
+    @cached_property
+    def _fingerprints(self) -> dict[str, str]:
         marks = {"target": self.pair.target.fingerprint(), "source": self.pair.source.fingerprint()}
         if self.scorer:
             marks["scorer"] = getattr(self.scorer, "__qualname__", type(self.scorer).__qualname__)
-        return Manifest.of(command, self.spec, marks)
+        return marks
 
     @property
     def same_episodes(self) -> bool:
@@ -92,4 +97,5 @@ def check_device(spec: Spec) -> None:
 
 def on_driver(spec: Spec) -> Spec:
     """The spec for work in this process, which may lack the GPUs that the cluster has."""
-    return spec if torch.cuda.is_available() else spec.model_copy(update={"device": "cpu"})
+    on_cpu = spec.model_copy(update={"device": "cpu", "bf16": False})
+    return spec if torch.cuda.is_available() else on_cpu

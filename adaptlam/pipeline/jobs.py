@@ -17,7 +17,8 @@ from adaptlam.progress import Progress
 from adaptlam.report.page import write_report
 from adaptlam.results import Prediction, Result
 from adaptlam.rundir import Manifest, RunDir
-from adaptlam.spec import NO_HISTORY, SEARCH_SETTINGS, Spec
+from adaptlam.searchable import SEARCH_SETTINGS
+from adaptlam.spec import NO_HISTORY, Spec
 from tuners import cluster
 from tuners.errors import ClusterError, SearchError
 from tuners.strategy import Proposal

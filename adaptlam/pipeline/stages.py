@@ -3,7 +3,8 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -25,6 +26,9 @@ from tuners.history import History, Row
 from tuners.ledger import Ledger, in_process
 from tuners.objective import Outcome
 from tuners.strategy import Grid, Proposal, Strategy
+
+if TYPE_CHECKING:
+    from tuners.depot import Depot
 
 
 class Stages:
@@ -101,6 +105,12 @@ class Stages:
             raise RunError(f"No policy survived. {tables.first_failure(history)}")
         return history
 
+    @cached_property
+    def _depot(self) -> "Depot":
+        from tuners.depot import Depot
+
+        return Depot()
+
     def _training(self, arena: Arena, seeds: tuple[int, ...], **options: Any) -> Training:
         threads = math.ceil(self.resources.cpus) if self.resources else None
         shared = arena.pair, self.inputs.spec, seeds, arena.scorer
@@ -122,7 +132,7 @@ class Stages:
             if self.resources:
                 from tuners.search import on_ray
 
-                on_ray(training, ledger, self.resources)
+                on_ray(self._depot.light(training), ledger, self.resources)
             else:
                 in_process(training, ledger)
         return ledger.history
@@ -135,7 +145,7 @@ class Stages:
         kind: Any = spec.tuner
         with self.progress.stage(title, spec.steps * spec.seeds * len(founders)) as advance:
             history = Population(kind, founders, spec.generations, spec.seed).evolve(
-                replace(training, fixed_rounds=spec.generations),
+                self._depot.light(replace(training, fixed_rounds=spec.generations)),
                 self.resources,
                 self.run.path,
                 self._receiver(advance),

@@ -37,7 +37,7 @@ def seconds_per_step(task: Task) -> float:
         pack.train(1)
         started = time.perf_counter()
         while time.perf_counter() - started < TIMING_SECONDS:
-            pack.train(1)
+            pack.train(pack.step)
         return (time.perf_counter() - started) / (pack.step - 1)
     finally:
         torch.set_num_threads(threads)

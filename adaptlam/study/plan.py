@@ -11,7 +11,8 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
 
 from adaptlam import specfile
 from adaptlam.errors import InputError, suggestion
-from adaptlam.spec import PLACEMENT, SEARCH_SETTINGS, Spec, Weights, make_spec
+from adaptlam.searchable import SEARCH_SETTINGS
+from adaptlam.spec import PLACEMENT, Spec, Weights, make_spec
 
 EnvArgs = dict[str, JsonValue]
 Count = Annotated[int, Field(ge=1)]

@@ -80,7 +80,7 @@ _WORLDS = "experiments.benchmark.worlds"
 FAMILIES = (
     Control(
         name="pendulum",
-        about="Pendulum with five torques, CQL; the source has less gravity and mass",
+        # Pendulum with five torques, CQL; the source has less gravity and mass.
         env_id="Pendulum-v1",
         env_args={"action_bins": 5},
         source_args=lambda gap: {"g": 10 - 8 * gap, "m": 1 - 0.6 * gap},
@@ -88,7 +88,7 @@ FAMILIES = (
     ),
     Control(
         name="cartpole",
-        about="CartPole, IQL; the source has a longer pole and a weaker motor",
+        # CartPole, IQL; the source has a longer pole and a weaker motor.
         env_id="CartPole-v1",
         env_args={"max_episode_steps": 200},
         source_args=lambda gap: {"length": 0.5 + 2 * gap, "force_mag": 10 - 8 * gap},
@@ -97,28 +97,28 @@ FAMILIES = (
     ),
     Control(
         name="shop",
-        about="Stock control with random demand, CQL; the source has more demand",
+        # Stock control with random demand, CQL; the source has more demand.
         env_id=f"{_WORLDS}:Shop-v0",
         source_args=lambda gap: {"demand": 2.5 + 3 * gap},
         settings={"cql_alpha": 0.05},
     ),
     Control(
         name="boat",
-        about="Navigation, CQL; the target's data is steered, the source's is random in a current",
+        # Navigation, CQL; the target's data is steered, the source's is random in a current.
         env_id=f"{_WORLDS}:Boat-v0",
         source_args=lambda gap: {"current": 1.2 * gap, "anywhere": True},
         pilot=_toward_harbour,
     ),
     Control(
         name="puck",
-        about="A sliding puck with continuous thrust, IQL; the source's thrust is misaligned",
+        # A sliding puck with continuous thrust, IQL; the source's thrust is misaligned.
         env_id=f"{_WORLDS}:Puck-v0",
         source_args=lambda gap: {"turn": 90 * gap},
         settings={"algo": "iql"},
     ),
     Control(
         name="oven",
-        about="A continuous heater, CQL; the source leaks heat",
+        # A continuous heater, CQL; the source leaks heat.
         env_id=f"{_WORLDS}:Oven-v0",
         source_args=lambda gap: {"leak": 0.2 * gap},
         settings={"cql_samples": 1, "steps": 600},

@@ -38,7 +38,6 @@ class Case(NamedTuple):
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Family:
     name: str
-    about: str
     lambdas: tuple[float, ...]
     ceiling: float | None = None
     """The optimal return, where it is known."""

@@ -123,12 +123,12 @@ def _gridworld(rng: np.random.Generator, gap: float) -> MDP:
 FAMILIES = (
     Table(
         name="random-mdp",
-        about="30 states and 4 actions; the source's transitions are mixed with another MDP's",
+        # 30 states and 4 actions; the source's transitions are mixed with another MDP's.
         make=_random_mdp,
     ),
     Table(
         name="gridworld",
-        about="A slippery 6 × 6 grid with prizes and pits; in the source, moves veer to the right",
+        # A slippery 6 × 6 grid with prizes and pits; in the source, moves veer to the right.
         make=_gridworld,
     ),
 )

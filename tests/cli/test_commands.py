@@ -39,11 +39,11 @@ def imports(*arguments, cwd=None):
     return done.stdout, {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
 
 
-def test_help_imports_neither_torch_nor_ray():
+def test_help_imports_nothing_slow():
     text, loaded = imports("--help")
     assert "predict" in text
     assert "typer" in loaded
-    assert not {"torch", "ray"} & loaded
+    assert not {"torch", "ray", "pydantic", "numpy"} & loaded
 
 
 def test_every_setting_has_a_flag():

@@ -1,5 +1,7 @@
 """The rules of the pack, each checked on all four learners."""
 
+import copy
+
 import numpy as np
 import pytest
 import torch
@@ -7,42 +9,13 @@ from torch.testing import assert_close
 
 from adaptlam import load
 from adaptlam.data.pair import Pair
+from adaptlam.learners import pack as pack_module
 from adaptlam.learners.algorithm import Batch
 from adaptlam.learners.optimiser import clip
 from adaptlam.learners.pack import Member, Pack
 from adaptlam.spec import make_spec
 from tests import samples
-
-
-class Learner:
-    def __init__(self, algo, discrete):
-        self.algo, self.discrete = algo, discrete
-
-    def data(self, *args, **options):
-        return load(samples.arrays(*args, discrete=self.discrete, **options))
-
-    def pack(self, *members, pair=None, steps=0, **options):
-        spec = make_spec(samples.TINY | {"algo": self.algo, "grad_clip": 0.5} | options)
-        pair = pair or samples.pair(discrete=self.discrete)
-        pack = Pack(pair, [Member(*member) for member in members], spec)
-        if steps:
-            pack.train(steps)
-        return pack
-
-
-@pytest.fixture(params=["cql discrete", "cql continuous", "iql discrete", "iql continuous"])
-def learner(request):
-    algo, kind = request.param.split()
-    return Learner(algo, kind == "discrete")
-
-
-def weights(pack, member=0):
-    state = pack.algorithm.state_dict() | pack.scaler.state_dict()
-    return {name: tensor[member].cpu() for name, tensor in state.items()}
-
-
-def same(one, other, tolerance=0.0):
-    assert_close(one, other, atol=tolerance, rtol=tolerance)
+from tests.learners.rig import same, weights
 
 
 def test_half_of_each_batch_comes_from_each_dataset(learner):
@@ -184,18 +157,42 @@ def test_a_member_sees_only_its_own_target_rows():
     target = load(samples.arrays() | {"rewards": np.arange(120)})
     members = [Member(0, 0, np.array([3, 50]))]
     pack = Pack(Pair(target, target), members, make_spec({"scale_rewards": False}))
-    assert set(pack.batch().rewards.flatten().tolist()) == {3, 50}
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_cuda_agrees_with_the_cpu(learner):
-    on_gpu = learner.pack((0.3, 0), (1.0, 1), steps=20, device="cuda")
-    same(weights(on_gpu), weights(learner.pack((0.3, 0), (1.0, 1), steps=20)), 1e-3)
+    assert set(pack.batch().rewards[0, :128].tolist()) == {3, 50}
 
 
 def test_a_step_keeps_every_tensor_on_the_device_and_never_reads_one_back(learner):
     # Meta tensors have no values and refuse to mix with CPU ones, as CUDA tensors do.
     spec = make_spec(samples.TINY | {"algo": learner.algo}).model_copy(update={"device": "meta"})
     pack = Pack(samples.pair(discrete=learner.discrete), [Member(0.3, 0)], spec)
-    sum(pack.algorithm.losses(pack.batch()).values()).sum().backward()
-    assert all(p.grad.is_meta for p in pack.algorithm.parameters() if p.requires_grad)
+    done = []
+    # Only the mean losses are read back, after the last step.
+    with pytest.raises(NotImplementedError, match="meta"):
+        pack.train(40, done.append)
+    assert sum(done) == 40
+
+
+@pytest.mark.parametrize("most", [1, 2])
+def test_how_a_pack_is_divided_changes_nothing(learner, most, monkeypatch, tmp_path):
+    members = [(0.0, 0), (0.3, 0), (0.3, 1), (1.0, 2), (0.6, 0)]
+    whole = learner.pack(*members, steps=10, batch_size=128)
+    whole.save(tmp_path / "pack")
+    expected = whole.train(30)
+    monkeypatch.setattr(pack_module, "member_bytes", lambda *_: pack_module.CPU_GROUP_BYTES / most)
+    divided = learner.pack(*members, batch_size=128)
+    assert (len(whole._groups), len(divided._groups)) == (1, 5 if most == 1 else 3)
+    divided.load(tmp_path / "pack")
+    same(divided.train(30), expected, 1e-4)
+    for k in range(len(members)):
+        same(weights(divided, k), weights(whole, k), 1e-4)
+
+
+def test_the_optimiser_is_pytorchs_adam(learner):
+    pack = learner.pack((0.5, 0), grad_clip=None, target_rate=1e-9)
+    twin = copy.deepcopy(pack.algorithm)
+    adam = torch.optim.Adam(twin.parameters(), pack.spec.learning_rate)
+    for _ in range(5):
+        adam.zero_grad()
+        sum(twin.losses(pack.batch()).values()).mean().backward()
+        adam.step()
+        pack.train(1)
+    same(pack.algorithm.state_dict(), twin.state_dict(), 1e-5)

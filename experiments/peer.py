@@ -1,0 +1,116 @@
+"""d3rlpy 2.8.1, set up to do what a spec asks of adaptlam. It needs d3rlpy's own environment."""
+
+import json
+import logging
+import sys
+
+import d3rlpy
+import gymnasium
+import numpy as np
+import structlog
+from d3rlpy import algos, preprocessing
+from d3rlpy.constants import ActionSpace
+from d3rlpy.dataset import MDPDataset, MixedReplayBuffer
+from d3rlpy.models import PixelEncoderFactory, VectorEncoderFactory
+
+from adaptlam import load
+from adaptlam.data.pair import Pair
+from adaptlam.data.transitions import Transitions
+from adaptlam.learners.cql import START_TEMPERATURE
+from adaptlam.learners.moments import Mixture
+from adaptlam.spec import Spec, make_spec
+
+structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.ERROR))
+
+
+def buffer(data: Transitions) -> MDPDataset:
+    seen, discrete = data.observations, data.action_kind == "discrete"
+    return MDPDataset(
+        np.ascontiguousarray(seen.transpose(0, 3, 1, 2)) if seen.ndim == 4 else seen,
+        data.actions.reshape(len(data), -1),
+        data.rewards,
+        data.terminated,
+        data.truncated,
+        action_space=ActionSpace.DISCRETE if discrete else ActionSpace.CONTINUOUS,
+        action_size=data.action_size,
+    )
+
+
+def learner(
+    pair: Pair, buffers: list[MDPDataset], spec: Spec, lam: float, seed: int
+) -> tuple[algos.QLearningAlgoBase, MixedReplayBuffer]:
+    d3rlpy.seed(seed)
+    algorithm = _config(pair, spec, lam).create(device=spec.device == "cuda" and "cuda:0")
+    algorithm.build_with_dataset(buffers[0])
+    return algorithm, MixedReplayBuffer(*buffers, secondary_mix_ratio=lam)
+
+
+def _config(pair: Pair, spec: Spec, lam: float) -> d3rlpy.base.LearnableConfig:
+    layout, rate = pair.layout, spec.learning_rate
+    shared = {"batch_size": spec.batch_size, "gamma": spec.gamma} | _scalers(pair, lam)
+    if layout.observation_kind == "image":
+        (width,) = spec.hidden
+        net = PixelEncoderFactory(feature_size=width)
+    else:
+        net = VectorEncoderFactory(list(spec.hidden), use_layer_norm=spec.layer_norm)
+    if layout.discrete:
+        assert spec.algo == "cql", "d3rlpy has no discrete IQL"
+        # It copies its target network at intervals, where ours follows a little at each step.
+        return algos.DiscreteCQLConfig(
+            learning_rate=rate,
+            encoder_factory=net,
+            alpha=spec.cql_alpha,
+            target_update_interval=round(1 / spec.target_rate),
+            **shared,
+        )
+    shared |= {"actor_learning_rate": rate, "critic_learning_rate": rate, "tau": spec.target_rate}
+    shared |= {"actor_encoder_factory": net, "critic_encoder_factory": net}
+    if spec.algo == "iql":
+        return algos.IQLConfig(
+            value_encoder_factory=net,
+            expectile=spec.expectile,
+            weight_temp=spec.inverse_temperature,
+            **shared,
+        )
+    return algos.CQLConfig(
+        conservative_weight=spec.cql_alpha,
+        alpha_learning_rate=0.0,
+        temp_learning_rate=rate,
+        initial_temperature=START_TEMPERATURE,
+        n_action_samples=spec.cql_samples,
+        **shared,
+    )
+
+
+def _scalers(pair: Pair, lam: float) -> dict[str, object]:
+    """The scaling that a member with this λ has."""
+    mixture = Mixture(pair, [lam])
+    size = np.sqrt(mixture.mean(lambda data: np.square(data.rewards).mean())).item()
+    scalers = {"reward_scaler": preprocessing.MultiplyRewardScaler(1 / size)}
+    if pair.layout.observation_kind == "image":
+        return scalers | {"observation_scaler": preprocessing.PixelObservationScaler()}
+    (mean,), (spread,) = mixture.observation_moments()
+    scalers["observation_scaler"] = preprocessing.StandardObservationScaler(mean, spread, eps=0)
+    if not pair.layout.discrete:
+        actions = pair.source.actions
+        scalers["action_scaler"] = preprocessing.MinMaxActionScaler(actions.min(0), actions.max(0))
+    return scalers
+
+
+def sweep(spec: Spec) -> list[list[float]]:
+    """The loop that a user would write: the mean return of each λ and seed."""
+    pair = Pair(load(spec.target), load(spec.source))
+    buffers, env = [buffer(pair.target), buffer(pair.source)], gymnasium.make(spec.env)
+
+    def trained_return(lam: float, seed: int) -> float:
+        algorithm, mixed = learner(pair, buffers, spec, lam, seed)
+        quiet = {"logger_adapter": d3rlpy.logging.NoopAdapterFactory(), "show_progress": False}
+        algorithm.fit(mixed, spec.steps, n_steps_per_epoch=spec.steps, **quiet)
+        env.reset(seed=seed)
+        return d3rlpy.metrics.evaluate_qlearning_with_environment(algorithm, env, spec.episodes)
+
+    return [[trained_return(lam, seed) for seed in spec.training_seeds] for lam in spec.lam]
+
+
+if __name__ == "__main__":
+    print(json.dumps(sweep(make_spec(json.loads(sys.argv[1])))))

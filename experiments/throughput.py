@@ -1,0 +1,181 @@
+"""Time per gradient step and member, beside d3rlpy when it is installed. It does not use Ray.
+
+    python -m experiments.throughput [--device cuda] [--only TEXT] [--out FILE.json]
+
+The contenders of a case take turns, so that a slow spell of the machine hits them all.
+"""
+
+import argparse
+import json
+import platform
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+from adaptlam.data.pair import Pair
+from adaptlam.learners.pack import Member, Pack
+from adaptlam.spec import PAPER_GRID, Spec, make_spec
+from experiments import synthetic
+
+PACKS = {
+    1: [Member(0.5, 0)],
+    7: [Member(lam, 0) for lam in PAPER_GRID],
+    21: [Member(lam, seed) for lam in PAPER_GRID for seed in range(3)],
+}
+Steps = Callable[[int], object]
+
+
+@dataclass(frozen=True)
+class Case:
+    algo: str
+    discrete: bool
+    hidden: str
+    encoder: str | None = None
+
+    @property
+    def name(self) -> str:
+        kind = "discrete" if self.discrete else "continuous"
+        return f"{kind} {self.algo.upper()}, {self.encoder or ''} {self.hidden}".replace("  ", " ")
+
+    def pair(self) -> Pair:
+        if self.encoder:
+            return synthetic.pair(self.discrete, synthetic.IMAGE, 4000)
+        return synthetic.pair(self.discrete)
+
+    def spec(self, **options: object) -> Spec:
+        # d3rlpy's defaults: no layer norm, and ten actions from each of CQL's proposals.
+        matched = {"layer_norm": False, "cql_samples": 10, "encoder": self.encoder or "nature"}
+        return make_spec({"algo": self.algo, "hidden": self.hidden} | matched | options)
+
+
+CASES = [
+    *(
+        Case(algo, discrete, hidden)
+        for algo, discrete in (("cql", True), ("iql", False), ("cql", False))
+        for hidden in ("64,64", "256,256")
+    ),
+    Case("cql", True, "512", "nature"),
+]
+# The paper's network, which d3rlpy lacks and a CPU takes minutes to time.
+GPU_CASES = [Case("cql", True, "256", "impala")]
+
+
+def milliseconds(contenders: dict[str, Steps], seconds: float, turns: int) -> dict[str, list]:
+    """For each contender, its time per step in each turn."""
+
+    def timed(steps: Steps, count: int) -> float:
+        started = time.perf_counter()
+        steps(count)
+        if torch.cuda.is_initialized():
+            torch.cuda.synchronize()
+        return (time.perf_counter() - started) / count
+
+    counts = {}
+    for name, steps in contenders.items():
+        steps(1)
+        counts[name] = max(1, round(seconds / timed(steps, max(1, int(0.05 / timed(steps, 1))))))
+    found = [[1e3 * timed(contenders[n], counts[n]) for n in contenders] for _ in range(turns)]
+    return dict(zip(contenders, np.transpose(found).tolist(), strict=True))
+
+
+def peak_gflops(device: str) -> float:
+    """The best float32 rate of a large square matrix product."""
+    side = 4096 if device == "cuda" else 1024
+    a, b, out = torch.randn(3, side, side, device=device)
+    product = {"peak": lambda count: [torch.mm(a, b, out=out) for _ in range(count)]}
+    return 2 * side**3 / min(milliseconds(product, 0.2, 5)["peak"]) / 1e6
+
+
+def flops(pair: Pair, spec: Spec) -> int:
+    """In the matrix products and convolutions of one member's step."""
+    pack = Pack(pair, PACKS[1], spec)
+    with FlopCounterMode(display=False) as counter:
+        sum(pack.algorithm.losses(pack.batch()).values()).sum().backward()
+    return counter.get_total_flops()
+
+
+def d3rlpy_steps(pair: Pair, spec: Spec) -> Steps:
+    """The body of its `fit`, without the logging."""
+    from experiments import peer
+
+    buffers = [peer.buffer(pair.target), peer.buffer(pair.source)]
+    learner, mixed = peer.learner(pair, buffers, spec, 0.5, 0)
+    return lambda count: [
+        learner.update(mixed.sample_transition_batch(spec.batch_size)) for _ in range(count)
+    ]
+
+
+def measure(case: Case, arguments: argparse.Namespace, peak: float) -> dict[str, object]:
+    pair, spec = case.pair(), case.spec(device=arguments.device)
+    contenders = {str(size): Pack(pair, members, spec).train for size, members in PACKS.items()}
+    if find_spec("d3rlpy") and case in CASES:
+        contenders["d3rlpy"] = d3rlpy_steps(pair, spec)
+    if arguments.device == "cuda":
+        contenders["21 bf16"] = Pack(pair, PACKS[21], case.spec(device="cuda", bf16=True)).train
+    times = milliseconds(contenders, arguments.seconds, arguments.turns)
+    each = {
+        name: np.array(turns) / (1 if name == "d3rlpy" else int(name.split()[0]))
+        for name, turns in times.items()
+    }
+    row = {
+        "case": case.name,
+        "ms_per_member": {name: _short(np.median(turns)) for name, turns in each.items()},
+        "21_over_1": _short(np.median(21 * each["21"] / each["1"])),
+        "share_of_peak": _short(flops(pair, spec) / np.median(each["21"]) / 1e6 / peak),
+    }
+    if (theirs := each.pop("d3rlpy", None)) is not None:
+        # Lowest, median and highest over the turns.
+        row["times_d3rlpy"] = {
+            name: [_short(ratio) for ratio in np.quantile(theirs / ours, [0, 0.5, 1])]
+            for name, ours in each.items()
+        }
+    return row
+
+
+def _short(value: float) -> float:
+    return float(f"{value:.3g}")
+
+
+def hardware(device: str) -> str:
+    if device == "cuda":
+        return torch.cuda.get_device_name()
+    lines = Path("/proc/cpuinfo").read_text().splitlines() if platform.system() == "Linux" else []
+    names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
+    return next(names, platform.processor())
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--only", default="", help="run the cases whose name has this text")
+    parser.add_argument("--seconds", type=float, default=0.7, help="of one turn")
+    parser.add_argument("--turns", type=int, default=5)
+    parser.add_argument("--out", type=Path)
+    arguments = parser.parse_args()
+    torch.set_num_threads(arguments.threads)
+    peak = peak_gflops(arguments.device)
+    record = {
+        "hardware": hardware(arguments.device),
+        "torch": torch.__version__,
+        "threads": arguments.threads,
+        "peak_gflops": _short(peak),
+    }
+    print(json.dumps(record), flush=True)
+    rows = []
+    for case in CASES + (GPU_CASES if arguments.device == "cuda" else []):
+        if arguments.only in case.name:
+            rows.append(measure(case, arguments, peak))
+            print(json.dumps(rows[-1]), flush=True)
+    if arguments.out:
+        arguments.out.write_text(json.dumps(record | {"cases": rows}, indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    main()
