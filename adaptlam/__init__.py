@@ -14,10 +14,14 @@ if TYPE_CHECKING:
     from adaptlam.learners.policy import Policy
     from adaptlam.pipeline.policies import load_policy
     from adaptlam.results import Prediction, Result
+    from adaptlam.service.client import Client
+    from adaptlam.service.wire import Job
 
 __version__ = "0.1.0"
 __all__ = [
+    "Client",
     "InputError",
+    "Job",
     "Policy",
     "Prediction",
     "Result",
@@ -32,7 +36,9 @@ __all__ = [
 
 # Loaded on first use, so that importing the package does not import torch.
 _HOMES = {
+    "Client": "service.client",
     "InputError": "errors",
+    "Job": "service.wire",
     "Policy": "learners.policy",
     "Prediction": "results",
     "Result": "results",

@@ -1,4 +1,4 @@
-"""The two errors a user is meant to see."""
+"""The errors a user is meant to see."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -10,6 +10,10 @@ class InputError(ValueError):
 
 class RunError(RuntimeError):
     """The input was accepted, but the run could not produce a result."""
+
+
+class StorageError(RunError):
+    """A disk or a bucket failed. What it held before is whole."""
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

@@ -3,8 +3,12 @@
 import os
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from adaptlam.errors import StorageError
+
+_UNFINISHED = f".*.{'[0-9a-f]' * 8}.tmp"
 
 
 @contextmanager
@@ -12,14 +16,28 @@ def atomic(path: Path) -> Iterator[Path]:
     """Yields a temporary path, which replaces `path` once it is safely on disk."""
     temporary = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
     try:
+        path.parent.mkdir(parents=True, exist_ok=True)
         yield temporary
         with temporary.open("rb+") as file:
             os.fsync(file.fileno())
         temporary.replace(path)
+    except OSError as error:
+        raise StorageError(
+            f"{path} cannot be written: {error.strerror or error}. Earlier files are whole: make "
+            "room or mend that, then repeat the command."
+        ) from None
     finally:
-        temporary.unlink(missing_ok=True)
+        with suppress(OSError):
+            temporary.unlink()
 
 
 def write(path: Path, content: str | bytes) -> None:
     with atomic(path) as temporary:
         temporary.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def clear_unfinished(folder: Path) -> None:
+    """Remove what killed writers left. Only the folder's one writer may call this."""
+    for pattern in (_UNFINISHED, f"*/{_UNFINISHED}"):
+        for path in folder.glob(pattern):
+            path.unlink(missing_ok=True)

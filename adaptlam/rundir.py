@@ -7,13 +7,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
-from filelock import FileLock, Timeout
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from adaptlam import files, specfile
+from adaptlam import specfile
 from adaptlam.errors import InputError
 from adaptlam.results import Result
 from adaptlam.spec import PLACEMENT, Spec, make_spec
+from adaptlam.storage import open_folder
 
 FORMAT = 1
 MANIFEST = "run.json"
@@ -28,7 +28,6 @@ RESULT = "result.json"
 REPORT = "report.html"
 POLICY = "policy.safetensors"
 POLICIES = "policies"
-_LOCK = ".lock"
 
 T = TypeVar("T")
 
@@ -67,11 +66,14 @@ class Manifest(BaseModel):
 
 
 class RunDir:
-    def __init__(self, path: str | Path) -> None:
-        self.path = Path(path).expanduser()
+    def __init__(self, location: str | Path) -> None:
+        self.folder = open_folder(location)
 
-    def __truediv__(self, name: str) -> Path:
-        return self.path / name
+    def __str__(self) -> str:
+        return str(self.folder)
+
+    def has(self, name: str) -> bool:
+        return self.folder.size(name) is not None
 
     def check(self, manifest: Manifest) -> None:
         """Refuse a directory that holds anything but this same run."""
@@ -79,73 +81,53 @@ class RunDir:
             self.check_unused()
         elif changes := stored.differences(manifest):
             raise InputError(
-                f"{self.path} holds another run, which will not be overwritten: "
+                f"{self} holds another run, which will not be overwritten: "
                 f"{'; '.join(changes)}. Choose another --out."
             )
 
     def check_unused(self) -> None:
-        if self.path.is_file():
-            raise InputError(f"{self.path} is a file. Choose another --out.")
-        if self.path.is_dir() and any(not p.name.startswith(".") for p in self.path.iterdir()):
-            raise InputError(f"{self.path} is not empty and is not this run. Choose another --out.")
+        if any(not name.startswith(".") for name in self.folder.names()):
+            raise InputError(f"{self} is not empty and is not this run. Choose another --out.")
 
     @contextmanager
     def claim(self, manifest: Manifest, spec: Spec) -> Iterator[None]:
         """Start or resume the run, as its only writer."""
         self.check(manifest)
-        with locked(self.path):
+        with self.folder.locked():
             self.check(manifest)
-            if not (self / MANIFEST).exists():
+            if not self.has(MANIFEST):
                 self.write(MANIFEST, manifest)
-            if not (self / SPEC).exists():
-                files.write(self / SPEC, specfile.dump(spec))
-            (self / POLICIES).mkdir(exist_ok=True)
+            if not self.has(SPEC):
+                self.folder.write(SPEC, specfile.dump(spec))
             yield
 
     def write(self, name: str, record: object) -> None:
         content = TypeAdapter(type(record)).dump_python(record, mode="json", by_alias=True)
         text = json.dumps({"format": FORMAT} | content, indent=1, allow_nan=False)
-        files.write(self / name, text + "\n")
+        self.folder.write(name, text + "\n")
 
     def read(self, name: str, kind: type[T]) -> T | None:
         """A stage's record, or None when the stage has not written one."""
-        path = self / name
+        if (stored := self.folder.read(name)) is None:
+            return None
         try:
-            content = json.loads(path.read_bytes())
+            content = json.loads(stored)
             if (version := content["format"]) == FORMAT:
                 return TypeAdapter(kind).validate_python(content)
-        except (FileNotFoundError, NotADirectoryError):
-            return None
-        except (OSError, ValueError, KeyError, TypeError, ValidationError):
+        except (ValueError, KeyError, TypeError, ValidationError):
             raise InputError(
-                f"{path} is damaged. Remove it and run the job again, or choose another --out."
+                f"{self}/{name} is damaged. Remove it and run the job again, or choose another "
+                "--out."
             ) from None
-        raise InputError(f"{path} has run format {version}, not {FORMAT}. Upgrade adaptlam.")
+        raise InputError(f"{self}/{name} has run format {version}, not {FORMAT}. Upgrade adaptlam.")
 
     def result(self) -> Result:
         if (result := self.read(RESULT, Result)) is not None:
             return result
-        if (self / MANIFEST).exists():
-            raise InputError(f"The run in {self.path} is unfinished. Repeat its command to resume.")
-        raise InputError(f"{self.path} is not a run directory. Name the --out of train or tune.")
-
-    def policy_path(self, name: str, seed: int) -> Path:
-        return self / POLICIES / f"{name}-seed-{seed}.safetensors"
+        if self.has(MANIFEST):
+            raise InputError(f"The run in {self} is unfinished. Repeat its command to resume.")
+        raise InputError(f"{self} is not a run directory. Name the --out of train or tune.")
 
 
-@contextmanager
-def locked(directory: Path) -> Iterator[None]:
-    """Make a directory and hold it against other commands. A killed holder frees it."""
-    try:
-        directory.mkdir(parents=True, exist_ok=True)
-        held = FileLock(directory / _LOCK).acquire(timeout=0)
-    except Timeout:
-        raise InputError(
-            f"Another command is writing to {directory}. Wait for it, or choose another --out."
-        ) from None
-    except OSError as error:
-        raise InputError(
-            f"{directory} cannot be written: {error.strerror}. Choose another --out."
-        ) from None
-    with held:
-        yield
+def policy_file(name: str, seed: int) -> str:
+    return f"{POLICIES}/{name}-seed-{seed}.safetensors"

@@ -5,10 +5,13 @@ from typing import Any, NamedTuple
 
 from adaptlam.errors import suggestion
 
+# Predicted, calibrated, searched, 0, 0.5, 1 and concatenation.
+MOST_CANDIDATES = 7
+CLUSTER_SETTINGS = ("address", "autoscale", "cpus_per_trial", "gpus_per_trial")
 SEARCH_SETTINGS = (
     *("tuner", "trials", "warm_start", "grid", "sampler", "prune", "time_budget", "also_search"),
     *("generations", "fqe_steps", "compare_seeds", "compare_adaptive"),
-    *("address", "cpus_per_trial", "gpus_per_trial"),
+    *CLUSTER_SETTINGS,
 )
 
 

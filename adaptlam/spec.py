@@ -22,8 +22,11 @@ from adaptlam.errors import InputError, suggestion
 
 PAPER_GRID = (0.0, 0.2, 0.4, 0.5, 0.6, 0.8, 1.0)
 NO_HISTORY = "none"
+# Before the name of a dataset that the service has.
+ON_SERVER = "server:"
+TRIALS, WARM_TRIALS, TIMED_TRIALS, MEMBERS = 10, 3, 101, 4
 # These settings say where the data and the work are, not what is computed.
-PLACEMENT = {"target", "source", "address", "device", "cpus_per_trial", "gpus_per_trial"}
+PLACEMENT = {"target", "source", "device", *searchable.CLUSTER_SETTINGS}
 
 PRESETS: dict[str, dict[str, Any]] = {
     # Table 5 of arXiv 2408.12136. Its α and temperature are in the units of the raw reward.
@@ -194,6 +197,8 @@ class Spec(BaseModel):
     """Add adaptive λ to the comparison."""
     address: str | None = None
     """Join the Ray cluster at this address instead of starting a local one."""
+    autoscale: int | None = Field(None, ge=1, le=101)
+    """The cluster adds nodes on demand: wait for them, and run this many trials at once."""
     cpus_per_trial: float = Field(1, gt=0)
     """CPUs that a trial reserves."""
     gpus_per_trial: float | None = Field(None, gt=0, le=1)
@@ -238,7 +243,8 @@ class Spec(BaseModel):
 
     @model_validator(mode="after")
     def _check_combinations(self) -> "Spec":
-        if self.gpus_per_trial and self.device != "cuda":
+        # Asking for the CPU outright rehearses a cluster's scheduling on logical GPUs.
+        if self.gpus_per_trial and "device" not in self.model_fields_set:
             raise ValueError("gpus_per_trial is set but device is cpu. Add --device cuda.")
         if self.bf16 and self.device != "cuda":
             raise ValueError("bf16 is set but device is cpu. Add --device cuda.")
@@ -273,6 +279,18 @@ class Spec(BaseModel):
     @property
     def population(self) -> bool:
         return self.tuner in ("pbt", "pb2")
+
+    @property
+    def trial_count(self) -> int:
+        if self.trials:
+            return self.trials
+        if self.tuner == "grid":
+            return len(self.grid)
+        if self.population:
+            return MEMBERS
+        if self.time_budget:
+            return TIMED_TRIALS
+        return WARM_TRIALS if self.warm_start and not self.also_search else TRIALS
 
     @property
     def training_seeds(self) -> tuple[int, ...]:

@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from adaptlam.errors import InputError
-from adaptlam.spec import NO_HISTORY, Spec
+from adaptlam.spec import NO_HISTORY, ON_SERVER, Spec
 
 MAX_BYTES = 2**20
 
@@ -81,4 +81,5 @@ def dump(spec: Spec) -> str:
 
 def _paths(options: dict[str, Any]) -> list[str]:
     named = [key for key in ("target", "source", "history") if isinstance(options.get(key), str)]
-    return [key for key in named if (key, options[key].lower()) != ("history", NO_HISTORY)]
+    local = [key for key in named if not options[key].startswith(ON_SERVER)]
+    return [key for key in local if (key, options[key].lower()) != ("history", NO_HISTORY)]

@@ -112,5 +112,14 @@ def sweep(spec: Spec) -> list[list[float]]:
     return [[trained_return(lam, seed) for seed in spec.training_seeds] for lam in spec.lam]
 
 
+def square_td_errors() -> None:
+    """Its discrete critics have a Huber loss and no setting for it; ours have the paper's square."""
+    from d3rlpy.models.torch.q_functions import mean_q_function
+
+    mean_q_function.compute_huber_loss = lambda value, target: (value - target) ** 2
+
+
 if __name__ == "__main__":
+    if "squared" in sys.argv[2:]:
+        square_td_errors()
     print(json.dumps(sweep(make_spec(json.loads(sys.argv[1])))))

@@ -1,6 +1,6 @@
 """Whole λ sweeps in adaptlam and in d3rlpy: wall time on one core (Linux), and returns.
 
-python -m experiments.sweep PYTHON [cartpole|pendulum]
+python -m experiments.sweep PYTHON [TASK]...
 
 PYTHON is the interpreter of an environment with d3rlpy. Times include start-up and evaluation.
 """
@@ -21,13 +21,13 @@ from adaptlam.pipeline.collecting import collect
 from adaptlam.progress import Progress
 from adaptlam.spec import PAPER_GRID
 
-# The source's physics, and the settings that differ from the defaults.
+CARTPOLE = {"env": "CartPole-v1", "lam": PAPER_GRID, "seeds": 3}
+ONE_LAMBDA = {"lam": (0.5,), "seeds": 6}
+# The source's physics, the settings that differ from the defaults, and d3rlpy's TD loss.
 TASKS = {
-    "cartpole": ({"length": 1.0}, {"env": "CartPole-v1", "lam": PAPER_GRID, "seeds": 3}),
-    "pendulum": (
-        {"g": 6.0},
-        {"env": "Pendulum-v1", "algo": "iql", "gamma": 0.95, "lam": (0.5,), "seeds": 6},
-    ),
+    "cartpole": ({"length": 1.0}, CARTPOLE, "own"),
+    "cartpole_squared": ({"length": 1.0}, CARTPOLE | ONE_LAMBDA, "squared"),
+    "pendulum": ({"g": 6.0}, {"env": "Pendulum-v1", "algo": "iql", "gamma": 0.95} | ONE_LAMBDA, "own"),
 }
 
 
@@ -53,7 +53,7 @@ def summary(returns):
     return [[round(m), *map(round, ends)] for m, ends in map(stats.estimate, map(np.array, rows))]
 
 
-def compare(peer, physics, options, folder):
+def compare(peer, physics, options, loss, folder):
     options = options | {"target": f"{folder}/target.npz", "source": f"{folder}/source.npz"}
     save(collect(options["env"], 1000, Progress()), Path(options["target"]))
     source = collect(options["env"], 40_000, Progress(), env_args=physics, seed=1)
@@ -61,14 +61,14 @@ def compare(peer, physics, options, folder):
     runs = {
         "adaptlam": ours(options),
         "d3rlpy": timed(
-            peer, "-m", "experiments.peer", json.dumps(options | {"layer_norm": False})
+            peer, "-m", "experiments.peer", json.dumps(options | {"layer_norm": False}), loss
         ),
     }
-    seconds = {name: seconds for name, (_, seconds) in runs.items()}
-    seconds["adaptlam --lam auto"] = ours(options | {"lam": "auto", "seeds": 1})[1]
-    return {
-        "lambdas": options["lam"],
-        "seconds": seconds,
+    found = {"lambdas": options["lam"]}
+    if len(options["lam"]) > 1:
+        found["seconds"] = {name: seconds for name, (_, seconds) in runs.items()}
+        found["seconds"]["adaptlam --lam auto"] = ours(options | {"lam": "auto", "seeds": 1})[1]
+    return found | {
         "returns": {name: np.round(returns, 1).tolist() for name, (returns, _) in runs.items()},
         "intervals": {name: summary(returns) for name, (returns, _) in runs.items()},
     }

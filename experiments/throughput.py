@@ -13,6 +13,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -111,7 +112,7 @@ def d3rlpy_steps(pair: Pair, spec: Spec) -> Steps:
     ]
 
 
-def measure(case: Case, arguments: argparse.Namespace, peak: float) -> dict[str, object]:
+def measure(case: Case, arguments: argparse.Namespace) -> dict[str, Any]:
     pair, spec = case.pair(), case.spec(device=arguments.device)
     contenders = {str(size): Pack(pair, members, spec).train for size, members in PACKS.items()}
     if find_spec("d3rlpy") and case in CASES:
@@ -127,7 +128,7 @@ def measure(case: Case, arguments: argparse.Namespace, peak: float) -> dict[str,
         "case": case.name,
         "ms_per_member": {name: _short(np.median(turns)) for name, turns in each.items()},
         "21_over_1": _short(np.median(21 * each["21"] / each["1"])),
-        "share_of_peak": _short(flops(pair, spec) / np.median(each["21"]) / 1e6 / peak),
+        "gflops": _short(flops(pair, spec) / np.median(each["21"]) / 1e6),
     }
     if (theirs := each.pop("d3rlpy", None)) is not None:
         # Lowest, median and highest over the turns.
@@ -160,21 +161,23 @@ def main() -> None:
     parser.add_argument("--out", type=Path)
     arguments = parser.parse_args()
     torch.set_num_threads(arguments.threads)
-    peak = peak_gflops(arguments.device)
+    rows, peak = [], 0.0
+    for case in CASES + (GPU_CASES if arguments.device == "cuda" else []):
+        if arguments.only in case.name:
+            rows.append(measure(case, arguments))
+            peak = max(peak, peak_gflops(arguments.device))
+            print(json.dumps(rows[-1]), flush=True)
     record = {
         "hardware": hardware(arguments.device),
         "torch": torch.__version__,
         "threads": arguments.threads,
         "peak_gflops": _short(peak),
+        "share_of_peak": {row["case"]: round(row["gflops"] / peak, 3) for row in rows},
     }
-    print(json.dumps(record), flush=True)
-    rows = []
-    for case in CASES + (GPU_CASES if arguments.device == "cuda" else []):
-        if arguments.only in case.name:
-            rows.append(measure(case, arguments, peak))
-            print(json.dumps(rows[-1]), flush=True)
+    print(json.dumps(record))
     if arguments.out:
-        arguments.out.write_text(json.dumps(record | {"cases": rows}, indent=1) + "\n")
+        lines = ",\n".join(map(json.dumps, rows))
+        arguments.out.write_text(f'{json.dumps(record)[:-1]}, "cases": [\n{lines}\n]}}\n')
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import json
 import math
+import tempfile
 import time
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -62,18 +63,20 @@ class Bayesian:
         with _quiet():
             pruner = optuna.pruners.MedianPruner(2) if self.prune else optuna.pruners.NopPruner()
             self._study = optuna.create_study(
-                direction="maximize", sampler=self._sampler(), pruner=pruner
+                direction="maximize", sampler=self._sampler(self.seed), pruner=pruner
             )
 
-    def _sampler(self) -> optuna.samplers.BaseSampler:
+    def _sampler(self, seed: int) -> optuna.samplers.BaseSampler:
         if self.sampler == "random":
-            return optuna.samplers.RandomSampler(self.seed)
+            return optuna.samplers.RandomSampler(seed)
         kind = optuna.samplers.GPSampler if self.sampler == "gp" else optuna.samplers.TPESampler
-        return kind(seed=self.seed, n_startup_trials=1)
+        return kind(seed=seed, n_startup_trials=1)
 
     def start(self, done: History, slots: int) -> int:
         self._study.add_trials(_frozen(done, NAME, self.others))
         self._asked += [row.value for row in done.final_rows()]
+        # A resumed search must not draw the same numbers again.
+        self._study.sampler = self._sampler(self.seed + len(self._asked))
         self._deadline = time.monotonic() + self.seconds
         # With more at once, the later trials would be chosen before any score is in.
         return min(slots, max(len(self._opening), 1))
@@ -147,19 +150,19 @@ def _frozen(history: History, name: str, others: Mapping[str, Range]) -> Iterato
         )
 
 
-def export_study(
-    history: History, path: Path, name: str, others: Mapping[str, Range] | None = None
-) -> None:
-    """Write any search's trials as a new SQLite study, which optuna-dashboard opens."""
+def export_study(history: History, name: str, others: Mapping[str, Range] | None = None) -> bytes:
+    """Any search's trials as an SQLite file, which optuna-dashboard opens."""
     from sqlalchemy import URL
 
-    url = URL.create("sqlite", database=str(path)).render_as_string()
-    with _quiet():
+    with tempfile.TemporaryDirectory() as scratch, _quiet():
+        path = Path(scratch, "study.db")
+        url = URL.create("sqlite", database=str(path)).render_as_string()
         storage = optuna.storages.RDBStorage(url)
         study = optuna.create_study(storage=storage, study_name=name, direction="maximize")
         study.add_trials(_frozen(history, name, others or {}))
-    storage.remove_session()
-    storage.engine.dispose()
+        storage.remove_session()
+        storage.engine.dispose()
+        return path.read_bytes()
 
 
 @contextmanager

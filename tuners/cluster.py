@@ -2,7 +2,6 @@
 
 import ipaddress
 import logging
-import math
 import os
 import secrets
 import signal
@@ -13,7 +12,6 @@ import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +21,6 @@ from tuners.errors import ClusterError
 _NO_OUTSIDE_CALLS = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "disabled",
-    "AWS_EC2_METADATA_DISABLED": "true",
     "RAY_GRAFANA_HOST": "DISABLED",
     "RAY_PROMETHEUS_HOST": "DISABLED",
     # Under `uv run`, workers would otherwise start in another environment.
@@ -31,20 +28,13 @@ _NO_OUTSIDE_CALLS = {
 }
 # Despite its name, this switch works on Linux too. Left on, Ray listens on every interface.
 _MULTI_NODE = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"
+# On a real cluster, the metadata address may hold the credentials for a bucket.
+_LOOPBACK = {_MULTI_NODE: "0", "AWS_EC2_METADATA_DISABLED": "true"}
 # Ray's socket paths add about 80 bytes, and the system allows 107.
 _LONGEST_TEMP_ROOT = 20
-_QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
 
 
-@dataclass(frozen=True)
-class Resources:
-    """What one trial reserves."""
-
-    cpus: float = 1
-    gpus: float = 0
-
-
-def connect(address: str | None = None) -> AbstractContextManager[None]:
+def connect(address: str | None = None) -> AbstractContextManager[object]:
     """Ray for the length of a block. A Ray that the caller already has is used and left up."""
     if "ray" in sys.modules and sys.modules["ray"].is_initialized():
         return _adopt(address)
@@ -52,32 +42,67 @@ def connect(address: str | None = None) -> AbstractContextManager[None]:
 
 
 @contextmanager
-def local(cpus: int | None = None, gpus: int | None = None) -> Iterator[None]:
-    """A private Ray on this machine, which listens and connects on loopback only."""
+def local(
+    cpus: int | None = None, gpus: int | None = None, jobs_token: str | None = None
+) -> Iterator[str | None]:
+    """A private Ray on this machine, which listens and connects on loopback only.
+
+    With `jobs_token` as its token, it serves the Jobs API too, and yields that address.
+    """
+    with private(jobs_token or secrets.token_hex(32)) as (ray, home):
+        with as_home(home):
+            started = _init(
+                ray,
+                address="local",
+                num_cpus=cpus,
+                num_gpus=gpus,
+                include_dashboard=bool(jobs_token),
+                dashboard_port=free_port() if jobs_token else None,
+                _temp_dir=home,
+            )
+        yield started.dashboard_url
+
+
+@contextmanager
+def private(token: str) -> Iterator[tuple[Any, str]]:
+    """Ray's module, set for loopback, and a folder. Start its processes within `as_home`."""
     short = len(tempfile.gettempdir()) <= _LONGEST_TEMP_ROOT
     scratch = tempfile.TemporaryDirectory(
         prefix="ray", dir=None if short else "/tmp", ignore_cleanup_errors=True
     )
-    token = {"RAY_AUTH_TOKEN": secrets.token_hex(32)}
-    with scratch as home, environ(token), _session(loopback=True) as ray:
+    with scratch as home, environ({"RAY_AUTH_TOKEN": token}), _session(loopback=True) as ray:
         # Ray asks cloud metadata addresses where it runs unless HOME holds this file.
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-        # Packages installed with pip --user are found through HOME.
-        with environ({"HOME": home, "PYTHONUSERBASE": site.getuserbase()}):
-            ray.init(
-                address="local",
-                num_cpus=cpus,
-                num_gpus=gpus,
-                include_dashboard=False,
-                _temp_dir=home,
-                **_QUIET,
+        yield ray, home
+
+
+def as_home(home: str) -> AbstractContextManager[None]:
+    # Packages installed with pip --user are found through HOME.
+    return environ({"HOME": home, "PYTHONUSERBASE": site.getuserbase()})
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def jobs_address(address: str) -> str:
+    """The URL of a cluster's Jobs API, from that or from its head's HOST:PORT."""
+    if address.startswith(("http://", "https://")):
+        return address
+    with _join(address) as dashboard:
+        if not dashboard:
+            raise ClusterError(
+                f"The Ray cluster at {address} takes no jobs. Start its head with the dashboard, "
+                "which needs ray[default]."
             )
-        yield
+        return f"http://{dashboard}"
 
 
 @contextmanager
-def _join(address: str) -> Iterator[None]:
-    loopback = False
+def _join(address: str) -> Iterator[str | None]:
+    loopback = os.environ.get(_MULTI_NODE) == "0"
     if address != "auto":
         host, _, port = address.rpartition(":")
         if "://" in address or not host or not port.isdecimal() or int(port) > 65535:
@@ -96,10 +121,10 @@ def _join(address: str) -> Iterator[None]:
             ) from None
     with _session(loopback=loopback and os.environ.get(_MULTI_NODE) != "1") as ray:
         try:
-            ray.init(address=address, **_QUIET)
+            joined = _init(ray, address=address)
         except (ConnectionError, RuntimeError, ray.exceptions.RayError) as error:
             raise ClusterError(f"Could not join the Ray cluster at {address}: {error}") from None
-        yield
+        yield joined.dashboard_url
 
 
 @contextmanager
@@ -116,7 +141,7 @@ def _adopt(address: str | None) -> Iterator[None]:
 @contextmanager
 def _session(loopback: bool) -> Iterator[Any]:
     """Ray's module with its settings in force, shut down and put back afterwards."""
-    with environ(_NO_OUTSIDE_CALLS | {_MULTI_NODE: "0" if loopback else "1"}):
+    with environ(_NO_OUTSIDE_CALLS | (_LOOPBACK if loopback else {_MULTI_NODE: "1"})):
         import ray
         from ray._private import ray_constants
         from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
@@ -124,32 +149,18 @@ def _session(loopback: bool) -> Iterator[Any]:
         # Ray reads the switch and the token once, and it may have been imported or used before.
         ray_constants.ENABLE_RAY_CLUSTER = not loopback
         AuthenticationTokenLoader.instance().reset_cache()
-        on_terminate = signal.getsignal(signal.SIGTERM)
         try:
             yield ray
         finally:
             ray.shutdown()
             AuthenticationTokenLoader.instance().reset_cache()
-            if on_terminate is not None and threading.current_thread() is threading.main_thread():
-                signal.signal(signal.SIGTERM, on_terminate)
 
 
-def slots(resources: Resources) -> int:
-    """How many trials the cluster's present nodes hold. Tune would wait for ever on none."""
-    import ray
-
-    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    total = 0
-    for node in nodes:
-        fits = math.floor(node.get("CPU", 0) / resources.cpus + 1e-9)
-        if resources.gpus:
-            # A trial's share cannot span two GPUs.
-            fits = min(fits, int(node.get("GPU", 0)) * math.floor(1 / resources.gpus + 1e-9))
-        total += fits
-    if not total:
-        cpus, gpus = (max(node.get(kind, 0) for node in nodes) for kind in ("CPU", "GPU"))
-        raise ClusterError(
-            f"A trial asks for {resources.cpus:g} CPUs and {resources.gpus:g} GPUs, but Ray's "
-            f"nodes have at most {cpus:g} CPUs and {gpus:g} GPUs. Ask for less, or add a node."
-        )
-    return total
+def _init(ray: Any, **options: Any) -> Any:
+    """Ray takes SIGTERM over, to exit with a stack dump. The program's own handler is put back."""
+    on_terminate = signal.getsignal(signal.SIGTERM)
+    try:
+        return ray.init(logging_level=logging.ERROR, log_to_driver=False, **options)
+    finally:
+        if on_terminate is not None and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, on_terminate)

@@ -1,5 +1,6 @@
 """The bookkeeping of a search, wherever its trials run."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import asdict, replace
 from typing import Any
@@ -7,6 +8,9 @@ from typing import Any
 from tuners.history import History, Row
 from tuners.objective import ObjectiveFactory, Outcome
 from tuners.strategy import Proposal, Strategy
+
+# A trial whose worker keeps dying is probably what kills it.
+TRIES = 3
 
 
 class Ledger:
@@ -30,17 +34,23 @@ class Ledger:
         self._on_outcome, self._on_trial = on_outcome, on_trial
         self._number = max((row.trial for row in self.history.rows), default=-1)
         self._next: Proposal | None = None
+        self._again: list[dict[str, Any]] = []
+        self._losses: Counter[int] = Counter()
 
     def start(self, slots: int) -> int:
         """How many trials may run at once, when `slots` could."""
         return self._strategy.start(self.history, slots)
 
     def has_work(self) -> bool:
+        if self._again:
+            return True
         self._next = self._next or self._strategy.ask()
         return self._next is not None
 
     def suggest(self) -> dict[str, Any] | None:
         """The next trial's config."""
+        if self._again:
+            return self._again.pop(0)
         if not self.has_work():
             return None
         assert self._next
@@ -64,6 +74,16 @@ class Ledger:
     def fail(self, config: dict[str, Any], error: str) -> None:
         if config["number"] in self.running:
             self._add([replace(row, error=error) for row in self._next_rows(config)], last=True)
+
+    def lose(self, config: dict[str, Any], error: str) -> None:
+        """The trial's worker has died, so it starts again."""
+        number = config["number"]
+        self._losses[number] += 1
+        if self._losses[number] >= TRIES:
+            self.fail(config, error)
+        elif number in self.running:
+            self.running[number] = []
+            self._again.append(config)
 
     def _next_rows(self, config: dict[str, Any]) -> list[Row]:
         number, values = config["number"], config["values"]

@@ -1,28 +1,40 @@
 """Population-based search on Ray Tune's PBT and PB2 schedulers."""
 
 import random
-import shutil
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+from pyarrow.fs import LocalFileSystem
 from ray import tune
 from ray.tune.schedulers import PopulationBasedTraining
 from ray.tune.search import BasicVariantGenerator
 
 from tuners import runner
-from tuners.cluster import Resources
 from tuners.errors import SearchError
 from tuners.history import History, Row
+from tuners.ledger import TRIES
+from tuners.nodes import Resources
 from tuners.objective import ObjectiveFactory, Outcome
-from tuners.trainable import Round
+from tuners.trainable import Round, State
 
 # How far a copy's value moves from its donor's.
 STEP = (0.05, 0.25)
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A population after a round that all its members have finished."""
+
+    history: History
+    states: Sequence[State]
+
+    @property
+    def round(self) -> int:
+        return self.history.rows[-1].round
 
 
 @dataclass(frozen=True)
@@ -39,26 +51,54 @@ class Population:
         self,
         factory: ObjectiveFactory,
         resources: Resources,
-        folder: Path,
+        storage: runner.Storage,
+        start: Snapshot | None = None,
         on_outcome: Callable[[Row, Outcome], None] | None = None,
+        on_round: Callable[[Snapshot], None] | None = None,
     ) -> History:
-        """Every round must be scored. Checkpoints pass through `folder`, which all nodes share."""
-        census = _Census(len(self.values), self.rounds, on_outcome)
+        """Every round must be scored. Checkpoints pass through `storage`, which all nodes share.
+
+        Tune cannot restore a synchronous population, so after an interruption or the loss of a
+        worker, a new one takes up the last snapshot. PB2's model then starts afresh.
+        """
+        stalls = 0
+        while True:
+            census = _Census(len(self.values), self.rounds, start, on_outcome, on_round)
+            self._run(factory, resources, storage, census)
+            if census.complete:
+                return census.history
+            if census.failure is None:
+                raise SearchError("Ray Tune stopped before the search had finished.")
+            stalls, start = stalls + 1 if census.latest is start else 1, census.latest
+            if not census.failure.lost or stalls >= TRIES:
+                raise SearchError(f"A member of the population failed: {census.failure.error}.")
+
+    def _run(
+        self,
+        factory: ObjectiveFactory,
+        resources: Resources,
+        storage: runner.Storage,
+        census: "_Census",
+    ) -> None:
+        values, done, earlier = [float(value) for value in self.values], 0, []
+        if start := census.latest:
+            rows = start.history.final_rows()
+            values, done = [row.value for row in rows], start.round
+            earlier = [(row.score, state) for row, state in zip(rows, start.states, strict=True)]
         space = {
-            "value": tune.grid_search([float(value) for value in self.values]),
-            "inherited": tune.sample_from(lambda config: config["value"]),
-            "rounds": self.rounds,
+            "member": tune.grid_search(list(range(len(values)))),
+            "value": tune.sample_from(lambda config: values[config["member"]]),
+            "inherited": tune.sample_from(lambda config: values[config["member"]]),
+            "rounds": self.rounds - done + bool(start),
         }
-        with _scratch(folder) as storage, _seeded(self.seed), warnings.catch_warnings():
+        with _emptied(storage), _seeded(self.seed + done), warnings.catch_warnings():
             # PB2 fits a Gaussian process to a handful of points, and says so every time.
             warnings.simplefilter("ignore")
-            tuning = {"scheduler": self._scheduler(), "search_alg": _Founders(census)}
-            runner.run(factory, resources, census, storage, space, **tuning)
-        if census.error:
-            raise SearchError(f"A member of the population failed: {census.error}.")
-        if not census.complete:
-            raise SearchError("Ray Tune stopped before the search had finished.")
-        return census.history
+            tuning: dict[str, Any] = {
+                "scheduler": self._scheduler(),
+                "search_alg": _Founders(census),
+            }
+            runner.run(factory, resources, census, storage, space, earlier, **tuning)
 
     def _scheduler(self) -> PopulationBasedTraining:
         shared: dict[str, Any] = {
@@ -93,19 +133,31 @@ def explore(config: dict[str, Any]) -> dict[str, Any]:
 
 class _Census:
     def __init__(
-        self, members: int, rounds: int, on_outcome: Callable[[Row, Outcome], None] | None
+        self,
+        members: int,
+        rounds: int,
+        start: Snapshot | None,
+        on_outcome: Callable[[Row, Outcome], None] | None,
+        on_round: Callable[[Snapshot], None] | None,
     ) -> None:
-        self.history, self._on_outcome = History(), on_outcome
-        self._members, self._rounds = members, rounds
-        self.error: str | None = None
+        self.history, self.latest = History(list(start.history.rows) if start else []), start
+        self._members, self._rounds, self._resumed = members, rounds, start is not None
+        self._on_outcome, self._on_round = on_outcome, on_round
+        self.failure: Round | None = None
         self._numbers: dict[str, int] = {}
+        self._states: dict[int, State] = {}
 
     def hear(self, trial: str, config: dict[str, Any], round_: Round) -> bool:
         if round_.error:
-            self.error = self.error or round_.error
+            self.failure = self.failure or round_
+        if self.failure:
             return False
-        (outcome,) = round_.outcomes
-        number = self._numbers.setdefault(trial, len(self._numbers))
+        if trial not in self._numbers:
+            # Later on, a trial's config may be a copy of another's.
+            self._numbers[trial] = config["member"]
+            if self._resumed:
+                return True
+        (outcome,), number = round_.outcomes, self._numbers[trial]
         row = Row(
             trial=number,
             round=1 + sum(row.trial == number for row in self.history.rows),
@@ -118,6 +170,12 @@ class _Census:
         self.history.rows.append(row)
         if self._on_outcome:
             self._on_outcome(row, outcome)
+        self._states[number] = round_.state
+        if len(self._states) == self._members:
+            states = [self._states.pop(member) for member in range(self._members)]
+            self.latest = Snapshot(History(list(self.history.rows)), states)
+            if self._on_round:
+                self._on_round(self.latest)
         return row.round < self._rounds
 
     @property
@@ -126,7 +184,7 @@ class _Census:
 
     def has_given_up(self) -> bool:
         """The other members would wait for ever for one that has failed."""
-        return self.error is not None
+        return self.failure is not None
 
 
 class _Founders(runner.LocalOnly, BasicVariantGenerator):
@@ -141,13 +199,13 @@ class _Founders(runner.LocalOnly, BasicVariantGenerator):
 
 
 @contextmanager
-def _scratch(folder: Path) -> Iterator[str]:
-    """Its name is fixed, so that what a killed search left there goes with the next one's."""
-    path = folder.absolute() / ".checkpoints"
+def _emptied(storage: runner.Storage) -> Iterator[None]:
+    """What a killed search left there goes with this one's."""
     try:
-        yield str(path)
+        yield
     finally:
-        shutil.rmtree(path, ignore_errors=True)
+        with suppress(OSError):
+            (storage.files or LocalFileSystem()).delete_dir(storage.path)
 
 
 @contextmanager

@@ -1,16 +1,18 @@
 """One quiet run of Ray Tune, which reports each round to the caller as it comes."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any, Protocol
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
 
 from ray import tune
 
-from tuners.cluster import Resources
 from tuners.environ import environ
+from tuners.errors import SearchError
+from tuners.nodes import Resources
 from tuners.objective import ObjectiveFactory
-from tuners.trainable import Round, Trial
+from tuners.trainable import Round, State, Trial
 
 _TUNE_SETTINGS = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
@@ -21,6 +23,13 @@ _TUNE_SETTINGS = {
     "RAY_AIR_NEW_OUTPUT": "0",
 }
 _DIED = "its worker died, perhaps for lack of memory"
+
+
+class Storage(NamedTuple):
+    """A folder for checkpoints, on a pyarrow file system or else the local one."""
+
+    path: str
+    files: Any = None
 
 
 class Listener(Protocol):
@@ -34,29 +43,41 @@ def run(
     factory: ObjectiveFactory,
     resources: Resources,
     listener: Listener,
-    storage: str,
+    storage: Storage,
     space: dict[str, Any] | None = None,
+    earlier: Sequence[tuple[float | None, State]] = (),
     **tuning: Any,
 ) -> None:
-    """`tuning` goes to Tune's `TuneConfig`, and `storage` is the folder for checkpoints."""
+    """`tuning` goes to Tune's `TuneConfig`. What the listener raises is raised here."""
     trainable = tune.with_resources(
-        tune.with_parameters(Trial, factory=factory), {"cpu": resources.cpus, "gpu": resources.gpus}
+        tune.with_parameters(Trial, factory=factory, earlier=earlier),
+        {"cpu": resources.cpus, "gpu": resources.gpus},
     )
     relay = _Relay(listener)
-    with environ(_TUNE_SETTINGS), _silenced():
-        tune.Tuner(
-            trainable,
-            param_space=space,
-            tune_config=tune.TuneConfig(reuse_actors=True, **tuning),
-            run_config=tune.RunConfig(
-                storage_path=storage,
-                verbose=0,
-                stop=relay,
-                callbacks=[relay],
-                # With two or fewer, Tune can delete a checkpoint that another trial is to copy.
-                checkpoint_config=tune.CheckpointConfig(num_to_keep=4, checkpoint_at_end=False),
-            ),
-        ).fit()
+    try:
+        with environ(_TUNE_SETTINGS), _silenced():
+            tune.Tuner(
+                trainable,
+                param_space=space,
+                tune_config=tune.TuneConfig(reuse_actors=True, **tuning),
+                run_config=tune.RunConfig(
+                    storage_path=storage.path,
+                    storage_filesystem=storage.files,
+                    verbose=0,
+                    stop=relay,
+                    callbacks=[relay],
+                    # With two or fewer, Tune can delete a checkpoint that another trial is to copy.
+                    checkpoint_config=tune.CheckpointConfig(num_to_keep=4, checkpoint_at_end=False),
+                ),
+            ).fit()
+    except (tune.TuneError, OSError, RuntimeError) as error:
+        raise relay.raised or SearchError(f"Ray Tune failed: {_last_line(error)}.") from None
+    if relay.raised:
+        raise relay.raised
+
+
+def _last_line(error: object) -> str:
+    return str(error).strip().rpartition("\n")[2].rstrip(".")
 
 
 class LocalOnly:
@@ -74,18 +95,33 @@ class _Relay(LocalOnly, tune.Stopper, tune.Callback):
 
     def __init__(self, listener: Listener) -> None:
         self._listener = listener
+        self.raised: Exception | None = None
 
     def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
-        goes_on = self._listener.hear(trial_id, result["config"], result["round"])
-        # Tune keeps each trial's last result, and payloads can be large.
-        result["round"].outcomes = []
+        round_ = result["round"]
+        goes_on = self._tell(trial_id, result["config"], round_)
+        # Tune keeps each trial's last result, and these can be large.
+        round_.outcomes, round_.state = [], {}
         return not goes_on
 
     def stop_all(self) -> bool:
-        return self._listener.has_given_up()
+        return self.raised is not None or self._listener.has_given_up()
 
     def on_trial_error(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
-        self._listener.hear(trial.trial_id, trial.config, Round([], trial.trial_id, _DIED))
+        round_ = Round([], trial.trial_id, _DIED, lost=True)
+        with suppress(OSError, TypeError):
+            # The worker lives, but could not store its checkpoint.
+            if (reason := _last_line(Path(trial.error_file).read_text())).startswith("OSError"):
+                round_ = Round([], trial.trial_id, reason)
+        self._tell(trial.trial_id, trial.config, round_)
+
+    def _tell(self, trial: str, config: dict[str, Any], round_: Round) -> bool:
+        try:
+            return not self.raised and self._listener.hear(trial, config, round_)
+        except Exception as error:
+            # Raised inside Tune, it would leave the trials' workers running.
+            self.raised = error
+            return False
 
 
 @contextmanager

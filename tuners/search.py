@@ -6,9 +6,9 @@ from typing import Any
 from ray.tune.search import ConcurrencyLimiter, Searcher
 
 from tuners import runner
-from tuners.cluster import Resources, slots
 from tuners.errors import SearchError
 from tuners.ledger import Ledger
+from tuners.nodes import Resources, slots
 from tuners.objective import ObjectiveFactory
 from tuners.trainable import Round
 
@@ -16,11 +16,15 @@ from tuners.trainable import Round
 def on_ray(factory: ObjectiveFactory, ledger: Ledger, resources: Resources) -> None:
     """Run the ledger's trials on the connected Ray."""
     at_once = ledger.start(slots(resources))
-    if ledger.has_work():
+    # A trial can be lost after Tune has been told that there are no more.
+    while ledger.has_work():
         clerk = _Clerk(ledger)
         limited = ConcurrencyLimiter(clerk, at_once)
-        with tempfile.TemporaryDirectory() as storage:
+        with tempfile.TemporaryDirectory() as scratch:
+            storage = runner.Storage(scratch)
             runner.run(factory, resources, clerk, storage, search_alg=limited, num_samples=-1)
+        if not clerk.heard:
+            break
     if ledger.running or ledger.has_work():
         raise SearchError("Ray Tune stopped before the search had finished.")
 
@@ -30,14 +34,15 @@ class _Clerk(runner.LocalOnly, Searcher):
 
     def __init__(self, ledger: Ledger) -> None:
         super().__init__(metric="training_iteration", mode="max")
-        self._ledger = ledger
+        self._ledger, self.heard = ledger, False
 
     def suggest(self, trial_id: str) -> Any:
         return self._ledger.suggest() or Searcher.FINISHED
 
     def hear(self, trial: str, config: dict[str, Any], round_: Round) -> bool:
+        self.heard = True
         if round_.error:
-            self._ledger.fail(config, round_.error)
+            (self._ledger.lose if round_.lost else self._ledger.fail)(config, round_.error)
             return False
         return self._ledger.record(config, round_.outcomes)
 

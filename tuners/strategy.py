@@ -41,11 +41,13 @@ class Grid:
 
     def start(self, done: History, slots: int) -> int:
         tried = [Proposal([row.value], row.settings) for row in done.final_rows()]
-        left = [value for value in self._values if Proposal([value]) not in tried]
         # A whole number of waves keeps every slot busy to the end.
-        waves = math.ceil(len(left) / (self._most * slots))
-        trials = min(len(left), waves * slots)
-        self._waiting = [Proposal(left[first::trials]) for first in range(trials)]
+        waves = math.ceil(len(self._values) / (self._most * slots))
+        trials = min(len(self._values), waves * slots)
+        # Values keep their companions after an interruption, and with them their rounding.
+        groups = (self._values[first::trials] for first in range(trials))
+        left = ([value for value in group if Proposal([value]) not in tried] for group in groups)
+        self._waiting = [Proposal(values) for values in left if values]
         self._waiting += [other for other in self._others if other not in tried]
         return slots
 

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import ray
 
-from tuners.cluster import Resources
+from tuners.nodes import Resources
 
 T = TypeVar("T")
 

@@ -1,9 +1,13 @@
 """An `Objective` as a Ray Tune trial."""
 
+import tempfile
 import traceback
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import ray
 from ray import tune
 
 from tuners.objective import Objective, ObjectiveFactory, Outcome
@@ -13,20 +17,37 @@ _OWNER = "owner.txt"
 _FAILED = -1e9
 
 
+State = dict[str, bytes]
+"""The files that an objective saves."""
+
+
+@dataclass
 class Round:
     """Carries outcomes through Tune, which would flatten and log a dict or a list."""
 
-    def __init__(self, outcomes: list[Outcome], parent: str, error: str | None = None) -> None:
-        self.outcomes, self.error = outcomes, error
-        self.parent = parent
-        """The id of the trial whose state this round went on from."""
+    outcomes: list[Outcome]
+    parent: str
+    """The id of the trial whose state this round went on from."""
+    error: str | None = None
+    lost: bool = False
+    """The error is that its worker died."""
+    state: State = field(default_factory=dict, repr=False)
 
 
 class Trial(tune.Trainable):
-    """One step is one round. Its config has `rounds`, and `values` or a population's `value`."""
+    """One step is one round. Its config has `rounds`, and `values` or a population's `value`.
 
-    def setup(self, config: dict[str, Any], factory: ObjectiveFactory) -> None:  # type: ignore[override]
-        self._factory = factory
+    A population's `member` hands back its state after each round. Given `earlier` scores and
+    states, its first round only takes up its own, so that the scheduler selects from there.
+    """
+
+    def setup(  # type: ignore[override]
+        self,
+        config: dict[str, Any],
+        factory: ObjectiveFactory,
+        earlier: Sequence[tuple[float | None, State]] = (),
+    ) -> None:
+        self._factory, self._earlier = factory, earlier
         self.reset_config(config)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
@@ -47,7 +68,9 @@ class Trial(tune.Trainable):
     def step(self) -> dict[str, Any]:
         parent, self._parent = self._parent or self.trial_id, None
         try:
-            outcomes = self._current().advance(self._values)
+            resuming = self._earlier and self.iteration == 0
+            outcomes = self._take_up() if resuming else self._advance()
+            state = self._state() if "member" in self.config else {}
         except Exception as error:
             # Tune does not tell its callbacks why a trial raised, and it discards the actor.
             last = traceback.extract_tb(error.__traceback__)[-1]
@@ -56,10 +79,28 @@ class Trial(tune.Trainable):
             return {"round": failure, "score": _FAILED, "done": True}
         score = outcomes[0].finite_score
         return {
-            "round": Round(outcomes, parent),
+            "round": Round(outcomes, parent, state=state),
             "score": _FAILED if score is None else score,
             "done": self.iteration + 1 >= self.config["rounds"],
         }
+
+    def _advance(self) -> list[Outcome]:
+        where = {"node": ray.get_runtime_context().get_node_id()[:8]}
+        outcomes = self._current().advance(self._values)
+        return [replace(outcome, details=outcome.details | where) for outcome in outcomes]
+
+    def _take_up(self) -> list[Outcome]:
+        score, state = self._earlier[self.config["member"]]
+        with tempfile.TemporaryDirectory() as scratch:
+            for name, content in state.items():
+                Path(scratch, name).write_bytes(content)
+            self._current().load(Path(scratch))
+        return [Outcome(score)]
+
+    def _state(self) -> State:
+        with tempfile.TemporaryDirectory() as scratch:
+            self._current().save(Path(scratch))
+            return {file.name: file.read_bytes() for file in Path(scratch).iterdir()}
 
     def save_checkpoint(self, checkpoint_dir: str) -> None:
         self._current().save(Path(checkpoint_dir))

@@ -1,5 +1,6 @@
 """The command line: arguments and display. Commands import what they need when they run."""
 
+import signal
 import sys
 
 from adaptlam.errors import InputError, RunError
@@ -7,10 +8,14 @@ from adaptlam.errors import InputError, RunError
 
 def main() -> None:
     """Exits 0 when done, 2 on bad input, 1 when a run fails and 130 when interrupted."""
-    from adaptlam.cli.commands import app
-
+    # SIGTERM then unwinds as Ctrl-C does, stopping Ray and freeing the run directory.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
+        from adaptlam.cli.commands import app
+
         app(prog_name="adaptlam")
+    except KeyboardInterrupt:
+        sys.exit(130)
     except (InputError, RunError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)

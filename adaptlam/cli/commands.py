@@ -7,7 +7,8 @@ import typer
 from typer import Argument, Option
 
 import adaptlam
-from adaptlam.cli import flags, history
+from adaptlam.cli import flags, history, service
+from adaptlam.cli.flags import Json
 from adaptlam.errors import InputError
 from adaptlam.progress import TerminalProgress
 
@@ -16,8 +17,9 @@ app = typer.Typer(
 )
 app.add_typer(history.app, name="history")
 
-Out = Annotated[Path, Option(metavar="DIR", help="The run directory: new, or this same run.")]
-Json = Annotated[bool, Option("--json", help="Print one JSON object on stdout.")]
+Out = Annotated[
+    str, Option(metavar="DIR", help="A new directory or s3://BUCKET/PREFIX, or this same run's.")
+]
 Seed = Annotated[int, Option(min=0, max=2**30, help="The random seed.")]
 
 
@@ -122,7 +124,7 @@ def predict(options: dict[str, Any], json: Json = False) -> None:
     """Predict λ* from the two datasets alone."""
     from adaptlam.report.terminal import show_prediction
 
-    options = _checked(options)
+    options = flags.over_file(options)
     prediction = adaptlam.predict(**options, progress=True)
     if json:
         print(prediction.model_dump_json())
@@ -134,7 +136,7 @@ def predict(options: dict[str, Any], json: Json = False) -> None:
 @flags.with_settings({"Mix": ["lam"]} | flags.DATA | flags.LEARNING | flags.SCORING, seeds=1)
 def train(options: dict[str, Any], out: Out, json: Json = False) -> None:
     """Train with a given, a predicted or an adaptive λ, in this process."""
-    options = _checked(options)
+    options = flags.over_file(options)
     _show(adaptlam.train(**options, out=out, progress=True), out, json)
 
 
@@ -143,18 +145,11 @@ def train(options: dict[str, Any], out: Out, json: Json = False) -> None:
 def tune(
     options: dict[str, Any],
     out: Out,
-    spec: Annotated[
-        Path | None, Argument(metavar="SPEC.yaml", help="Settings, which flags override.")
-    ] = None,
+    spec: flags.SpecFile = None,
     json: Json = False,
 ) -> None:
     """Predict λ*, search for it on Ray Tune, compare the two, and keep the best policy."""
-    from adaptlam.specfile import read_options
-
-    stored = read_options(spec) if spec else {}
-    if isinstance(stored.get("env_args"), dict):
-        options["env_args"] = stored["env_args"] | options.get("env_args", {})
-    options = _checked(stored | options)
+    options = flags.over_file(options, spec)
     _show(adaptlam.tune(**options, out=out, progress=True), out, json)
 
 
@@ -183,7 +178,7 @@ def study(
     if not dry_run:
         document = Document(prepared.run(), *references)
         show_markdown(document.summary())
-        print(f"Tables and figures: {document.write(prepared.folder.path)}")
+        print(f"Tables and figures: {document.write(prepared.path)}")
 
 
 @app.command()
@@ -219,7 +214,7 @@ def prepare_procgen(
 
 @app.command()
 def report(
-    directory: Annotated[Path, Argument(metavar="DIR", help="A finished run.")], json: Json = False
+    directory: Annotated[str, Argument(metavar="DIR", help="A finished run.")], json: Json = False
 ) -> None:
     """Write a run's report.html again and print its summary."""
     from adaptlam.report.page import write_report
@@ -230,18 +225,15 @@ def report(
     _show(run.result(), directory, json)
 
 
-def _checked(options: dict[str, Any]) -> dict[str, Any]:
-    from adaptlam.spec import make_spec
-
-    # A slip is reported at once, before the seconds that torch takes to load.
-    make_spec(options)
-    return {"target": None, "source": None} | options
+app.command()(service.serve)
+app.command()(service.submit)
+app.add_typer(service.jobs, name="jobs")
 
 
-def _show(result: "adaptlam.Result", directory: Path, json: bool) -> None:
+def _show(result: "adaptlam.Result", directory: str | Path, json: bool) -> None:
     from adaptlam.report.terminal import show_result
 
     if json:
         print(result.model_dump_json())
     else:
-        show_result(result, directory)
+        show_result(result, str(directory).rstrip("/"))

@@ -3,15 +3,20 @@
 import inspect
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial, wraps
+from pathlib import Path
 from typing import Annotated, Any, get_args
 
 import typer
 from typer.core import TyperGroup
 
 from adaptlam.errors import InputError
-from adaptlam.searchable import SEARCH_SETTINGS
+from adaptlam.searchable import CLUSTER_SETTINGS, SEARCH_SETTINGS
 
 Groups = Mapping[str, Iterable[str]]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object on stdout.")]
+SpecFile = Annotated[
+    Path | None, typer.Argument(metavar="SPEC.yaml", help="Settings, which flags override.")
+]
 
 DATA = {
     "Data": (
@@ -34,12 +39,7 @@ LEARNING = {
 }
 SCORING = {"Scoring": ("env", "env_args", "episodes", "max_episodes", "episode_cap", "seeds")}
 SEARCH = {"Search": SEARCH_SETTINGS}
-STUDY = {
-    "Settings": (
-        *("steps", "pilot_steps", "episodes"),
-        *("device", "address", "cpus_per_trial", "gpus_per_trial"),
-    )
-}
+STUDY = {"Settings": ("steps", "pilot_steps", "episodes", "device", "bf16", *CLUSTER_SETTINGS)}
 
 ENV_ARG_HELP = "A constructor argument or attribute of the environment, such as g=5. Repeatable."
 
@@ -54,6 +54,18 @@ def env_settings(pairs: list[str] | None) -> dict[str, Any]:
             raise InputError(f"--env-arg cannot be '{pair}'. Write it as NAME=VALUE, such as g=5.")
         settings[key] = parse_value(value)
     return settings
+
+
+def over_file(options: dict[str, Any], file: Path | None = None) -> dict[str, Any]:
+    """The flags' settings on top of a file's, checked before the seconds that torch takes."""
+    from adaptlam.spec import make_spec
+    from adaptlam.specfile import read_options
+
+    stored = read_options(file) if file else {}
+    if isinstance(stored.get("env_args"), dict):
+        options = options | {"env_args": stored["env_args"] | options.get("env_args", {})}
+    make_spec(stored | options)
+    return {"target": None, "source": None} | stored | options
 
 
 class Commands(TyperGroup):

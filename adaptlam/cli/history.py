@@ -7,11 +7,10 @@ import typer
 from typer import Argument, Option
 
 from adaptlam import files
+from adaptlam.cli.flags import Json
 from adaptlam.errors import InputError
 
 app = typer.Typer(help="List, export or remove the past jobs that calibrate predictions.")
-
-Json = Annotated[bool, Option("--json", help="Print one JSON object on stdout.")]
 
 
 @app.callback(invoke_without_command=True)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from tokenize import TokenError
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from adaptlam.files import atomic
 MAX_ARRAY_BYTES = 32 * 2**30
 SMALLEST_MAPPED_BYTES = 2**20
 SUFFIXES = (".npz", ".h5", ".hdf5")
+_NPZ, _HDF5 = b"PK", b"\x89HDF"
 # What zipfile, NumPy and h5py raise on a damaged file.
 _DAMAGE = (
     zipfile.BadZipFile,
@@ -61,15 +62,19 @@ def damage_reported() -> Iterator[None]:
         raise InputError(f"The file is cut off or damaged ({error}). Copy it again.") from None
 
 
+def matches(path: Path) -> bool:
+    return head(path).startswith((_NPZ, _HDF5))
+
+
 @contextmanager
 def open_arrays(path: Path) -> Iterator[Mapping[str, np.ndarray]]:
     start = head(path)
-    if start.startswith(b"PK"):
+    if start.startswith(_NPZ):
         with damage_reported():
             archive = zipfile.ZipFile(path)
         with archive:
             yield npz_arrays(archive, MAX_ARRAY_BYTES)
-    elif start.startswith(b"\x89HDF"):
+    elif start.startswith(_HDF5):
         import h5py
 
         with damage_reported():
@@ -151,10 +156,15 @@ def _mapped(path: Path, entry: zipfile.ZipInfo, skip: int, shape: tuple[int, ...
     return pixels[skip:].reshape(shape)
 
 
-def _hdf5_array(file: Mapping[str, object], key: str) -> np.ndarray:
+def _hdf5_array(file: Any, key: str) -> np.ndarray:
     import h5py
 
-    node = file[key]
+    node = file[key] if isinstance(file.get(key, getlink=True), h5py.HardLink) else None
+    if node is None or (isinstance(node, h5py.Dataset) and (node.is_virtual or node.external)):
+        raise InputError(
+            f"'{key}' is a link, or keeps its values in another file, which is never followed. "
+            "Store the values themselves under that name."
+        )
     if not isinstance(node, h5py.Dataset):
         raise InputError(f"'{key}' is a group. Store it as one array with a row per transition.")
     _check_size(key, node.shape or (), node.dtype, MAX_ARRAY_BYTES)

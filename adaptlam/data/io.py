@@ -39,14 +39,16 @@ def load_as(
     size: int | None,
     levels: str | int | None,
     seed: int,
+    by_role: bool = False,
 ) -> Transitions:
-    """`load`, where messages call a dataset that has no file name by its `role`."""
+    """`load`, where messages call a dataset by its `role` if asked to or if it has no name."""
     if action_kind not in (None, "discrete", "continuous"):
         raise InputError(f"action_kind cannot be {action_kind!r}: use discrete or continuous.")
     if size is not None and size < 1:
         raise InputError(f"size cannot be {size}: ask for 1 or more transitions.")
     path = Path(data).expanduser() if isinstance(data, str | os.PathLike) else None
     name = data.name if isinstance(data, Transitions) else str(data) if path else role
+    name = role if by_role else name
     try:
         if path and gen_dgrl.matches(path):
             data = gen_dgrl.read(path, None if levels is None else parse_levels(levels), size, seed)

@@ -4,6 +4,7 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Protocol
 
 from pydantic import ValidationError
 
@@ -14,11 +15,22 @@ from adaptlam.meta.entries import FORMAT, Entry
 PATIENCE_SECONDS = 30
 
 
+class Memory(Protocol):
+    """Where a job finds earlier jobs and leaves its own entry. Its `str` says where that is."""
+
+    def entries(self) -> list[Entry]: ...
+
+    def add(self, entry: Entry) -> None: ...
+
+
 class Store:
     """Any number of processes may share one. Reading never creates it."""
 
     def __init__(self, path: Path | None = None) -> None:
         self.path = path or home() / "history.db"
+
+    def __str__(self) -> str:
+        return str(self.path)
 
     def entries(self) -> list[Entry]:
         """From the oldest to the newest."""

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from adaptlam import files, results, rundir, stats
+from adaptlam import results, rundir, stats
 from adaptlam.evaluate.rollouts import Purpose, episode_seeds, rollouts
-from adaptlam.learners.policy import actors_of, read_policy
+from adaptlam.learners.policy import actors_of, to_bytes
 from adaptlam.pipeline import experience, tables
+from adaptlam.pipeline.policies import stored_policy
 from adaptlam.pipeline.stages import Stages
 from adaptlam.report.page import write_report
 from adaptlam.results import Candidate, ChosenPolicy, Cost, Prediction, Result, Searched
@@ -80,7 +81,7 @@ def _choose(stages: Stages, table: tuple[Candidate, ...]) -> ChosenPolicy | None
     if not env:
         return chosen
     episodes = stages.judge.confirming_episodes
-    actors = actors_of(read_policy(stages.run / rundir.POLICY))
+    actors = actors_of(stored_policy(stages.run, rundir.POLICY))
     returns = rollouts(actors, env, episode_seeds(seed, Purpose.CONFIRM, episodes)[None])[0]
     score, interval = stats.estimate(returns[np.isfinite(returns)])
     return chosen.model_copy(update={"score": score, "interval": interval, "episodes": episodes})
@@ -98,6 +99,6 @@ def _recommend(
 
 
 def _keep(stages: Stages, row: Candidate, seed: int) -> ChosenPolicy:
-    content = stages.run.policy_path(row.policy_name, seed).read_bytes()
-    files.write(stages.run / rundir.POLICY, content)
+    policy = stored_policy(stages.run, rundir.policy_file(row.policy_name, seed))
+    stages.run.folder.write(rundir.POLICY, to_bytes(policy))
     return ChosenPolicy(candidate=row.name, lam=row.lam, seed=seed)

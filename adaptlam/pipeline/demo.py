@@ -11,6 +11,7 @@ from adaptlam.pipeline.collecting import collect
 from adaptlam.pipeline.inputs import prepare
 from adaptlam.progress import Progress
 from adaptlam.results import Result
+from adaptlam.storage import local_path
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ DEMOS = {
 def demo(task: str, out: Path, seed: int, progress: Progress) -> Result:
     if task not in DEMOS:
         raise InputError(f"There is no demo '{task}'. Choose {' or '.join(DEMOS)}.")
-    chosen = DEMOS[task]
+    chosen, out = DEMOS[task], local_path(out, "A demo")
     progress.note(chosen.story)
     datasets = {
         name: collect(

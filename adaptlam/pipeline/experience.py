@@ -12,7 +12,6 @@ from adaptlam.data.pair import Pair
 from adaptlam.errors import InputError
 from adaptlam.meta import entries, model
 from adaptlam.meta.entries import Entry, Estimates, Features
-from adaptlam.meta.store import Store
 from adaptlam.pipeline.inputs import Inputs
 from adaptlam.progress import Progress
 from adaptlam.results import Calibration, HistoryUsed, Prediction, Result, Score
@@ -28,10 +27,11 @@ class Past:
     entries: list[Entry]
 
 
-def recall(spec: Spec, job: str | None = None) -> Past:
+def recall(inputs: Inputs, job: str | None = None) -> Past:
     """The newest entries that can teach. A job that is run again does not learn from itself."""
+    spec = inputs.spec
     if spec.history is None:
-        origin, found = str(Store().path), Store().entries()
+        origin, found = str(inputs.memory), inputs.memory.entries()
     elif spec.history == NO_HISTORY:
         origin, found = NO_HISTORY, []
     else:
@@ -92,14 +92,14 @@ def record(job: str, inputs: Inputs, result: Result, run: RunDir, progress: Prog
     points = _measured(result)
     entry = Entry(
         id=job,
-        name=str(run.path.resolve()),
+        name=run.folder.location,
         finished=datetime.now(UTC).isoformat(timespec="seconds"),
         features=features_of(inputs.pair, inputs.spec, result.predicted),
         curve=tuple((row.lam, row.score) for row in points if row.score is not None),
         noise=_noise(points),
     )
     try:
-        Store().add(entry)
+        inputs.memory.add(entry)
     except InputError as error:
         progress.note(f"Warning: this job was not recorded. {error}")
 

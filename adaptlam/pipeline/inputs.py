@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -15,6 +15,7 @@ from adaptlam.envs.factory import EnvFactory, env_factory
 from adaptlam.errors import InputError
 from adaptlam.learners.build import check_learnable
 from adaptlam.learners.policy import Policy
+from adaptlam.meta.store import Memory, Store
 from adaptlam.rundir import Manifest
 from adaptlam.spec import Spec, make_spec
 
@@ -25,6 +26,7 @@ class Inputs:
     pair: Pair
     env: EnvFactory | None
     scorer: Callable[[Policy], float] | None = None
+    memory: Memory = field(default_factory=Store)
 
     def manifest(self, command: str) -> Manifest:
         return Manifest.of(command, self.spec, self._fingerprints)
@@ -58,7 +60,9 @@ def prepare(
     source: Dataset | None,
     options: dict[str, Any],
     scorer: Callable[[Policy], float] | None = None,
+    by_role: bool = False,
 ) -> Inputs:
+    """With `by_role`, messages say target and source, not paths that mean nothing to the user."""
     given = {"target": target, "source": source}
     paths = {role: os.fspath(d) for role, d in given.items() if isinstance(d, str | os.PathLike)}
     spec = make_spec(options | paths)
@@ -68,8 +72,8 @@ def prepare(
             "scorer must be a function from a policy to a number, given without env or fqe_steps."
         )
     pair = Pair(
-        _dataset("target", target, spec.target_size, spec.target_levels, spec),
-        _dataset("source", source, spec.source_size, spec.source_levels, spec),
+        _dataset("target", target, spec.target_size, spec.target_levels, spec, by_role),
+        _dataset("source", source, spec.source_size, spec.source_levels, spec, by_role),
     )
     check_learnable(pair.layout, spec)
     env = env_factory(spec.env, spec.env_args, spec.episode_cap) if spec.env else None
@@ -79,11 +83,16 @@ def prepare(
 
 
 def _dataset(
-    role: str, dataset: Dataset | None, size: int | None, levels: str | int | None, spec: Spec
+    role: str,
+    dataset: Dataset | None,
+    size: int | None,
+    levels: str | int | None,
+    spec: Spec,
+    by_role: bool,
 ) -> Transitions:
     if dataset is None:
         raise InputError(f"There is no {role} dataset. Name one with --{role}.")
-    return load_as(role, dataset, spec.action_kind, size, levels, spec.seed)
+    return load_as(role, dataset, spec.action_kind, size, levels, spec.seed, by_role)
 
 
 def check_device(spec: Spec) -> None:

@@ -1,35 +1,30 @@
 """The three jobs: predict, train and tune."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 
 from adaptlam import courses, rundir
 from adaptlam.data.splits import check_can_hold_out
-from adaptlam.errors import InputError, RunError
+from adaptlam.errors import InputError
 from adaptlam.estimate.predictor import predict_lambda
 from adaptlam.pipeline import experience, tables
 from adaptlam.pipeline.conclusion import conclude
 from adaptlam.pipeline.inputs import Inputs
+from adaptlam.pipeline.placement import check_shared, ray_for
 from adaptlam.pipeline.scoring import Judge
 from adaptlam.pipeline.stages import Stages
 from adaptlam.progress import Progress
 from adaptlam.report.page import write_report
 from adaptlam.results import Prediction, Result
 from adaptlam.rundir import Manifest, RunDir
-from adaptlam.searchable import SEARCH_SETTINGS
-from adaptlam.spec import NO_HISTORY, Spec
-from tuners import cluster
-from tuners.errors import ClusterError, SearchError
+from adaptlam.searchable import MOST_CANDIDATES, SEARCH_SETTINGS
+from adaptlam.spec import NO_HISTORY
 from tuners.strategy import Proposal
-
-# Predicted, calibrated, searched, 0, 0.5, 1 and concatenation.
-CANDIDATES = 7
 
 
 def predict(inputs: Inputs, progress: Progress) -> Prediction:
     _refuse_search_settings(inputs)
-    past = experience.recall(inputs.spec)
+    past = experience.recall(inputs)
     found = experience.calibrate(predict_lambda(inputs.pair, inputs.spec, progress), inputs, past)
     return found.model_copy(update={"warnings": (*inputs.warnings, *found.warnings)})
 
@@ -41,7 +36,7 @@ def train(inputs: Inputs, out: str | Path, progress: Progress) -> Result:
         check_can_hold_out(inputs.pair.target, spec.folds)
     lambdas = 1 if isinstance(spec.lam, str) else len(spec.lam)
     judge = Judge(inputs, {"comparison": lambdas * spec.seeds})
-    past = _past(run, spec, manifest) if spec.lam == "auto" else None
+    past = _past(run, inputs, manifest) if spec.lam == "auto" else None
     with run.claim(manifest, spec):
         if result := _finished(run, progress):
             return result
@@ -64,31 +59,22 @@ def tune(inputs: Inputs, out: str | Path, progress: Progress) -> Result:
             "--compare-adaptive to add adaptive λ."
         )
     check_can_hold_out(inputs.pair.target, spec.folds)
-    scorings = strategies.trial_count(spec) * (1 + len(strategies.checks(spec))) * spec.seeds
-    candidates = (CANDIDATES + spec.compare_adaptive) * len(spec.fresh_seeds)
+    scorings = spec.trial_count * (1 + len(strategies.checks(spec))) * spec.seeds
+    candidates = (MOST_CANDIDATES + spec.compare_adaptive) * len(spec.fresh_seeds)
     judge = Judge(inputs, {"search": scorings, "comparison": candidates})
     run.check(manifest)
     if result := _finished(run, progress):
         return result
-    past = _past(run, spec, manifest)
-    with ray_for(spec, progress) as resources, run.claim(manifest, spec):
+    past = _past(run, inputs, manifest)
+    with ExitStack() as stack:
+        # A new run leaves nothing if the cluster is refused; a rival is refused before Ray starts.
+        if started := run.has(rundir.MANIFEST):
+            stack.enter_context(run.claim(manifest, spec))
+        resources = stack.enter_context(ray_for(spec, progress))
+        if not started:
+            stack.enter_context(run.claim(manifest, spec))
+        check_shared(run.folder, spec, progress)
         return _tune(Stages(judge, run, progress, resources), past)
-
-
-@contextmanager
-def ray_for(spec: Spec, progress: Progress) -> Iterator[cluster.Resources]:
-    """A connected Ray that can hold a trial, and what a trial reserves on it."""
-    gpus = (spec.gpus_per_trial or 1) if spec.device == "cuda" else 0
-    resources = cluster.Resources(spec.cpus_per_trial, gpus)
-    progress.note(f"Joining Ray at {spec.address}..." if spec.address else "Starting Ray...")
-    try:
-        with cluster.connect(spec.address):
-            cluster.slots(resources)
-            yield resources
-    except ClusterError as error:
-        raise InputError(str(error)) from None
-    except SearchError as error:
-        raise RunError(f"{error} Repeat the command to resume.") from None
 
 
 def _tune(stages: Stages, past: experience.Past) -> Result:
@@ -110,11 +96,11 @@ def _tune(stages: Stages, past: experience.Past) -> Result:
     return conclude(stages, named, predicted, searched, tables.failures(history, "In the search"))
 
 
-def _past(run: RunDir, spec: Spec, manifest: Manifest) -> experience.Past:
+def _past(run: RunDir, inputs: Inputs, manifest: Manifest) -> experience.Past:
     """Read before anything is written, and not at all by a run that has its prediction."""
-    if (run / rundir.PREDICTION).exists():
+    if run.has(rundir.PREDICTION):
         return experience.Past(NO_HISTORY, [])
-    return experience.recall(spec, manifest.digest())
+    return experience.recall(inputs, manifest.digest())
 
 
 def _calibrated(predicted: Prediction) -> Proposal:
@@ -124,8 +110,8 @@ def _calibrated(predicted: Prediction) -> Proposal:
 def _finished(run: RunDir, progress: Progress) -> Result | None:
     result = run.read(rundir.RESULT, Result)
     if result:
-        progress.note(f"{run.path} already holds this run, finished.")
-        if not (run / rundir.REPORT).exists():
+        progress.note(f"{run} already holds this run, finished.")
+        if not run.has(rundir.REPORT):
             write_report(run)
     return result
 

@@ -8,22 +8,23 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from adaptlam import courses, files, rundir
-from adaptlam.errors import RunError
+from adaptlam import courses, rundir
+from adaptlam.errors import InputError, RunError
 from adaptlam.estimate.predictor import predict_lambda
 from adaptlam.evaluate.rollouts import Purpose, episode_seeds, rollouts
-from adaptlam.learners.policy import read_policy, stack
+from adaptlam.learners.policy import stack
 from adaptlam.meta import entries
 from adaptlam.objective import Training
 from adaptlam.pipeline import experience, racing, tables
 from adaptlam.pipeline.inputs import on_driver
+from adaptlam.pipeline.policies import stored_policy
 from adaptlam.pipeline.scoring import Arena, Judge
 from adaptlam.progress import Advance, Progress
 from adaptlam.results import Calibration, Prediction
 from adaptlam.rundir import RunDir
-from tuners.cluster import Resources
 from tuners.history import History, Row
 from tuners.ledger import Ledger, in_process
+from tuners.nodes import Resources
 from tuners.objective import Outcome
 from tuners.strategy import Grid, Proposal, Strategy
 
@@ -44,7 +45,7 @@ class Stages:
         if (prediction := self.run.read(rundir.PREDICTION, Prediction)) is None:
             formula = predict_lambda(self.inputs.pair, on_driver(self.inputs.spec), self.progress)
             prediction = experience.calibrate(formula, self.inputs, past)
-            files.write(self.run / rundir.HISTORY, entries.to_text(past.entries))
+            self.run.folder.write(rundir.HISTORY, entries.to_text(past.entries))
             self.run.write(rundir.PREDICTION, prediction)
         return prediction
 
@@ -53,7 +54,7 @@ class Stages:
         from adaptlam.pipeline import strategies
         from tuners.bayesian import export_study
 
-        if (done := self.run.read(rundir.SEARCH, History)) and (self.run / rundir.STUDY).exists():
+        if (done := self.run.read(rundir.SEARCH, History)) and self.run.has(rundir.STUDY):
             # The export closes the search: later stages rest on its outcome, failures and all.
             return done
         spec, title = self.inputs.spec, "Searching for λ"
@@ -62,16 +63,14 @@ class Stages:
             arena, spec.training_seeds, keep=arena.race_episodes > 0, checks=strategies.checks(spec)
         )
         if spec.population:
-            history = done or self._evolve(title, training, strategies.founders(spec, hint))
+            history = self._evolve(title, training, strategies.founders(spec, hint))
         else:
             strategy = strategies.strategy(spec, hint, training.lambdas_per_pack)
-            history = self._run(
-                title, rundir.SEARCH, training, strategy, strategies.trial_count(spec)
-            )
+            history = self._run(title, rundir.SEARCH, training, strategy, spec.trial_count)
             history = self._race(rundir.SEARCH, history, arena)
         if history.best():
-            with files.atomic(self.run / rundir.STUDY) as temporary:
-                export_study(history, temporary, "lambda", strategies.other_ranges(spec))
+            study = export_study(history, "lambda", strategies.other_ranges(spec))
+            self.run.folder.write(rundir.STUDY, study)
         return history
 
     def compare(self, title: str, choices: Sequence[Proposal], seeds: tuple[int, ...]) -> History:
@@ -120,6 +119,8 @@ class Stages:
         self, title: str, record: str, training: Training, strategy: Strategy, lambdas: int
     ) -> History:
         done = (self.run.read(record, History) or History()).without_errors()
+        if training.keep:
+            done = self._with_whole_policies(done, training.seeds)
         each = training.spec.steps * len(training.seeds)
         with self.progress.stage(title, each * lambdas, each * len(done.final_rows())) as advance:
             ledger = Ledger(
@@ -137,27 +138,52 @@ class Stages:
                 in_process(training, ledger)
         return ledger.history
 
-    def _evolve(self, title: str, training: Training, founders: list[float]) -> History:
-        from tuners.population import Population
+    def _with_whole_policies(self, done: History, seeds: tuple[int, ...]) -> History:
+        lost = set()
+        for row in done.final_rows():
+            try:
+                for seed in () if row.stopped else seeds:
+                    if str(seed) not in row.details["diverged"]:
+                        stored_policy(self.run, _policy_file(row, seed))
+            except InputError:
+                self.progress.note(f"Warning: a policy for λ = {row.value:.3g} is damaged.")
+                lost.add(row.trial)
+        return History([row for row in done.rows if row.trial not in lost])
 
-        spec = training.spec
+    def _evolve(self, title: str, training: Training, founders: list[float]) -> History:
+        from adaptlam.pipeline import generations
+        from tuners.population import Population, Snapshot
+        from tuners.runner import Storage
+
+        spec, run = training.spec, self.run
         assert self.resources
-        kind: Any = spec.tuner
-        with self.progress.stage(title, spec.steps * spec.seeds * len(founders)) as advance:
-            history = Population(kind, founders, spec.generations, spec.seed).evolve(
-                self._depot.light(replace(training, fixed_rounds=spec.generations)),
-                self.resources,
-                self.run.path,
-                self._receiver(advance),
-            )
-        self.run.write(rundir.SEARCH, history)
+        history = run.read(rundir.SEARCH, History) or History()
+
+        def keep(snapshot: Snapshot) -> None:
+            if snapshot.round < spec.generations:
+                generations.keep(run, snapshot)
+            run.write(rundir.SEARCH, snapshot.history)
+
+        if len(history.rows) < len(founders) * spec.generations:
+            start, total = generations.latest(run, self.progress), spec.steps * spec.seeds
+            done = total * start.round / spec.generations if start else 0
+            kind: Any = spec.tuner
+            with self.progress.stage(title, total * len(founders), done * len(founders)) as advance:
+                history = Population(kind, founders, spec.generations, spec.seed).evolve(
+                    self._depot.light(replace(training, fixed_rounds=spec.generations)),
+                    self.resources,
+                    Storage(*run.folder.child(".checkpoints").for_ray()),
+                    start,
+                    self._receiver(advance),
+                    keep,
+                )
+        generations.discard(run)
         return history
 
     def _receiver(self, advance: Advance) -> Callable[[Row, Outcome], None]:
         def receive(row: Row, outcome: Outcome) -> None:
-            name = courses.policy_name(row.value, row.settings)
             for seed, content in outcome.payload.items():
-                files.write(self.run.policy_path(name, seed), content)
+                self.run.folder.write(_policy_file(row, seed), content)
             advance(outcome.cost["training_steps"])
 
         return receive
@@ -168,8 +194,7 @@ class Stages:
             return history
 
         def play(row: Row, seeds: list[int], episodes: slice) -> np.ndarray:
-            name = courses.policy_name(row.value, row.settings)
-            actors = stack([read_policy(self.run.policy_path(name, seed)) for seed in seeds])
+            actors = stack([stored_policy(self.run, _policy_file(row, seed)) for seed in seeds])
             starts = np.array([episode_seeds(seed, Purpose.RACE, most)[episodes] for seed in seeds])
             return rollouts(actors, env, starts).mean(axis=1)
 
@@ -177,3 +202,7 @@ class Stages:
         history = racing.race(history, play, arena.race_episodes, most)
         self.run.write(record, history)
         return history
+
+
+def _policy_file(row: Row, seed: int) -> str:
+    return rundir.policy_file(courses.policy_name(row.value, row.settings), seed)

@@ -10,23 +10,10 @@ from adaptlam.spec import Spec
 from tuners.bayesian import Bayesian, Range
 from tuners.strategy import Grid, Strategy, evenly_spaced
 
-TRIALS, WARM_TRIALS, TIMED_TRIALS, MEMBERS = 10, 3, 101, 4
 # With pruning, trials are also scored after these shares of their steps.
 PRUNING_CHECKS = (0.4,)
 # How far from the prediction a warm start's next two trials lie.
 WARM_STEP = 0.25
-
-
-def trial_count(spec: Spec) -> int:
-    if spec.trials:
-        return spec.trials
-    if spec.tuner == "grid":
-        return len(spec.grid)
-    if spec.population:
-        return MEMBERS
-    if spec.time_budget:
-        return TIMED_TRIALS
-    return WARM_TRIALS if spec.warm_start and not spec.also_search else TRIALS
 
 
 def checks(spec: Spec) -> tuple[float, ...]:
@@ -47,7 +34,7 @@ def strategy(spec: Spec, hint: Calibration | None, lambdas_per_pack: int) -> Str
     if spec.tuner == "grid":
         return Grid(evenly_spaced(spec.trials) if spec.trials else spec.grid, lambdas_per_pack)
     return Bayesian(
-        trial_count(spec),
+        spec.trial_count,
         spec.seed,
         spec.sampler,
         opening=_around(hint.lam) if hint else [] if spec.sampler == "random" else None,
@@ -59,7 +46,7 @@ def strategy(spec: Spec, hint: Calibration | None, lambdas_per_pack: int) -> Str
 
 def founders(spec: Spec, hint: Calibration | None) -> list[float]:
     """Where a population starts: the middles of equal parts of the range."""
-    count = trial_count(spec)
+    count = spec.trial_count
     low, high = (min(near := _around(hint.lam)), max(near)) if hint else (0, 1)
     values = low + (high - low) * (np.arange(count) + 0.5) / count
     return [round(float(value), 4) for value in values]

@@ -48,7 +48,8 @@ def scores(rows: Sequence[Row], seeds: Sequence[int]) -> list[Score]:
 def searched(history: History, spec: Spec) -> Searched:
     if (best := history.best()) is None:
         raise RunError(f"No trial of the search succeeded. {first_failure(history)}")
-    rows = history.final_rows()
+    # Not in the order of the trials, which an interruption changes.
+    rows = sorted(history.final_rows(), key=lambda row: row.value)
     place = rows.index(best)
     if spec.population:
         rows = [_with_schedule(history, row) for row in rows]

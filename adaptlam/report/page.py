@@ -2,19 +2,18 @@
 
 import base64
 import io
-from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from adaptlam import files, rundir
+from adaptlam import rundir
 from adaptlam.report import figures, wording
 from adaptlam.results import best
 from adaptlam.rundir import Manifest, RunDir
 
 
-def write_report(run: RunDir) -> Path:
+def write_report(run: RunDir) -> None:
     result, manifest = run.result(), run.read(rundir.MANIFEST, Manifest)
     plots = {"learning": figures.learning_curves(result)}
     if best(result.comparison):
@@ -34,8 +33,7 @@ def write_report(run: RunDir) -> Path:
         measure=wording.MEASURES[result.scoring],
         scale=wording.score_scale(result),
     )
-    files.write(run / rundir.REPORT, page)
-    return run / rundir.REPORT
+    run.folder.write(rundir.REPORT, page)
 
 
 def _data_url(figure: Figure) -> str:

@@ -85,7 +85,7 @@ def show_history(entries: Sequence[Entry], path: Path) -> None:
     console.print(f"Kept in {path}", soft_wrap=True)
 
 
-def show_result(result: Result, directory: Path) -> None:
+def show_result(result: Result, directory: str | None) -> None:
     console = _console()
     console.print(f"\n{wording.verdict(result)}", style="bold")
     console.print(_LAMBDA)
@@ -99,9 +99,11 @@ def show_result(result: Result, directory: Path) -> None:
     for line in wording.findings(result):
         console.print(line)
     _warnings(console, result.warnings)
+    if directory is None:
+        return
     choice = "" if result.policy else ", lam=..."
-    console.print(f"\nReport: {directory / rundir.REPORT}", soft_wrap=True)
-    console.print(f"Policy: adaptlam.load_policy({str(directory)!r}{choice})", soft_wrap=True)
+    console.print(f"\nReport: {directory}/{rundir.REPORT}", soft_wrap=True)
+    console.print(f"Policy: adaptlam.load_policy({directory!r}{choice})", soft_wrap=True)
 
 
 def _comparison(result: Result) -> Table:

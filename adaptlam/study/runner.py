@@ -13,14 +13,15 @@ from adaptlam.errors import InputError, RunError
 from adaptlam.learners.build import check_learnable
 from adaptlam.pipeline.collecting import collect
 from adaptlam.pipeline.inputs import check_device
-from adaptlam.pipeline.jobs import ray_for
+from adaptlam.pipeline.placement import ray_for
 from adaptlam.progress import Progress
-from adaptlam.rundir import RunDir, locked
+from adaptlam.rundir import RunDir
+from adaptlam.storage import local_path
 from adaptlam.study import budget, work
 from adaptlam.study.findings import Findings, gather
 from adaptlam.study.plan import Plan, Recipe
 from adaptlam.study.work import Run, Task
-from tuners.cluster import Resources
+from tuners.nodes import Resources
 
 MANIFEST = "study.json"
 RESULTS = "results.json"
@@ -34,10 +35,11 @@ class Study:
     """Checked when made; nothing is written until `run`."""
 
     def __init__(self, plan: Plan, out: Path, progress: Progress) -> None:
-        self.plan, self.folder, self.progress = plan, RunDir(out), progress
+        self.path = local_path(out, "A study")
+        self.plan, self.records, self.progress = plan, RunDir(self.path), progress
         self._check_folder()
         envs = _environments(plan)
-        self.tasks = list(work.tasks(plan, envs, lambda key: (self.folder / _record(key)).exists()))
+        self.tasks = list(work.tasks(plan, envs, lambda key: self.records.has(_record(key))))
         self.seconds = budget.estimate(self.tasks)
 
     def cost(self) -> str:
@@ -48,15 +50,13 @@ class Study:
         return budget.describe(self.tasks, self.seconds, missing)
 
     def run(self) -> Findings:
-        with locked(self.folder.path):
-            self.folder.write(MANIFEST, _Manifest(name=self.plan.name))
-            for name in ("data", "runs"):
-                (self.folder / name).mkdir(exist_ok=True)
+        with self.records.folder.locked():
+            self.records.write(MANIFEST, _Manifest(name=self.plan.name))
             if self.tasks:
                 with ray_for(self.tasks[0].spec, self.progress) as resources:
                     self._run_tasks(resources)
-            findings = gather(self.plan, lambda key: self.folder.read(_record(key), Run))
-            self.folder.write(RESULTS, findings)
+            findings = gather(self.plan, lambda key: self.records.read(_record(key), Run))
+            self.records.write(RESULTS, findings)
             return findings
 
     def _run_tasks(self, resources: Resources) -> None:
@@ -80,7 +80,7 @@ class Study:
                         errors.append(_failure(task, outcome))
                     else:
                         for key, run in outcome.items():
-                            self.folder.write(_record(key), run)
+                            self.records.write(_record(key), run)
                     advance(seconds)
         if errors:
             raise RunError(
@@ -89,7 +89,7 @@ class Study:
             )
 
     def _data_path(self, recipe: Recipe) -> Path:
-        return self.folder / "data" / f"{recipe.key}.npz"
+        return self.path / "data" / f"{recipe.key}.npz"
 
     def _dataset(self, recipe: Recipe) -> Transitions:
         path = self._data_path(recipe)
@@ -108,13 +108,11 @@ class Study:
         return io.load(path)
 
     def _check_folder(self) -> None:
-        stored = self.folder.read(MANIFEST, _Manifest)
+        stored = self.records.read(MANIFEST, _Manifest)
         if stored is None:
-            self.folder.check_unused()
+            self.records.check_unused()
         elif stored.name != self.plan.name:
-            raise InputError(
-                f"{self.folder.path} holds the study '{stored.name}'. Choose another --out."
-            )
+            raise InputError(f"{self.path} holds the study '{stored.name}'. Choose another --out.")
 
 
 def _record(key: str) -> str:

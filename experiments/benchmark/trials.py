@@ -5,7 +5,6 @@ Populations run for real on Ray, and their schedules are replayed on the table's
 """
 
 import tempfile
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,6 +21,7 @@ from experiments.benchmark import predictions, store
 from experiments.benchmark.control import Control
 from experiments.benchmark.family import Case
 from tuners import cluster
+from tuners.nodes import Resources
 from tuners.strategy import Proposal, evenly_spaced
 
 FAMILIES = ("pendulum", "shop", "puck")
@@ -66,6 +66,7 @@ def _scores(training: Training, choice: Proposal) -> list[list[list[float]]]:
 
 def _evolve(judged: Training, spec: Spec) -> Any:
     from tuners.population import Population
+    from tuners.runner import Storage
 
     training = Training(
         *(judged.pair, spec, spec.training_seeds, judged.scorer),
@@ -76,7 +77,7 @@ def _evolve(judged: Training, spec: Spec) -> Any:
         spec.tuner, strategies.founders(spec, None), spec.generations, spec.seed
     )
     with tempfile.TemporaryDirectory() as folder:
-        history = population.evolve(training, cluster.Resources(), Path(folder))
+        history = population.evolve(training, Resources(), Storage(f"{folder}/checkpoints"))
     return tables.searched(history, spec).schedule
 
 

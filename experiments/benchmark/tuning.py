@@ -99,7 +99,7 @@ def points(case: Case, found: dict[str, Any], model: Model) -> Iterator[Point]:
                 rows.append([np.interp(history.best().value, LAMBDAS, table[-1, :, fresh]), *spent])
             earned, runs, scorings = np.mean(rows, axis=0)
             runs += 1 + piloting * chosen.warm_start
-            yield Point(method, strategies.trial_count(chosen), earned, runs, scorings)
+            yield Point(method, chosen.trial_count, earned, runs, scorings)
 
 
 def gather() -> tuple[dict[tuple[str, int], np.ndarray], dict[str, list[float]]]:

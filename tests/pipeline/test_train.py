@@ -66,7 +66,10 @@ def test_other_peoples_folders_and_busy_runs_are_refused(tmp_path):
     with pytest.raises(InputError, match="not empty"):
         train(tmp_path)
     assert [path.name for path in tmp_path.iterdir()] == ["thesis.tex"]
-    with rundir.locked(tmp_path / "busy"), pytest.raises(InputError, match="Another command"):
+    with (
+        rundir.RunDir(tmp_path / "busy").folder.locked(),
+        pytest.raises(InputError, match="Another command"),
+    ):
         train(tmp_path / "busy")
 
 

@@ -114,7 +114,8 @@ def test_the_page_in_a_browser(tmp_path):
         pytest.skip("needs Chromium")
     run = rundir.RunDir(tmp_path)
     run.write(rundir.RESULT, result(PEAKED, ["<script>document.title='hijacked'</script>.npz"]))
-    page = write_report(run).read_text()
+    write_report(run)
+    page = (tmp_path / rundir.REPORT).read_text()
     assert all(url.startswith("data:") for url in re.findall(r'(?:src|href)="([^"]*)', page))
 
     probe = "document.title += ' drew ' + [...document.images].filter(i => i.naturalWidth).length"

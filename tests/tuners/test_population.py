@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tuners.cluster import Resources
 from tuners.errors import SearchError
+from tuners.nodes import Resources
 from tuners.objective import Outcome
 
 pytestmark = pytest.mark.usefixtures("ray_cluster")
@@ -36,10 +36,12 @@ def diary(sign=1, fail=None):
     return Diary
 
 
-def evolve(kind, values, factory, folder, rounds=4):
+def evolve(kind, values, factory, folder, rounds=4, **options):
     from tuners.population import Population
+    from tuners.runner import Storage
 
-    return Population(kind, values, rounds, seed=0).evolve(factory, Resources(), folder)
+    storage = Storage(str(folder / "checkpoints"))
+    return Population(kind, values, rounds, 0).evolve(factory, Resources(), storage, **options)
 
 
 @pytest.mark.parametrize(("kind", "start"), [("pbt", 0), ("pb2", 1)])

@@ -8,9 +8,9 @@ import pytest
 
 from tuners import cluster
 from tuners.bayesian import Bayesian
-from tuners.cluster import Resources
 from tuners.errors import ClusterError
 from tuners.ledger import Ledger
+from tuners.nodes import Resources, slots
 from tuners.objective import Outcome
 from tuners.strategy import Grid
 
@@ -123,13 +123,13 @@ def test_a_trial_that_the_strategy_gives_up_stops_there():
 
 
 def test_requests_are_checked_against_the_nodes():
-    assert [cluster.slots(r) for r in (Resources(1), Resources(0.5, 0.3), Resources(1, 1))] == [
+    assert [slots(r) for r in (Resources(1), Resources(0.5, 0.3), Resources(1, 1))] == [
         2,
         3,
         1,
     ]
     with pytest.raises(ClusterError, match="asks for 3 CPUs"):
-        cluster.slots(Resources(3))
+        slots(Resources(3))
 
 
 def test_an_address_with_no_cluster_fails_at_once():
@@ -140,3 +140,43 @@ def test_an_address_with_no_cluster_fails_at_once():
             pass
         with pytest.raises(ClusterError, match="already connected"), cluster.connect(address):
             pass
+
+
+def test_a_trial_whose_worker_dies_starts_again(tmp_path):
+    def die_once():
+        if not (tmp_path / "died").exists():
+            (tmp_path / "died").touch()
+            os._exit(1)
+        return [Outcome(1.0)]
+
+    history = search(parabola(die_once), Grid([0.5]))
+    assert [(row.round, row.score, row.error) for row in history.rows] == [
+        (1, 1, None),
+        (2, 1, None),
+    ]
+
+
+def test_an_error_in_recording_ends_the_search_as_itself():
+    def full(history):
+        raise MemoryError("no room")
+
+    with pytest.raises(MemoryError, match="no room"):
+        search(parabola(), Grid([0.1]), on_trial=full)
+
+
+def test_searches_share_one_stored_copy_of_an_array():
+    from tuners.depot import Depot
+
+    depot, factory = Depot(), parabola()
+    first, second = depot.light(factory), depot.light(factory)
+    assert (len(first.references), first.references) == (1, second.references)
+    assert len(first.content) < 10_000
+    assert first([0.3], {}).advance([0.3])[0].details["shared"]
+
+
+def test_a_folder_that_another_node_lacks_is_found_out(tmp_path):
+    from adaptlam.pipeline.placement import _probe
+
+    (tmp_path / "mark").touch()
+    assert _probe(str(tmp_path), "mark") is None
+    assert "does not see" in _probe(str(tmp_path / "elsewhere"), "mark")

@@ -103,10 +103,18 @@ def test_the_best_is_a_final_score_and_the_middle_of_equals():
 
 
 def test_the_export_is_an_optuna_study(tmp_path):
-    folder = tmp_path / "odd name?%20"
-    folder.mkdir()
-    export_study(History([Row(0, 1, 0.3, 2.0), Row(1, 1, 0.9, None)]), folder / "s.db", "lambda")
-    (folder / "s.db").rename(tmp_path / "s.db")
+    history = History([Row(0, 1, 0.3, 2.0), Row(1, 1, 0.9, None)])
+    (tmp_path / "s.db").write_bytes(export_study(history, "lambda"))
     study = optuna.load_study(study_name=None, storage=f"sqlite:///{tmp_path / 's.db'}")
     assert (study.best_params, study.best_value) == ({"lambda": 0.3}, 2.0)
     assert [trial.state.name for trial in study.trials] == ["COMPLETE", "FAIL"]
+
+
+def test_a_resumed_grid_keeps_its_values_in_the_same_trials():
+    def trials(done):
+        grid = Grid([i / 10 for i in range(11)], 3)
+        grid.start(History([Row(0, 1, value, 1.0) for value in done]), 2)
+        return [proposal.values for proposal in iter(grid.ask, None)]
+
+    first, *rest = trials([])
+    assert trials(first) == rest

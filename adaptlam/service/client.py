@@ -1,0 +1,219 @@
+"""The Python client of the service."""
+
+import hashlib
+import os
+import secrets
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, Self
+
+import httpx
+
+from adaptlam import files, rundir
+from adaptlam.errors import InputError, RunError
+from adaptlam.results import Result
+from adaptlam.service import tokens
+from adaptlam.service.wire import ACTIVE, DEFAULT_PORT, Curve, Dataset, Job, JobPage, State
+from adaptlam.spec import ON_SERVER, make_spec
+
+POLL_SECONDS = 1.0
+# How long `wait` puts up with a service that is away, as when it restarts.
+PATIENCE_SECONDS = 300
+
+
+class UnreachableError(RunError):
+    pass
+
+
+class Client:
+    """Talks to `adaptlam serve`. A refusal is an `InputError`, and any other failure a `RunError`.
+
+    `server` and `token` default to ADAPTLAM_SERVER and ADAPTLAM_TOKEN, and then to those of a
+    service on this machine.
+    """
+
+    def __init__(self, server: str | None = None, token: str | None = None) -> None:
+        server = server or os.environ.get("ADAPTLAM_SERVER") or f"http://127.0.0.1:{DEFAULT_PORT}"
+        try:
+            url = httpx.URL(server if "://" in server else f"http://{server}")
+        except httpx.InvalidURL as error:
+            raise InputError(f"{server} is not a service's address: {error}.") from None
+        local = url.host in ("127.0.0.1", "localhost", "::1")
+        # This machine's own token is never sent elsewhere.
+        token = token or tokens.given() or (tokens.kept() if local else None)
+        if not token:
+            raise InputError(f"There is no token for {url}. Set ADAPTLAM_TOKEN to the service's.")
+        self.server, headers = str(url), {"Authorization": f"Bearer {tokens.checked(token)}"}
+        timeout = httpx.Timeout(300, connect=10)
+        self._http = httpx.Client(
+            base_url=url, headers=headers, timeout=timeout, trust_env=not local
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._http.close()
+
+    def upload(self, data: Any) -> str:
+        """Send a dataset unless the service has it, and return what `submit` takes for it."""
+        if not isinstance(data, str | os.PathLike):
+            return self._upload_arrays(data)
+        if str(data).startswith(ON_SERVER):
+            return str(data)
+        path = Path(data).expanduser()
+        if not path.is_file():
+            raise InputError(f"{path} is not a file. Name a dataset file, or {ON_SERVER}NAME.")
+        most = self._ask("GET", "rules").json()["limits"]["upload_bytes"]
+        if path.stat().st_size > most:
+            raise InputError(
+                f"{path} is over the service's limit of {most:,} bytes. Ask its operator to put "
+                f"it in the data folder, and give {ON_SERVER}NAME."
+            )
+        with path.open("rb") as file:
+            name = hashlib.file_digest(file, "sha256").hexdigest()
+            if self._ask("GET", f"datasets/{name}", may_lack=True).is_error:
+                file.seek(0)
+                try:
+                    answer = self._ask("POST", "datasets", content=file)
+                except InputError as error:
+                    raise InputError(f"{path}: {error}") from None
+                name = Dataset.model_validate_json(answer.content).name
+        return ON_SERVER + name
+
+    def submit(
+        self, target: Any, source: Any, *, name: str = "", key: str | None = None, **options: Any
+    ) -> Job:
+        """Queue a job with the settings of `tune`. Repeats under one `key` make one job."""
+        settings = make_spec(options).model_dump(mode="json", exclude_unset=True)
+        for role, data in (("target", target), ("source", source)):
+            if data is None:
+                raise InputError(f"There is no {role} dataset. Name one with --{role}.")
+            settings[role] = self.upload(data).removeprefix(ON_SERVER)
+        if key is not None and not (key.isascii() and key.isprintable() and key == key.strip()):
+            raise InputError("The key must be printable ASCII, with no space at either end.")
+        request: dict[str, Any] = {"json": settings | {"name": name}}
+        request["headers"] = {"Idempotency-Key": key or secrets.token_hex(16)}
+        try:
+            return _job(self._ask("POST", "jobs", **request))
+        except UnreachableError:
+            # It may have arrived, and the key makes it safe to ask again.
+            time.sleep(POLL_SECONDS)
+            return _job(self._ask("POST", "jobs", **request))
+
+    def job(self, job_id: str) -> Job:
+        return _job(self._ask("GET", _route(job_id)))
+
+    def jobs(self, state: State | None = None) -> Iterator[Job]:
+        """The newest first."""
+        query: dict[str, str] = {"state": state} if state else {}
+        while True:
+            page = JobPage.model_validate_json(self._ask("GET", "jobs", params=query).content)
+            yield from page.jobs
+            if page.next is None:
+                return
+            query |= {"before": page.next}
+
+    def curve(self, job_id: str) -> list[tuple[float, float]]:
+        """λ and score of the trials so far."""
+        return Curve.model_validate_json(
+            self._ask("GET", _route(job_id, "progress")).content
+        ).points
+
+    def logs(self, job_id: str) -> str:
+        return self._ask("GET", _route(job_id, "logs")).text
+
+    def cancel(self, job_id: str) -> Job:
+        return _job(self._ask("POST", _route(job_id, "cancel")))
+
+    def resume(self, job_id: str) -> Job:
+        return _job(self._ask("POST", _route(job_id, "resume")))
+
+    def wait(
+        self,
+        job_id: str,
+        *,
+        timeout: float | None = None,
+        on_change: Callable[[Job], object] | None = None,
+    ) -> Result:
+        """The job's result, or a `RunError` if it fails or is cancelled, or a `TimeoutError`."""
+        started = heard = time.monotonic()
+        job = None
+        while job is None or job.state in ACTIVE:
+            if job:
+                time.sleep(POLL_SECONDS)
+            if timeout is not None and time.monotonic() - started > timeout:
+                raise TimeoutError(f"Job {job_id} has not ended after {timeout:g} s. It goes on.")
+            try:
+                before, job, heard = job, self.job(job_id), time.monotonic()
+            except UnreachableError:
+                if job is None or time.monotonic() - heard > PATIENCE_SECONDS:
+                    raise
+                continue
+            if on_change and job != before:
+                on_change(job)
+        if job.state != "succeeded":
+            raise RunError(
+                f"Job {job_id} failed. {job.error}" if job.error else f"Job {job_id} was cancelled."
+            )
+        return self.result(job_id)
+
+    def result(self, job_id: str) -> Result:
+        return Result.model_validate_json(self._ask("GET", _route(job_id, "result")).content)
+
+    def fetch(self, job_id: str, out: str | Path) -> None:
+        """Save the result, the report and the policy. `load_policy(out)` then works."""
+        names = {"policy": rundir.POLICY, "report": rundir.REPORT, "result": rundir.RESULT}
+        found = {
+            Path(out).expanduser() / file: self._ask("GET", _route(job_id, route)).content
+            for route, file in names.items()
+        }
+        for path, content in found.items():
+            if path.exists() and path.read_bytes() != content:
+                raise InputError(
+                    f"{path} exists and will not be overwritten. Choose another --out."
+                )
+        for path, content in found.items():
+            files.write(path, content)
+
+    def _upload_arrays(self, data: Mapping[str, Any]) -> str:
+        from adaptlam.data import io
+
+        with tempfile.TemporaryDirectory() as folder:
+            io.save(io.load(data), path := Path(folder, "data.npz"))
+            return self.upload(path)
+
+    def _ask(
+        self, method: str, route: str, may_lack: bool = False, **options: Any
+    ) -> httpx.Response:
+        try:
+            answer = self._http.request(method, f"v1/{route}", **options)
+        except httpx.TransportError as error:
+            raise UnreachableError(
+                f"No service answers at {self.server} ({error}). Start 'adaptlam serve', or check "
+                "--server."
+            ) from None
+        if answer.is_success or (may_lack and answer.status_code == 404):
+            return answer
+        try:
+            detail = answer.json()["detail"]
+        except (ValueError, KeyError, TypeError):
+            # A proxy answers so while the service is away.
+            raise UnreachableError(
+                f"{self.server} answered {answer.status_code}, and not as the service does."
+            ) from None
+        raise (InputError if answer.is_client_error and answer.status_code != 429 else RunError)(
+            detail
+        )
+
+
+def _route(job_id: str, part: str = "") -> str:
+    if not (isinstance(job_id, str) and job_id.isascii() and job_id.isalnum()):
+        raise InputError(f"{job_id!r} is not a job's id. 'adaptlam jobs' lists them.")
+    return f"jobs/{job_id}/{part}".rstrip("/")
+
+
+def _job(answer: httpx.Response) -> Job:
+    return Job.model_validate_json(answer.content)

@@ -1,0 +1,183 @@
+"""Keeping the job records and Ray in step.
+
+Jobs go to Ray in order of arrival, a few at a time, since each has a driver that holds its data.
+Ray places and runs them. An attempt is recorded before it is made, and a job resumes from its run
+directory, so any step here can be cut short and repeated.
+"""
+
+import logging
+import threading
+import time
+from datetime import UTC, datetime
+from typing import Any
+
+from adaptlam import rundir
+from adaptlam.errors import InputError, RunError
+from adaptlam.meta import entries
+from adaptlam.meta.store import Store
+from adaptlam.results import Prediction
+from adaptlam.service import layout
+from adaptlam.service.clusters import Joined, Own
+from adaptlam.service.errors import RefusalError
+from adaptlam.service.layout import Layout, Order, Stage
+from adaptlam.service.records import Record, Records
+from adaptlam.service.wire import State
+from tuners.errors import ClusterError
+from tuners.jobs import Status
+
+PERIOD_SECONDS = 1.0
+# A job that is killed this often is probably out of memory.
+MOST_CRASHES = 3
+log = logging.getLogger("adaptlam.service")
+
+
+class Dispatcher:
+    def __init__(
+        self, records: Records, ray: Joined | Own, most_running: int, placement: dict[str, Any]
+    ) -> None:
+        """`placement` has settings that every job gets."""
+        self._records, self._ray, self._placement = records, ray, placement
+        self._most_running = most_running
+        self.fault: str | None = None
+        self._ray_answered = time.monotonic()
+
+    def run(self, stop: threading.Event) -> None:
+        while not stop.wait(PERIOD_SECONDS):
+            try:
+                self._reach_ray()
+                self._step()
+                self.fault = None
+            except Exception as error:
+                if str(error) != self.fault:
+                    expected = isinstance(error, ClusterError | InputError | RunError)
+                    log.warning("Jobs are waiting: %s", error, exc_info=not expected)
+                self.fault = str(error)
+
+    def _reach_ray(self) -> None:
+        try:
+            self._ray.jobs.check()
+        except ClusterError as error:
+            self.fault = self.fault or str(error)
+            if not self._ray.mend(self._ray_answered):
+                raise
+
+    def _step(self) -> None:
+        running = self._records.in_state("running")
+        try:
+            statuses = [self._ray.jobs.status(record.submission) for record in running]
+        except ClusterError:
+            # The dashboard outlives the rest of Ray.
+            self._ray.mend(self._ray_answered)
+            raise
+        self._ray_answered = time.monotonic()
+        for record, status in zip(running, statuses, strict=True):
+            self._follow(record, status)
+        room = self._most_running - self._records.counts()["running"]
+        for record in self._records.in_state("queued")[: max(room, 0)]:
+            self._start(record)
+
+    def _start(self, record: Record) -> None:
+        job_id = record.job.id
+        try:
+            job = Layout(record.storage).job(job_id)
+            job.write(layout.ORDER, Order(options=record.options | self._placement))
+            job.folder.write(layout.HISTORY, entries.to_text(Store().entries()))
+        except InputError as error:
+            return self._end(record, "failed", error=str(error))
+
+        def begin(now: Record) -> Record:
+            waiting = now.job.state == "queued"
+            return now.changed(state="running", attempts=now.job.attempts + 1) if waiting else now
+
+        if (record := self._records.update(job_id, begin)).job.state == "running":
+            # A shell reads this, so it holds nothing that a user wrote.
+            command = f"exec {self._ray.python} -m adaptlam.service.runner {job_id}"
+            variables = {layout.STORAGE_VARIABLE: record.storage}
+            self._ray.jobs.submit(record.submission, command, variables)
+
+    def _follow(self, record: Record, status: Status | None) -> None:
+        try:
+            if status is None or status.exit_code == layout.BUSY:
+                self._requeue(record, crashed=False)
+            elif status.state == "SUCCEEDED":
+                self._succeed(record)
+            elif status.state == "STOPPED":
+                self._end(record, "cancelled")
+            elif status.state != "FAILED":
+                self._watch(record)
+            elif status.exit_code == layout.FAILED:
+                reason = status.message.rpartition(f"\n{layout.ERROR}")[2].partition("\n")[0]
+                self._end(record, "failed", error=reason)
+            elif record.crashes + 1 < MOST_CRASHES:
+                self._requeue(record, crashed=True)
+            else:
+                last = status.message.strip().rpartition("\n")[2][:300]
+                error = f"It was killed {MOST_CRASHES} times, perhaps for lack of memory: {last}"
+                self._end(record, "failed", error=error)
+        except InputError as error:
+            # One job's damaged files must not hold up the others.
+            self._ray.jobs.stop(record.submission)
+            self._end(record, "failed", error=str(error))
+
+    def _watch(self, record: Record) -> None:
+        if record.cancelling:
+            return self._ray.jobs.stop(record.submission)
+        storage, job = Layout(record.storage), record.job
+        stage = storage.job(job.id).read(layout.PROGRESS, Stage) or Stage()
+        news: dict[str, Any] = {"stage": stage.title, "share": stage.share}
+        if job.predicted is None:
+            news |= _lambdas(storage.run(job.id).read(rundir.PREDICTION, Prediction))
+        self._records.update(job.id, lambda now: now.changed(**news))
+
+    def _succeed(self, record: Record) -> None:
+        storage = Layout(record.storage)
+        result, job = storage.run(record.job.id).result(), storage.job(record.job.id)
+        try:
+            if job.has(layout.ENTRY):
+                with job.folder.fetched(layout.ENTRY) as file:
+                    Store().add(*entries.read(file))
+        except InputError as error:
+            log.warning("Job %s did not join the history. %s", record.job.id, error)
+        searched = result.searched and result.searched.lam
+        self._end(record, "succeeded", searched=searched, **_lambdas(result.predicted))
+
+    def _requeue(self, record: Record, crashed: bool) -> None:
+        def again(now: Record) -> Record:
+            if now.cancelling:
+                return _ended(now, "cancelled")
+            return now.changed(state="queued", crashes=now.crashes + crashed)
+
+        log.info("Job %s was interrupted.", record.job.id)
+        self._records.update(record.job.id, again)
+
+    def _end(self, record: Record, state: State, **news: Any) -> None:
+        log.info("Job %s %s.", record.job.id, state)
+        self._records.update(record.job.id, lambda now: _ended(now, state, **news))
+
+
+def cancel(record: Record) -> Record:
+    """A running job stays so until Ray has stopped it."""
+    if record.job.state in ("succeeded", "failed"):
+        raise RefusalError(409, f"The job has {record.job.state}, so there is nothing to cancel.")
+    if record.job.state == "running":
+        return record.changed(cancelling=True, stage="Stopping", share=None)
+    return _ended(record, "cancelled") if record.job.state == "queued" else record
+
+
+def resume(record: Record) -> Record:
+    if record.job.state == "succeeded" or record.cancelling:
+        raise RefusalError(409, "Only a failed or cancelled job can be resumed, once it has ended.")
+    if record.job.state in ("failed", "cancelled"):
+        return record.changed(state="queued", error=None, finished=None, crashes=0)
+    return record
+
+
+def _ended(record: Record, state: State, **news: Any) -> Record:
+    rest = {"stage": None, "share": None, "cancelling": False}
+    return record.changed(state=state, finished=datetime.now(UTC), **rest, **news)
+
+
+def _lambdas(prediction: Prediction | None) -> dict[str, float]:
+    if prediction is None:
+        return {}
+    return {"predicted": prediction.lam, "calibrated": (prediction.calibrated or prediction).lam}

@@ -1,0 +1,57 @@
+"""What the service keeps in its storage, which the cluster's head must reach too."""
+
+import re
+from pathlib import Path
+
+from pydantic import BaseModel, JsonValue
+
+from adaptlam.errors import InputError
+from adaptlam.rundir import RunDir
+from adaptlam.service.wire import Dataset
+from adaptlam.storage import open_folder
+from adaptlam.storage.directory import Directory
+
+# In a job's folder, from the service to the job...
+ORDER, HISTORY = "order.json", "history.json"
+# ...and back.
+PROGRESS, LOG, ENTRY = "progress.json", "log.txt", "entry.json"
+STORAGE_VARIABLE = "ADAPTLAM_JOB_STORAGE"
+# A job's exit status when trying again would not help, and when another writer has its run.
+FAILED, BUSY = 3, 4
+ERROR = "Error: "
+_PART = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}"
+
+
+class Order(BaseModel):
+    options: dict[str, JsonValue]
+
+
+class Stage(BaseModel):
+    title: str | None = None
+    share: float | None = None
+
+
+class Layout:
+    def __init__(self, location: str) -> None:
+        self.root = open_folder(location)
+        self.data = self.root.child("data")
+
+    def job(self, job_id: str) -> RunDir:
+        """Versioned records, as in a run directory."""
+        return RunDir(self.root.child(f"jobs/{job_id}").location)
+
+    def run(self, job_id: str) -> RunDir:
+        return RunDir(self.root.child(f"runs/{job_id}").location)
+
+    def dataset(self, name: str) -> Dataset:
+        """A plain file within the data folder. All else is refused alike, so nothing is learned."""
+        plain = re.fullmatch(f"{_PART}(/{_PART}){{0,7}}", name) is not None
+        if plain and isinstance(self.data, Directory):
+            inside = Path(self.data.location, name)
+            plain = inside.resolve() == inside
+        if not plain or (size := self.data.size(name)) is None:
+            raise InputError(
+                f"There is no dataset {name[:100]!r}. Upload it and give the name it gets, or name "
+                "a file in the service's data folder, without links or '..'."
+            )
+        return Dataset(name=name, bytes=size)

@@ -1,0 +1,140 @@
+"""The jobs, in SQLite. A job is on disk before its submission is answered."""
+
+import sqlite3
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic import BaseModel, JsonValue
+
+from adaptlam.errors import InputError, StorageError
+from adaptlam.service.errors import RefusalError
+from adaptlam.service.wire import ACTIVE, Job, State
+
+FORMAT = 1
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE jobs (
+    number INTEGER PRIMARY KEY, id TEXT UNIQUE NOT NULL, key TEXT UNIQUE,
+    state TEXT NOT NULL, record TEXT NOT NULL
+);
+CREATE INDEX by_state ON jobs (state, number);
+PRAGMA user_version = {FORMAT};
+COMMIT;
+"""
+
+
+class Record(BaseModel):
+    job: Job
+    options: dict[str, JsonValue]
+    storage: str
+    """Where its files are, even if the service has since been given other storage."""
+    crashes: int = 0
+    cancelling: bool = False
+
+    @property
+    def submission(self) -> str:
+        """Its latest attempt's name in Ray."""
+        return f"adaptlam-{self.job.id}-{self.job.attempts}"
+
+    def changed(self, **changes: Any) -> "Record":
+        """With new values for its own fields, or for its job's."""
+        own = {name: changes.pop(name) for name in list(changes) if name in Record.model_fields}
+        return self.model_copy(update=own | {"job": self.job.model_copy(update=changes)})
+
+
+class Records:
+    """For the threads of one process. Reading never waits for a write to reach the disk."""
+
+    def __init__(self, path: Path, most_active: int) -> None:
+        self._path, self._most_active = path, most_active
+        self._locks = threading.RLock(), threading.RLock()
+        with self._reported():
+            self._reader, self._writer = (
+                sqlite3.connect(path, check_same_thread=False) for _ in range(2)
+            )
+            self._writer.execute("PRAGMA journal_mode = WAL")
+            self._writer.execute("PRAGMA synchronous = FULL")
+            (version,) = self._writer.execute("PRAGMA user_version").fetchone()
+            if version == 0:
+                self._writer.executescript(_SCHEMA)
+        if version not in (0, FORMAT):
+            raise InputError(f"{path} has format {version}, not {FORMAT}. Upgrade adaptlam.")
+
+    def close(self) -> None:
+        self._reader.close()
+        self._writer.close()
+
+    def get(self, job_id: str) -> Record:
+        for record in self._select("WHERE id = ?", job_id):
+            return record
+        raise RefusalError(404, "There is no such job. List the jobs for their ids.")
+
+    def page(self, limit: int, before: str | None, state: State | None) -> list[Record]:
+        older = "number < (SELECT number FROM jobs WHERE id = ?1)"
+        where = f"WHERE (?1 IS NULL OR {older}) AND (?2 IS NULL OR state = ?2)"
+        start = before and self.get(before).job.id
+        return self._select(f"{where} ORDER BY number DESC LIMIT ?3", start or None, state, limit)
+
+    def in_state(self, state: State) -> list[Record]:
+        """The oldest first."""
+        return self._select("WHERE state = ? ORDER BY number", state)
+
+    def counts(self) -> dict[str, int]:
+        found = self._rows("SELECT state, COUNT(*) FROM jobs GROUP BY state")
+        return dict.fromkeys(get_args(State), 0) | dict(found)
+
+    def add(self, new: Record, key: str | None) -> Record:
+        """`new`, or the job that was submitted before under its idempotency key."""
+        with self._writing() as database:
+            for earlier in self._select("WHERE key = ?", key):
+                if (earlier.options, earlier.job.name) != (new.options, new.job.name):
+                    raise RefusalError(409, "That key was used for another job. Use a new key.")
+                return earlier
+            self._check_room()
+            values = new.job.id, key, new.job.state, new.model_dump_json()
+            database.execute("INSERT INTO jobs VALUES (NULL, ?, ?, ?, ?)", values)
+        return new
+
+    def update(self, job_id: str, change: Callable[[Record], Record]) -> Record:
+        """`change` sees the latest record, and no other change comes between."""
+        with self._writing() as database:
+            new = change(old := self.get(job_id))
+            if new.job.state in ACTIVE and old.job.state not in ACTIVE:
+                self._check_room()
+            if new != old:
+                values = new.job.state, new.model_dump_json(), job_id
+                database.execute("UPDATE jobs SET state = ?, record = ? WHERE id = ?", values)
+        return new
+
+    def _check_room(self) -> None:
+        counts = self.counts()
+        if sum(counts[state] for state in ACTIVE) >= self._most_active:
+            raise RefusalError(
+                429,
+                f"The queue is full, at {self._most_active} jobs. Try again when one has ended.",
+            )
+
+    def _select(self, clause: str, *values: object) -> list[Record]:
+        rows = self._rows(f"SELECT record FROM jobs {clause}", *values)
+        return [Record.model_validate_json(text) for (text,) in rows]
+
+    def _rows(self, query: str, *values: object) -> list[Any]:
+        with self._locks[0], self._reported():
+            return self._reader.execute(query, values).fetchall()
+
+    @contextmanager
+    def _writing(self) -> Iterator[sqlite3.Connection]:
+        with self._locks[1], self._reported(), self._writer:
+            yield self._writer
+
+    @contextmanager
+    def _reported(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.DatabaseError as error:
+            raise StorageError(
+                f"The job records in {self._path} cannot be used: {error}. Make room or mend that."
+            ) from None

@@ -1,0 +1,121 @@
+"""One job, as Ray runs it on the cluster's head: `python -m adaptlam.service.runner ID`."""
+
+import os
+import signal
+import sys
+import time
+import traceback
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+
+from adaptlam.errors import InputError, RunError, StorageError
+from adaptlam.meta import entries
+from adaptlam.meta.entries import Entry
+from adaptlam.progress import Advance, Progress, clock
+from adaptlam.rundir import RunDir
+from adaptlam.service import layout
+from adaptlam.service.layout import Layout, Order, Stage
+from adaptlam.storage.folder import BusyError
+
+REPORT_EVERY_SECONDS = 1.0
+
+
+class StoredProgress(Progress):
+    """The log and the stage, kept where they outlive the cluster."""
+
+    def __init__(self, job: RunDir) -> None:
+        self._job, self._log = job, (job.folder.read(layout.LOG) or b"").decode()
+
+    @contextmanager
+    def stage(self, title: str, total: float, completed: float = 0) -> Iterator[Advance]:
+        started, reported = time.monotonic(), -REPORT_EVERY_SECONDS
+
+        def advance(amount: float) -> None:
+            nonlocal completed, reported
+            completed += amount
+            if time.monotonic() - reported >= REPORT_EVERY_SECONDS:
+                reported = time.monotonic()
+                with suppress(StorageError):
+                    share = round(min(completed / total, 1), 3)
+                    self._job.write(layout.PROGRESS, Stage(title=title, share=share))
+
+        self.note(f"{title}...")
+        advance(0)
+        yield advance
+        self.note(f"{title}: done in {clock(time.monotonic() - started)}")
+
+    def note(self, message: str) -> None:
+        line = f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S} {message}\n"
+        self._log += line.encode(errors="replace").decode()
+        with suppress(StorageError):
+            self._job.folder.write(layout.LOG, self._log)
+
+
+@dataclass(frozen=True)
+class Handover:
+    """The history lives with the service, which may be on another machine."""
+
+    job: RunDir
+
+    def __str__(self) -> str:
+        return "the service's history"
+
+    def entries(self) -> list[Entry]:
+        with self.job.folder.fetched(layout.HISTORY) as file:
+            return entries.read(file)
+
+    def add(self, entry: Entry) -> None:
+        self.job.folder.write(layout.ENTRY, entries.to_text([entry]))
+
+
+def perform(storage: Layout, job_id: str, progress: Progress) -> None:
+    from adaptlam.pipeline import jobs
+    from adaptlam.pipeline.inputs import prepare
+
+    job = storage.job(job_id)
+    if (order := job.read(layout.ORDER, Order)) is None:
+        raise InputError(
+            f"The cluster's head does not see {storage.root}. Give the service --storage on a "
+            "shared file system, or s3://BUCKET/PREFIX."
+        )
+    options = order.options | {"address": os.environ["RAY_ADDRESS"]}
+    with ExitStack() as stack:
+        # Checked again, since the folder may have changed while the job was queued.
+        target, source = (
+            stack.enter_context(storage.data.fetched(storage.dataset(str(options[role])).name))
+            for role in ("target", "source")
+        )
+        inputs = replace(prepare(target, source, options, by_role=True), memory=Handover(job))
+        result = jobs.tune(inputs, storage.run(job_id).folder.location, progress)
+    for warning in result.warnings:
+        progress.note(f"Warning: {warning}")
+
+
+def main(job_id: str) -> int:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    progress = Progress()
+    try:
+        storage = Layout(os.environ[layout.STORAGE_VARIABLE])
+        progress = StoredProgress(storage.job(job_id))
+        perform(storage, job_id, progress)
+        return 0
+    except KeyboardInterrupt:
+        progress.note("Stopped.")
+        return 130
+    except BusyError:
+        return layout.BUSY
+    except (InputError, RunError, OSError) as error:
+        reason = str(error)
+    except Exception as error:
+        progress.note(traceback.format_exc())
+        reason = f"{type(error).__name__}: {error}"
+    # Ray hands the service the last lines, also when the storage is what failed.
+    print(line := f"{layout.ERROR}{' '.join(reason.split())}", flush=True)
+    progress.note(line)
+    return layout.FAILED
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1]))

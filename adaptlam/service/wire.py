@@ -1,0 +1,66 @@
+"""What the service and its clients say to each other."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+State = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+ACTIVE: tuple[State, ...] = ("queued", "running")
+DEFAULT_PORT = 8642
+
+
+class _Message(BaseModel):
+    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
+
+
+class Dataset(_Message):
+    name: str
+    """What a job gives as its target or source. For an upload, the SHA-256 of its content."""
+    bytes: int
+
+
+class Job(_Message):
+    id: str
+    name: str
+    state: State
+    submitted: datetime
+    finished: datetime | None = None
+    algo: str
+    tuner: str
+    env: str | None
+    attempts: int = 0
+    """How often it has been handed to Ray."""
+    stage: str | None = None
+    share: float | None = None
+    """How much of the stage is done, from 0 to 1."""
+    error: str | None = None
+    predicted: float | None = None
+    calibrated: float | None = None
+    searched: float | None = None
+    """For a population, the mean of its schedule, which is not a λ*."""
+
+
+class JobPage(_Message):
+    jobs: list[Job]
+    """The newest first."""
+    next: str | None
+    """Give it as `before` for the following page."""
+
+
+class Curve(_Message):
+    """A job's search so far."""
+
+    job: Job
+    points: list[tuple[float, float]]
+    """λ and score of each finished trial, or of each member in the latest generation."""
+
+
+class Problem(_Message):
+    detail: str
+    """The cause and the remedy."""
+
+
+class Health(_Message):
+    status: Literal["ok", "degraded"]
+    """Degraded while Ray, the storage or the database fails. Jobs wait, and are not lost."""

@@ -1,0 +1,23 @@
+# One image for Ray's head, its workers and the service. From the repository's root:
+#   docker build --file deploy/Dockerfile --tag adaptlam:0.1.0 .
+# PyPI's PyTorch brings its CUDA libraries, so a GPU host needs only the driver.
+FROM python:3.11-slim-bookworm
+
+# Procgen links glib, KubeRay's probes call wget, and the cluster launcher syncs with rsync.
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends libglib2.0-0 openssh-client rsync wget \
+    && rm -rf /var/lib/apt/lists/*
+
+COPY pyproject.toml constraints.txt README.md LICENSE /src/
+COPY adaptlam /src/adaptlam
+COPY tuners /src/tuners
+# Ray's autoscaler needs boto3 on AWS.
+RUN pip install --no-cache-dir --constraint /src/constraints.txt '/src[service]' boto3
+
+RUN useradd --create-home --uid 1000 ray
+USER 1000
+WORKDIR /home/ray
+ENV NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=compute,utility RAY_USAGE_STATS_ENABLED=0
+
+EXPOSE 8642
+CMD ["adaptlam", "serve", "--host", "0.0.0.0"]

@@ -1,0 +1,56 @@
+# A CPU head and up to four GPU workers on AWS, for `ray up`. docs/clusters.md has the steps.
+# Replace the values in capitals.
+cluster_name: adaptlam
+max_workers: 4
+idle_timeout_minutes: 10
+
+provider:
+  type: aws
+  region: us-east-1
+  cache_stopped_nodes: false
+
+auth:
+  ssh_user: ubuntu
+
+docker:
+  image: REGISTRY/adaptlam:0.1.0
+  container_name: adaptlam
+  run_options: [--ulimit nofile=65536:65536]
+
+# Every node needs the cluster's token. `ray get-auth-token --generate` makes it.
+file_mounts:
+  ~/.ray/auth_token: ~/.ray/auth_token
+
+head_node_type: head
+available_node_types:
+  head:
+    # No trial runs here, which leaves the cores to the service and the jobs' drivers.
+    resources: {CPU: 0}
+    node_config:
+      InstanceType: m6i.2xlarge
+      ImageId: AMI_WITH_DOCKER_AND_NVIDIA_DRIVER
+      BlockDeviceMappings: &disk
+        - DeviceName: /dev/sda1
+          Ebs: {VolumeSize: 150}
+  gpu:
+    min_workers: 0
+    max_workers: 4
+    resources: {CPU: 8, GPU: 1}
+    node_config:
+      InstanceType: g5.2xlarge
+      ImageId: AMI_WITH_DOCKER_AND_NVIDIA_DRIVER
+      BlockDeviceMappings: *disk
+      # It must let workers read and write the bucket.
+      IamInstanceProfile: {Name: WORKER_PROFILE}
+
+# The image has everything.
+setup_commands: []
+head_setup_commands: []
+worker_setup_commands: []
+
+head_start_ray_commands:
+  - ray stop
+  - ray start --head --port=6379 --autoscaling-config=~/ray_bootstrap_config.yaml
+worker_start_ray_commands:
+  - ray stop
+  - ray start --address=$RAY_HEAD_IP:6379

@@ -1,0 +1,235 @@
+"""The routes, with no Ray behind them: every accepted job stays queued."""
+
+import hashlib
+import io
+import os
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+
+import h5py
+import numpy as np
+import pytest
+from fastapi.testclient import TestClient
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+import adaptlam
+from adaptlam.service.admission import Limits, rules
+from adaptlam.service.app import make_app
+from adaptlam.service.layout import Layout
+from adaptlam.service.records import Records
+from adaptlam.service.routes import Context
+from adaptlam.spec import Spec
+from tests import samples
+
+LIMITS = Limits(upload_bytes=50_000, queue=5)
+JOB = {"target": "a.npz", "source": "team/b.npz", "env": "CartPole-v1"}
+
+
+def connect(folder):
+    context = Context(
+        Records(folder / "jobs.db", LIMITS.queue),
+        Layout(str(folder)),
+        rules(LIMITS, ["Rig-v0"]),
+        folder,
+    )
+    app = make_app(context, "sesame", lambda: True)
+    return TestClient(app, headers={"Authorization": "Bearer sesame"})
+
+
+@pytest.fixture
+def http(tmp_path):
+    (tmp_path / "data/team").mkdir(parents=True)
+    for name in ("data/a.npz", "data/team/b.npz", "secret.npz"):
+        (tmp_path / name).write_bytes(b"PK")
+    return connect(tmp_path)
+
+
+def submit(http, key=None, **changes):
+    return http.post(
+        "/v1/jobs", json=JOB | changes, headers={"Idempotency-Key": key} if key else {}
+    )
+
+
+@pytest.mark.parametrize(
+    "header", [None, "Bearer", "Bearer sesam", "Bearer sesame2", "Basic sesame"]
+)
+def test_every_route_refuses_a_missing_or_wrong_token(http, header):
+    job_id, paths = submit(http).json()["id"], http.get("/openapi.json").json()["paths"]
+    routes = [(method, path) for path in paths for method in paths[path] if path != "/health"]
+    assert len(routes) == 13
+    del http.headers["Authorization"]
+    for method, path in [*routes, ("get", "/metrics")]:
+        url = path.format(job_id=job_id, name="a.npz")
+        answer = http.request(
+            method, url, json=JOB, headers={"Authorization": header} if header else {}
+        )
+        assert (answer.status_code, answer.headers["WWW-Authenticate"]) == (401, "Bearer"), path
+    assert [http.get(path).status_code for path in ("/", "/page.js", "/health")] == [200] * 3
+
+
+def test_an_upload_is_kept_once_under_its_hash(http, tmp_path):
+    np.savez(content := io.BytesIO(), **samples.arrays())
+    body = content.getvalue()
+    name = hashlib.sha256(body).hexdigest()
+    assert http.get(f"/v1/datasets/{name}").status_code == 404
+    for sent in (body, iter([body[:99], body[99:]])):
+        assert http.post("/v1/datasets", content=sent).json() == {"name": name, "bytes": len(body)}
+    assert len(adaptlam.load(tmp_path / "data" / name)) == 120
+    assert {path.name for path in (tmp_path / "data").iterdir()} == {name, "a.npz", "team"}
+
+
+@pytest.mark.parametrize(
+    ("route", "body", "status"),
+    [
+        ("datasets", lambda: b"PK" * 25_001, 413),
+        ("datasets", lambda: iter([b"PK" * 20_000] * 2), 413),
+        ("datasets", lambda: b"", 422),
+        ("datasets", lambda: b"\x80\x04 a pickle", 422),
+        ("jobs", lambda: b" " * 70_000, 413),
+        ("jobs", lambda: iter([b" " * 40_000] * 2), 413),
+        ("jobs", lambda: b"[" * 60_000, 422),
+        ("jobs", lambda: b'{"name": "\\ud800"}', 422),
+        ("jobs", lambda: b"\xff", 422),
+    ],
+)
+def test_a_bad_body_is_refused_and_leaves_nothing(http, tmp_path, route, body, status):
+    before = set(tmp_path.rglob("*"))
+    answer = http.post(f"/v1/{route}", content=body())
+    assert (answer.status_code, type(answer.json()["detail"])) == (status, str)
+    assert set(tmp_path.rglob("*")) == before
+
+
+def test_a_key_makes_one_job_even_in_a_race_and_after_a_restart(http, tmp_path):
+    with ThreadPoolExecutor(8) as pool:
+        answers = list(pool.map(lambda _: submit(http, "k"), range(8)))
+    assert sorted(answer.status_code for answer in answers) == [200] * 7 + [201]
+    again = connect(tmp_path)
+    assert len({answer.json()["id"] for answer in (*answers, submit(again, "k"))}) == 1
+    assert submit(again, "k", steps=7).status_code == 409
+    assert len(again.get("/v1/jobs").json()["jobs"]) == 1
+
+
+def test_a_full_queue_refuses_new_and_resumed_jobs(http):
+    first = submit(http, "first").json()["id"]
+    assert http.post(f"/v1/jobs/{first}/cancel").json()["state"] == "cancelled"
+    with ThreadPoolExecutor(8) as pool:
+        answers = list(pool.map(lambda _: submit(http), range(8)))
+    assert sorted(answer.status_code for answer in answers) == [201] * 5 + [429] * 3
+    assert submit(http, "first").status_code == 200
+    assert http.post(f"/v1/jobs/{first}/resume").headers["Retry-After"] == "30"
+    http.post(f"/v1/jobs/{http.get('/v1/jobs').json()['jobs'][0]['id']}/cancel")
+    assert http.post(f"/v1/jobs/{first}/resume").json()["state"] == "queued"
+    assert 'adaptlam_jobs{state="queued"} 5.0' in http.get("/metrics").text
+
+
+def test_pages_hold_each_job_once_while_more_arrive(http):
+    ids = [submit(http, name=f"'; DROP TABLE jobs; {i}").json()["id"] for i in range(4)]
+    page = http.get("/v1/jobs", params={"limit": 2}).json()
+    submit(http)
+    last = http.get("/v1/jobs", params={"limit": 2, "before": page["next"]}).json()
+    assert [job["id"] for job in page["jobs"] + last["jobs"]] == ids[::-1]
+    assert (last["next"], last["jobs"][1]["name"]) == (None, "'; DROP TABLE jobs; 0")
+    assert http.get("/v1/jobs", params={"state": "failed"}).json()["jobs"] == []
+    assert http.get(f"/v1/jobs/{ids[0]}/policy").status_code == 409
+    assert http.get("/v1/jobs/nothing").status_code == 404
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["../secret.npz", "team/../../secret.npz", "link.npz", "door/secret.npz", "team", "pipe", "{}"],
+)
+def test_no_name_leads_out_of_the_data_folder(http, tmp_path, name):
+    (tmp_path / "data/link.npz").symlink_to(tmp_path / "secret.npz")
+    (tmp_path / "data/door").symlink_to(tmp_path)
+    os.mkfifo(tmp_path / "data/pipe")
+    answer = submit(http, source=name.format(tmp_path / "secret.npz"))
+    assert (answer.status_code, "There is no dataset" in answer.text) == (422, True)
+
+
+@pytest.mark.parametrize("way", ["link", "soft link", "raw file", "virtual"])
+def test_hdf5_cannot_read_another_file(tmp_path, way):
+    arrays, other = samples.arrays(), str(tmp_path / "other.h5")
+    with h5py.File(other, "w") as file:
+        file["x"] = arrays.pop("rewards")
+    with h5py.File(tmp_path / "data.h5", "w") as file:
+        file.update(arrays)
+        if way == "link":
+            file["rewards"] = h5py.ExternalLink(other, "x")
+        elif way == "soft link":
+            file["door"], file["rewards"] = h5py.ExternalLink(other, "/"), h5py.SoftLink("/door/x")
+        elif way == "raw file":
+            file.create_dataset("rewards", (120,), "u1", external=[(other, 0, 120)])
+        else:
+            view = h5py.VirtualLayout((120,), "f8")
+            view[:] = h5py.VirtualSource(other, "x", (120,))
+            file.create_virtual_dataset("rewards", view)
+    with pytest.raises(adaptlam.InputError, match=r"'rewards' is a link, or keeps its values"):
+        adaptlam.load(tmp_path / "data.h5")
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"env": "this:CartPole-v1"}, "not permitted"),
+        ({"env": "Cartpole-v1"}, "Did you mean 'CartPole-v1'"),
+        ({"env_args": {"xml_file": "secret.xml"}}, "cannot set 'xml_file'"),
+        ({"env_args": {"desc": ["SF", "FG"]}}, "cannot set 'desc'"),
+        ({"env_args": {"spec.max_episode_steps": 1}}, "cannot set"),
+        ({"env_args": {"max_episode_steps": 10**9}}, "episode length"),
+        ({"history": "secret.json"}, "its own history"),
+        ({"address": "auto"}, "the service's to set"),
+        ({"scorer": "os:getcwd"}, "Unknown setting"),
+        ({"lam": 0.5}, "chooses λ itself"),
+        ({"source": None}, "no source"),
+        ({"name": "two\nlines"}, "one line"),
+        # 10 trials × 3 seeds, and 7 candidates × 6 seeds.
+        ({"steps": 2 * 10**6}, "steps come to 144,000,000"),
+        ({"pilot_steps": 10**8}, "steps come to"),
+        ({"episodes": 10**5}, "episodes come to 7,200,000"),
+        ({"hidden": [8192, 8192]}, "weights"),
+        ({"batch_size": 65536, "cql_samples": 100}, "activations"),
+    ],
+)
+def test_a_job_that_asks_too_much_is_refused(http, changes, message):
+    answer = submit(http, **changes)
+    assert (answer.status_code, message in answer.json()["detail"]) == (422, True), answer.text
+    assert http.get("/v1/jobs").json()["jobs"] == []
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"env": "Rig-v0", "history": "None"},
+        {"env": "Hopper-v5", "env_args": {"model.opt.gravity": [0, 0, -5.0]}},
+        {"env": "procgen:maze", "env_args": {"levels": "100-199"}},
+        {"env": None, "also_search": "learning_rate"},
+    ],
+)
+def test_ordinary_jobs_are_accepted(http, changes):
+    assert submit(http, **changes).status_code == 201
+
+
+VALUES = st.recursive(
+    st.none()
+    | st.booleans()
+    | st.integers()
+    | st.floats(allow_nan=False, allow_infinity=False)
+    | st.text(max_size=9),
+    lambda inner: (
+        st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=9), inner, max_size=2)
+    ),
+    max_leaves=4,
+)
+
+
+@settings(max_examples=300, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.dictionaries(st.sampled_from(sorted(Spec.model_fields)), VALUES, max_size=2))
+def test_no_settings_make_the_service_fail(http, changes):
+    assert submit(http, **changes).status_code in (201, 422, 429)
+
+
+def test_records_of_a_later_format_are_left_alone(tmp_path):
+    sqlite3.connect(tmp_path / "jobs.db").execute("PRAGMA user_version = 2").close()
+    with pytest.raises(adaptlam.InputError, match="format 2, not 1"):
+        Records(tmp_path / "jobs.db", 1)
