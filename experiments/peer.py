@@ -113,7 +113,7 @@ def sweep(spec: Spec) -> list[list[float]]:
 
 
 def square_td_errors() -> None:
-    """Its discrete critics have a Huber loss and no setting for it; ours have the paper's square."""
+    """Its discrete critics have a Huber loss and no setting for it; ours square the error."""
     from d3rlpy.models.torch.q_functions import mean_q_function
 
     mean_q_function.compute_huber_loss = lambda value, target: (value - target) ** 2

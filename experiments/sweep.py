@@ -27,7 +27,11 @@ ONE_LAMBDA = {"lam": (0.5,), "seeds": 6}
 TASKS = {
     "cartpole": ({"length": 1.0}, CARTPOLE, "own"),
     "cartpole_squared": ({"length": 1.0}, CARTPOLE | ONE_LAMBDA, "squared"),
-    "pendulum": ({"g": 6.0}, {"env": "Pendulum-v1", "algo": "iql", "gamma": 0.95} | ONE_LAMBDA, "own"),
+    "pendulum": (
+        {"g": 6.0},
+        {"env": "Pendulum-v1", "algo": "iql", "gamma": 0.95} | ONE_LAMBDA,
+        "own",
+    ),
 }
 
 

@@ -73,9 +73,10 @@ def test_a_stalled_holder_loses_a_bucket_and_may_write_no_more(s3, monkeypatch):
     assert heir.names() == []
 
 
-def test_a_missing_bucket_is_named(s3):
-    with pytest.raises(StorageError, match="s3://absent/run cannot be used"):
-        open_folder("s3://absent/run").write("a", "b")
+def test_wrong_credentials_are_one_error(s3, monkeypatch):
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
+    with pytest.raises(StorageError, match=r"s3://other/run cannot be used.*the credentials"):
+        open_folder("s3://other/run").write("a", "b")
 
 
 @pytest.mark.parametrize("location", ["gs://bucket/run", "s3://", "s3://runs/../up"])

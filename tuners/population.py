@@ -144,10 +144,18 @@ class _Census:
         self._members, self._rounds, self._resumed = members, rounds, start is not None
         self._on_outcome, self._on_round = on_outcome, on_round
         self.failure: Round | None = None
+        self._raised = False
         self._numbers: dict[str, int] = {}
         self._states: dict[int, State] = {}
 
     def hear(self, trial: str, config: dict[str, Any], round_: Round) -> bool:
+        try:
+            return self._record(trial, config, round_)
+        except Exception:
+            self._raised = True
+            raise
+
+    def _record(self, trial: str, config: dict[str, Any], round_: Round) -> bool:
         if round_.error:
             self.failure = self.failure or round_
         if self.failure:
@@ -184,7 +192,7 @@ class _Census:
 
     def has_given_up(self) -> bool:
         """The other members would wait for ever for one that has failed."""
-        return self.failure is not None
+        return self.failure is not None or self._raised
 
 
 class _Founders(runner.LocalOnly, BasicVariantGenerator):

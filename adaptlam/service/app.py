@@ -1,7 +1,7 @@
 """The web application: the API, the page, health and metrics."""
 
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from pathlib import Path
 
 import prometheus_client as prometheus
@@ -9,6 +9,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, JSONResponse
 from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 import adaptlam
 from adaptlam.errors import InputError, StorageError
@@ -63,14 +64,22 @@ def _add_metrics(app: FastAPI, context: Context, is_healthy: Callable[[], bool])
         "adaptlam_request_seconds", "Time to answer.", ["route", "status"], registry=registry
     )
 
-    @app.middleware("http")
-    async def timed(request: Request, answer: Callable[[Request], Awaitable[Response]]) -> Response:
-        started = time.perf_counter()
-        response = await answer(request)
-        # The route's name, since paths are without number.
-        route = getattr(request.scope.get("route"), "name", "none")
-        seconds.labels(route, response.status_code).observe(time.perf_counter() - started)
-        return response
+    def timed(answer: ASGIApp) -> ASGIApp:
+        async def handle(scope: Scope, receive: Receive, send: Send) -> None:
+            started = time.perf_counter()
+
+            async def observed(message: Message) -> None:
+                if message["type"] == "http.response.start":
+                    # The route's name, since paths are without number.
+                    route = getattr(scope.get("route"), "name", "none")
+                    seconds.labels(route, message["status"]).observe(time.perf_counter() - started)
+                await send(message)
+
+            await answer(scope, receive, observed)
+
+        return handle
+
+    app.add_middleware(timed)
 
     @app.get("/metrics", include_in_schema=False)
     def metrics() -> Response:
