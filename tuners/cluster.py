@@ -158,9 +158,14 @@ def _session(loopback: bool) -> Iterator[Any]:
 
 def _init(ray: Any, **options: Any) -> Any:
     """Ray takes SIGTERM over, to exit with a stack dump. The program's own handler is put back."""
-    on_terminate = signal.getsignal(signal.SIGTERM)
+    on_terminate, terminated = signal.getsignal(signal.SIGTERM), False
     try:
         return ray.init(logging_level=logging.ERROR, log_to_driver=False, **options)
+    except SystemExit:
+        terminated = True
+        raise
     finally:
         if on_terminate is not None and threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, on_terminate)
+            if terminated and callable(on_terminate):
+                on_terminate(signal.SIGTERM, None)

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import httpx
 import psutil
@@ -60,7 +61,7 @@ def start(folder, *arguments, env=None):
 
 
 def finish(process, status=0):
-    assert process.wait(600) == status, process.log.read_text()
+    assert (found := process.wait(600)) == status, f"{found}: {process.log.read_text()}"
     return process.log.read_text()
 
 
@@ -117,7 +118,9 @@ def ray_nodes(**head):
     with cluster.private(secrets.token_hex(32)) as (_, home):
         from ray.cluster_utils import Cluster
 
-        with cluster.as_home(home):
+        # It notes its address there, whatever its temp_dir.
+        Path(home, "ray").mkdir()
+        with cluster.as_home(home), environ({"RAY_TMPDIR": home}):
             dashboard = {"include_dashboard": True, "dashboard_port": cluster.free_port()}
             nodes = Cluster(True, head_node_args=head | dashboard | {"temp_dir": home})
 
