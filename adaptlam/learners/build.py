@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from adaptlam.data.pair import Layout, Pair
+from adaptlam.learners.catalogue import algorithm_for
 from adaptlam.learners.encoders import check_encoder
 from adaptlam.learners.pack import Member, Pack
 from adaptlam.learners.tabular import TabularPack, check_tabular
@@ -14,6 +15,8 @@ AnyPack = Pack | TabularPack
 def check_learnable(layout: Layout, spec: Spec) -> None:
     if spec.algo == "tabular":
         check_tabular(layout)
+    else:
+        algorithm_for(spec.algo, layout)
     check_encoder(layout, spec.encoder)
 
 

@@ -88,7 +88,3 @@ class ContinuousCQL(Algorithm):
 
     def policy_net(self) -> Net:
         return self.actor
-
-
-def make_cql(plan: Blueprint) -> Algorithm:
-    return DiscreteCQL(plan) if plan.shape.layout.discrete else ContinuousCQL(plan)

@@ -13,10 +13,9 @@ from torch import Tensor, nn
 from adaptlam import files
 from adaptlam.data.pair import Pair
 from adaptlam.learners.algorithm import AlgorithmFactory, Batch, Blueprint
-from adaptlam.learners.cql import make_cql
+from adaptlam.learners.catalogue import algorithm_for
 from adaptlam.learners.feed import BLOCK, Feed, Table, batches
 from adaptlam.learners.group import Group, divide, member_bytes, view
-from adaptlam.learners.iql import IQL
 from adaptlam.learners.layers import Init
 from adaptlam.learners.memory import as_tensor, keep_freed_memory, room
 from adaptlam.learners.moments import Mixture
@@ -25,7 +24,6 @@ from adaptlam.learners.policy import Actors
 from adaptlam.learners.scaler import Scaler
 from adaptlam.spec import Spec
 
-ALGORITHMS: dict[str, AlgorithmFactory] = {"cql": make_cql, "iql": IQL}
 # No true value exceeds max|r| / (1 − γ). Estimates overshoot it on their way, but not this far.
 DIVERGENCE_FACTOR = 10
 SMALL_PRODUCT = 2**23
@@ -68,7 +66,7 @@ class Pack:
             spec,
             _best_constant(mixture, spec.gamma) / self.scaler.reward_scale[:, 0],
         )
-        self.algorithm = (algorithm or ALGORITHMS[spec.algo])(plan)
+        self.algorithm = (algorithm or algorithm_for(spec.algo, pair.layout))(plan)
         self._weights = nn.ModuleDict({"scaler": self.scaler, "algorithm": self.algorithm})
         self._weights.to(self.device)
         keep_freed_memory()

@@ -1,9 +1,12 @@
+"""A test that takes `learner` is part of the contract, and runs for the whole catalogue."""
+
 import pytest
 
+from adaptlam.learners.catalogue import ALGORITHMS
 from tests.learners.rig import Learner
 
 
-@pytest.fixture(params=["cql discrete", "cql continuous", "iql discrete", "iql continuous"])
+@pytest.fixture(params=[f"{algo} {kind}" for algo, kinds in ALGORITHMS.items() for kind in kinds])
 def learner(request):
     algo, kind = request.param.split()
     return Learner(algo, kind == "discrete")

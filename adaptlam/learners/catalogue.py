@@ -1,0 +1,21 @@
+"""The algorithms by name, each with a class for the kinds of action that it takes."""
+
+from adaptlam.data.pair import Layout
+from adaptlam.errors import InputError
+from adaptlam.learners.algorithm import AlgorithmFactory
+from adaptlam.learners.cql import ContinuousCQL, DiscreteCQL
+from adaptlam.learners.iql import IQL
+from adaptlam.spec import ActionKind
+
+ALGORITHMS: dict[str, dict[ActionKind, AlgorithmFactory]] = {
+    "cql": {"discrete": DiscreteCQL, "continuous": ContinuousCQL},
+    "iql": {"discrete": IQL, "continuous": IQL},
+}
+
+
+def algorithm_for(name: str, layout: Layout) -> AlgorithmFactory:
+    kind = layout.action_kind
+    if kind not in ALGORITHMS[name]:
+        others = ", ".join(other for other, kinds in ALGORITHMS.items() if kind in kinds)
+        raise InputError(f"{name} does not take the data's {kind} actions. Use one of {others}.")
+    return ALGORITHMS[name][kind]
