@@ -27,10 +27,10 @@ def check(folder):
             add(num_cpus=1)
             line = *line, f"--address={nodes.address}"
             process = rig.start(folder, *line)
-            rig.until(lambda: run.size("run.json") or process.poll())
+            rig.reaches(process, lambda: run.size("run.json"))
             rival = rig.start(folder, *line)
             assert "Another command is writing" in rig.finish(rival, 2)
-            rig.until(lambda: run.size("search.json") or process.poll())
+            rig.reaches(process, lambda: run.size("search.json"))
             process.kill()
             before = json.loads(run.read("search.json"))["rows"]
             assert "Going on after generation" in rig.finish(rig.start(folder, *line))

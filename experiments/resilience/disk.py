@@ -37,7 +37,7 @@ def check(folder):
             run = disk / tuner
             line = "tune", *rig.flags(JOB | data | {"tuner": tuner, "out": run})
             process = rig.start(folder, *line)
-            rig.until(lambda: rig.rows(run), every=0.02)  # noqa: B023
+            rig.reaches(process, lambda: rig.rows(run))  # noqa: B023
             with filled(disk):
                 said, before = rig.finish(process, 1), rig.rows(run)
             assert "Traceback" not in said and "No space left" in said.splitlines()[-1], said

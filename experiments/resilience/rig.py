@@ -60,6 +60,12 @@ def start(folder, *arguments, env=None):
     return process
 
 
+def reaches(process, condition):
+    """Wait for something that a running command is to do."""
+    until(lambda: condition() or process.poll() is not None, every=0.05)
+    assert process.poll() is None, process.log.read_text()
+
+
 def finish(process, status=0):
     assert (found := process.wait(600)) == status, f"{found}: {process.log.read_text()}"
     return process.log.read_text()
