@@ -17,18 +17,21 @@ SEARCH_SETTINGS = (
 
 class Searchable(NamedTuple):
     usual: tuple[float, float]
-    algos: tuple[str, ...]
+    algo: str | None
+    """None for a setting of every network."""
     below: float = float("inf")
     """Values lie strictly between 0 and this."""
     log: bool = True
 
 
 SEARCHABLE = {
-    "learning_rate": Searchable((1e-4, 1e-2), ("cql", "iql")),
-    "target_rate": Searchable((5e-3, 0.2), ("cql", "iql"), below=1),
-    "cql_alpha": Searchable((0.01, 10), ("cql",)),
-    "expectile": Searchable((0.6, 0.95), ("iql",), below=1, log=False),
-    "inverse_temperature": Searchable((0.3, 30), ("iql",)),
+    "learning_rate": Searchable((1e-4, 1e-2), None),
+    "target_rate": Searchable((5e-3, 0.2), None, below=1),
+    "cql_alpha": Searchable((0.01, 10), "cql"),
+    "expectile": Searchable((0.6, 0.95), "iql", below=1, log=False),
+    "inverse_temperature": Searchable((0.3, 30), "iql"),
+    "bcq_threshold": Searchable((0.05, 0.9), "bcq", below=1, log=False),
+    "td3bc_alpha": Searchable((0.3, 30), "td3bc"),
 }
 
 
@@ -63,5 +66,5 @@ def _range(name: str, ends: Any) -> tuple[float, float]:
 
 def check_used(names: Iterable[str], algo: str) -> None:
     for name in names:
-        if algo not in SEARCHABLE[name].algos:
+        if algo == "tabular" or SEARCHABLE[name].algo not in (None, algo):
             raise ValueError(f"{algo} does not use {name}. Leave it out of also_search.")

@@ -103,8 +103,8 @@ class Spec(BaseModel):
     action_kind: ActionKind | None = None
     """Read the actions as this kind instead of inferring it."""
 
-    algo: Literal["cql", "iql", "tabular"] = "cql"
-    """The offline RL algorithm; tabular is for integer observations."""
+    algo: Literal["cql", "iql", "bcq", "td3bc", "tabular"] = "cql"
+    """bcq is for discrete actions, td3bc for continuous ones, tabular for integer observations."""
     preset: Literal["paper"] | None = None
     """Start from named settings; 'paper' is Table 5 of the paper."""
     steps: int = Field(5000, ge=1, le=10**9)
@@ -135,6 +135,10 @@ class Spec(BaseModel):
     """IQL: the expectile of Q that V learns."""
     inverse_temperature: float = Field(10.0, ge=0)
     """IQL: multiplies the advantage in the actor's weights."""
+    bcq_threshold: float = Field(0.3, ge=0, le=1)
+    """BCQ: an action is allowed if the data makes it this likely, against the likeliest."""
+    td3bc_alpha: float = Field(2.5, ge=0)
+    """TD3+BC: weight of Q against imitating the data."""
     seeds: int = Field(3, ge=1, le=100)
     """How many seeds to train for each λ."""
     seed: int = Field(0, ge=0, lt=2**31)

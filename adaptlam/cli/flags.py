@@ -34,6 +34,7 @@ LEARNING = {
         *("algo", "preset", "steps", "seed", "device", "bf16", "hidden", "encoder", "layer_norm"),
         *("batch_size", "gamma", "learning_rate", "target_rate", "grad_clip", "scale_rewards"),
         *("cql_alpha", "cql_samples", "expectile", "inverse_temperature"),
+        *("bcq_threshold", "td3bc_alpha"),
     ),
     "Prediction": ("estimator", "form", "beta", "history", "folds", "pilot_steps"),
 }

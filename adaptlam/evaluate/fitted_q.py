@@ -11,7 +11,7 @@ from torch import Tensor
 from adaptlam.evaluate.grounding import Grounding
 from adaptlam.learners import losses
 from adaptlam.learners.algorithm import Algorithm, Batch, Blueprint
-from adaptlam.learners.nets import Net, greedy
+from adaptlam.learners.nets import PolicyNet, greedy
 from adaptlam.learners.pack import Member, Pack
 from adaptlam.learners.policy import Actors
 from adaptlam.results import Cost
@@ -24,7 +24,7 @@ SOURCE_WEIGHT = {"vector": 0.9, "state": 0.5, "image": 0.5}
 class Evaluator(Algorithm):
     """Q of fixed greedy policies, one for each member."""
 
-    def __init__(self, policy: Net, plan: Blueprint) -> None:
+    def __init__(self, policy: PolicyNet, plan: Blueprint) -> None:
         super().__init__(plan)
         self.policy = copy.deepcopy(policy).requires_grad_(False)
         self.critic, self.target = self.critic_and_target(plan)

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from adaptlam.learners import losses
 from adaptlam.learners.layers import Init
-from adaptlam.learners.nets import Architecture, Critic, Net
+from adaptlam.learners.nets import Architecture, Critic, Net, PolicyNet
 from adaptlam.spec import Spec
 
 N = TypeVar("N", bound=Net)
@@ -76,7 +76,7 @@ class Algorithm(nn.Module):
         """V(s) `[K, B]`, as the algorithm's Bellman backup uses it."""
         raise NotImplementedError
 
-    def policy_net(self) -> Net:
+    def policy_net(self) -> PolicyNet:
         """Its largest output is the discrete action; tanh of its first outputs the continuous."""
         raise NotImplementedError
 

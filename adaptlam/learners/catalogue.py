@@ -3,13 +3,17 @@
 from adaptlam.data.pair import Layout
 from adaptlam.errors import InputError
 from adaptlam.learners.algorithm import AlgorithmFactory
+from adaptlam.learners.bcq import BCQ
 from adaptlam.learners.cql import ContinuousCQL, DiscreteCQL
 from adaptlam.learners.iql import IQL
+from adaptlam.learners.td3bc import TD3BC
 from adaptlam.spec import ActionKind
 
 ALGORITHMS: dict[str, dict[ActionKind, AlgorithmFactory]] = {
     "cql": {"discrete": DiscreteCQL, "continuous": ContinuousCQL},
     "iql": {"discrete": IQL, "continuous": IQL},
+    "bcq": {"discrete": BCQ},
+    "td3bc": {"continuous": TD3BC},
 }
 
 

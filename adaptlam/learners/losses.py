@@ -59,6 +59,11 @@ def temperature(log_temperature: Tensor, log_prob: Tensor, target_entropy: float
     return -log_temperature * (log_prob.detach() + target_entropy)
 
 
+def mean_size(log_size: Tensor, q: Tensor) -> Tensor:
+    """|Q|/s + log s, whose mean is least at s = mean |Q|; `[...]`, with no gradient through Q."""
+    return q.detach().abs() * (-log_size).exp() + log_size
+
+
 def gaussian_log_prob(x: Tensor, mean: Tensor, log_std: Tensor) -> Tensor:
     """The log density `[...]` of a diagonal Gaussian at `x` `[..., A]`."""
     return _normal_log_prob((x - mean) * (-log_std).exp(), log_std)

@@ -1,4 +1,4 @@
-"""The two network shapes that the algorithms are made of."""
+"""The network shapes that the algorithms are made of."""
 
 from dataclasses import dataclass
 
@@ -63,6 +63,31 @@ class Critic(Net):
         repeated = features[:, :, None].expand(*actions.shape[:3], -1)
         inputs = torch.cat([repeated, actions], dim=-1).flatten(1, 2)
         return self.head(inputs, frozen).view(actions.shape[:3])
+
+
+class Screened(nn.Module):
+    """A discrete policy: a critic's values, at the actions that an imitator finds likely."""
+
+    threshold: Tensor
+
+    def __init__(self, critic: Net, imitator: Net, threshold: float) -> None:
+        super().__init__()
+        self.critic, self.imitator = critic, imitator
+        self.shape, self.outputs = critic.shape, critic.outputs
+        bias = critic.head.last.bias
+        self.register_buffer("threshold", bias.new_full((len(bias), 1, 1), threshold))
+
+    def forward(self, observations: Tensor) -> Tensor:
+        return screen(self.critic(observations), self.imitator(observations), self.threshold)
+
+
+PolicyNet = Net | Screened
+
+
+def screen(q: Tensor, logits: Tensor, threshold: Tensor | float) -> Tensor:
+    """Q `[..., A]`, but −∞ where an action has under `threshold` of the likeliest's probability."""
+    likelihood = (logits - logits.amax(dim=-1, keepdim=True)).exp()
+    return q.masked_fill(likelihood < threshold, -torch.inf)
 
 
 def pick(per_action: Tensor, actions: Tensor) -> Tensor:

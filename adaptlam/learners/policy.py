@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from adaptlam.data.pair import Layout
 from adaptlam.errors import InputError
 from adaptlam.learners.layers import Init
 from adaptlam.learners.memory import as_tensor
-from adaptlam.learners.nets import Architecture, Net
+from adaptlam.learners.nets import Architecture, Net, PolicyNet, Screened
 from adaptlam.learners.scaler import Scaler
 
 FORMAT = 1
@@ -27,7 +28,7 @@ FORMAT = 1
 class Actors(nn.Module):
     """K greedy policies, from raw observations to raw actions."""
 
-    def __init__(self, scaler: Scaler, net: Net) -> None:
+    def __init__(self, scaler: Scaler, net: PolicyNet) -> None:
         super().__init__()
         self.scaler, self.net = scaler, net
 
@@ -50,7 +51,9 @@ class Actors(nn.Module):
 
 def _rebuild(shape: Architecture, outputs: int, state: dict[str, Tensor]) -> Actors:
     members = len(state["scaler.reward_scale"])
-    actors = Actors(Scaler(shape, members), Net(Init([0] * members), shape, outputs))
+    blank = partial(Net, Init([0] * members), shape, outputs)
+    net = Screened(blank(), blank(), 0) if "net.threshold" in state else blank()
+    actors = Actors(Scaler(shape, members), net)
     actors.load_state_dict(state)
     return actors.requires_grad_(False)
 

@@ -6,6 +6,7 @@ import pytest
 import torch
 from torch import tensor
 
+from adaptlam import InputError
 from adaptlam.learners.algorithm import Batch
 from adaptlam.learners.pack import Member, Pack
 from adaptlam.spec import make_spec
@@ -67,11 +68,35 @@ def test_iql(discrete, action, actor, log_prob):
     check(iql, action, {"td": [5, 1], "value": [0.7 * 4] * 2, "actor": [-e * log_prob] * 2})
 
 
+@pytest.mark.parametrize(("threshold", "best", "y"), [(0.3, 1, 3), (0.2, 2, 5), (1, 0, 2)])
+def test_bcq(threshold, best, y):
+    # The data makes the three actions 4/7, 2/7 and 1/7 likely.
+    logits = [log(4), log(2), 0]
+    outputs = {"critic": [1.0, 2, 3], "target": [2.0, 4, 8], "imitator": logits}
+    bcq = build("bcq", True, outputs, bcq_threshold=threshold)
+    imitation = -log(4 / 7) + 0.01 * (log(4) ** 2 + log(2) ** 2) / 3
+    check(bcq, 0, {"td": [(y - 1) ** 2, 0], "imitation": [imitation] * 2})
+    assert bcq.policy_net()(torch.ones(1, 1, 3)).argmax() == best
+
+
+def test_td3bc():
+    constants = {"critic_1": [-1.0], "critic_2": [2.0], "target_1": [6.0], "target_2": [4.0]}
+    td3 = build("td3bc", False, constants | {"actor": [0.0, 0]}, td3bc_alpha=3)
+    td3.log_size.data.fill_(log(2) / 10)
+    expected = {
+        "td": [4**2 + 1**2, 2**2 + 1**2],
+        "actor": [(0.25 + 1) / 2 + 3 / 2] * 2,
+        "size": [1 / 2 + log(2)] * 2,
+    }
+    check(td3, [0.5, 1.0], expected)
+
+
 @pytest.mark.parametrize(
     ("algo", "moved"),
     [
         ("cql", {"td": "critic", "conservative": "critic", "actor": "actor", "temperature": "log"}),
         ("iql", {"td": "critic", "value": "state", "actor": "actor log"}),
+        ("td3bc", {"td": "critic", "actor": "actor", "size": "log"}),
     ],
 )
 def test_each_loss_moves_only_its_own_networks(algo, moved):
@@ -83,3 +108,9 @@ def test_each_loss_moves_only_its_own_networks(algo, moved):
             n for n, p in algorithm.named_parameters() if p.grad is not None and p.grad.any()
         }
         assert {n.replace(".", "_").split("_")[0] for n in touched} == set(networks.split())
+
+
+@pytest.mark.parametrize(("algo", "discrete"), [("bcq", False), ("td3bc", True)])
+def test_the_wrong_kind_of_action_is_refused_with_what_would_do(algo, discrete):
+    with pytest.raises(InputError, match=f"{algo} does not take .* Use one of cql, iql, "):
+        build(algo, discrete, {})

@@ -26,13 +26,17 @@ def trained(pair, lambdas, steps, **options):
         # A random policy scores about 22 on CartPole and −1,200 on Pendulum.
         ("cql", "CartPole-v1", 500, 1000, 100),
         ("iql", "CartPole-v1", 500, 1000, 100),
+        ("bcq", "CartPole-v1", 500, 1000, 100),
+        ("td3bc", "Pendulum-v1", 25, 1500, -650),
         ("cql", "Pendulum-v1", 25, 1000, -400),
         ("iql", "Pendulum-v1", 25, 2500, -650),
     ],
 )
 def test_each_learner_learns_a_task_from_random_play(algo, env, episode_steps, steps, good):
     target, source = (recorded(env, 5000, s, max_episode_steps=episode_steps) for s in (0, 1))
-    pack = trained(Pair(target, source), [0.5], steps, algo=algo, gamma=0.95, expectile=0.9)
+    # Random play is not worth imitating.
+    options = {"algo": algo, "gamma": 0.95, "expectile": 0.9, "td3bc_alpha": 100}
+    pack = trained(Pair(target, source), [0.5], steps, **options)
     returns = rollouts(pack.actors(), env_factory(env, {}, 1000), np.arange(20)[None])
     assert returns.mean() > good
 
@@ -50,14 +54,6 @@ def test_q_is_the_exact_fixed_point_of_the_weighted_backup():
     taken = torch.from_numpy(pair.target.actions[:2]).expand(len(pack), 2)
     q = (pack.algorithm.target.q(seen, taken) * pack.scaler.reward_scale).numpy()
     assert q == pytest.approx(np.array([[0.5, 1], [1, 2], [2.5, 5]]), abs=0.05)
-
-
-@pytest.mark.parametrize("algo", ["cql", "iql"])
-def test_lambda_decides_whose_best_action_wins(algo):
-    actions = np.arange(200) % 2
-    target, source = (one_step(np.zeros(200), actions, actions == best) for best in (0, 1))
-    pack = trained(Pair(target, source), [0.3, 0.7], 200, algo=algo)
-    assert pack.actors().act(np.zeros((2, 1, 1), np.float32)).tolist() == [[0], [1]]
 
 
 @pytest.mark.parametrize(
