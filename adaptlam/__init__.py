@@ -7,10 +7,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from adaptlam.api import predict, train, tune
+    from adaptlam.api import load_result, predict, train, tune
     from adaptlam.data.io import load
     from adaptlam.data.transitions import Transitions
     from adaptlam.errors import InputError, RunError
+    from adaptlam.learners.export import export_policy
     from adaptlam.learners.policy import Policy
     from adaptlam.pipeline.policies import load_policy
     from adaptlam.results import Prediction, Result
@@ -27,8 +28,10 @@ __all__ = [
     "Result",
     "RunError",
     "Transitions",
+    "export_policy",
     "load",
     "load_policy",
+    "load_result",
     "predict",
     "train",
     "tune",
@@ -44,8 +47,10 @@ _HOMES = {
     "Result": "results",
     "RunError": "errors",
     "Transitions": "data.transitions",
+    "export_policy": "learners.export",
     "load": "data.io",
     "load_policy": "pipeline.policies",
+    "load_result": "api",
     "predict": "api",
     "train": "api",
     "tune": "api",

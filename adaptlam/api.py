@@ -1,4 +1,7 @@
-"""The Python interface. `options` are the settings of `Spec`, as in docs/settings.md."""
+"""The Python interface. `options` are the settings of `Spec`, as in docs/settings.md.
+
+`env` may also be a function that makes a Gymnasium or legacy gym environment.
+"""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -10,6 +13,7 @@ from adaptlam.pipeline import jobs
 from adaptlam.pipeline.inputs import prepare
 from adaptlam.progress import Progress, TerminalProgress
 from adaptlam.results import Prediction, Result
+from adaptlam.rundir import RunDir
 
 
 def predict(
@@ -50,6 +54,11 @@ def tune(
     Policies are scored in `env`, or by `scorer` (higher is better), or with neither, offline.
     """
     return jobs.tune(prepare(target, source, options, scorer), out, _display(progress))
+
+
+def load_result(directory: str | Path) -> Result:
+    """What a finished run found."""
+    return RunDir(directory).result()
 
 
 def _display(wanted: bool) -> Progress:

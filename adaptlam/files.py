@@ -38,6 +38,6 @@ def write(path: Path, content: str | bytes) -> None:
 
 def clear_unfinished(folder: Path) -> None:
     """Remove what killed writers left. Only the folder's one writer may call this."""
-    for pattern in (_UNFINISHED, f"*/{_UNFINISHED}"):
+    for pattern in (_UNFINISHED, f"*/{_UNFINISHED}", f"tensorboard/*/*/{_UNFINISHED}"):
         for path in folder.glob(pattern):
             path.unlink(missing_ok=True)

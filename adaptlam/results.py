@@ -1,7 +1,7 @@
 """What a job finds. `Result` is the content of result.json."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -89,6 +89,9 @@ class Prediction(Estimate):
     """None in a study only, which tests the formula itself."""
     warnings: tuple[str, ...] = ()
     cost: Cost = Cost()
+
+    def _repr_html_(self) -> str:
+        return _notebook().prediction_html(self)
 
 
 class Score(_Record):
@@ -191,6 +194,20 @@ class Result(_Record):
     """None when several λ were trained and there was no environment to choose by."""
     total_cost: Cost
     warnings: tuple[str, ...]
+
+    def table(self, *, trials: bool = False) -> Any:
+        """The comparison as a pandas DataFrame, or with `trials`, the search."""
+        return _notebook().table(self, trials)
+
+    def _repr_html_(self) -> str:
+        return _notebook().result_html(self)
+
+
+def _notebook() -> Any:
+    """The one import that points up: a notebook asks the object itself how it looks."""
+    from adaptlam.report import notebook
+
+    return notebook
 
 
 def best(rows: Sequence[Candidate]) -> Candidate | None:

@@ -28,6 +28,7 @@ RESULT = "result.json"
 REPORT = "report.html"
 POLICY = "policy.safetensors"
 POLICIES = "policies"
+TENSORBOARD = "tensorboard"
 
 T = TypeVar("T")
 

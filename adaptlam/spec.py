@@ -24,9 +24,15 @@ PAPER_GRID = (0.0, 0.2, 0.4, 0.5, 0.6, 0.8, 1.0)
 NO_HISTORY = "none"
 # Before the name of a dataset that the service has.
 ON_SERVER = "server:"
+MINARI_ID = r"(\w[\w-]*/)*\w[\w-]*-v\d+"
 TRIALS, WARM_TRIALS, TIMED_TRIALS, MEMBERS = 10, 3, 101, 4
 # These settings say where the data and the work are, not what is computed.
 PLACEMENT = {"target", "source", "device", *searchable.CLUSTER_SETTINGS}
+
+ROLES = (
+    *("observations", "next_observations", "actions", "rewards"),
+    *("terminals", "timeouts", "done", "episode", "step"),
+)
 
 PRESETS: dict[str, dict[str, Any]] = {
     # Table 5 of arXiv 2408.12136. Its α and temperature are in the units of the raw reward.
@@ -59,6 +65,19 @@ def _as_text(value: Any) -> Any:
     return str(value) if isinstance(value, PurePath) else value
 
 
+def _as_roles(value: Any) -> Any:
+    """Let `observations=x,v; actions=force` stand for a mapping."""
+    if isinstance(value, str):
+        value = dict(part.partition("=")[::2] for part in value.split(";") if part.strip())
+    if not isinstance(value, Mapping):
+        return value
+    roles = {str(role).strip().lower(): names for role, names in value.items()}
+    for role in roles.keys() - ROLES:
+        hint = suggestion(role, ROLES) or f" The roles are {', '.join(ROLES)}"
+        raise ValueError(f"'{role}' is not a role of a column.{hint}")
+    return roles
+
+
 Weight = Annotated[float, Field(ge=0, le=1)]
 Weights = Annotated[
     tuple[Weight, ...], Field(min_length=1, max_length=101), BeforeValidator(_as_sequence)
@@ -69,6 +88,12 @@ Widths = Annotated[
     BeforeValidator(_as_sequence),
 ]
 PathText = Annotated[str | None, BeforeValidator(_as_text)]
+_ColumnNames = Annotated[
+    tuple[Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)], ...],
+    Field(min_length=1),
+    BeforeValidator(_as_sequence),
+]
+Columns = Annotated[dict[str, _ColumnNames], BeforeValidator(_as_roles)]
 ActionKind = Literal["discrete", "continuous"]
 EncoderName = Literal["nature", "impala", "whitened"]
 Searches = Annotated[dict[str, tuple[float, float]], BeforeValidator(searchable.parse)]
@@ -102,6 +127,8 @@ class Spec(BaseModel):
     """Keep only these levels of a gen_dgrl source."""
     action_kind: ActionKind | None = None
     """Read the actions as this kind instead of inferring it."""
+    columns: Columns = Field(default_factory=dict)
+    """What a table's columns are, as in 'observations=x,v; actions=force; rewards=gain'."""
 
     algo: Literal["cql", "iql", "bcq", "td3bc", "tabular"] = "cql"
     """bcq is for discrete actions, td3bc for continuous ones, tabular for integer observations."""
@@ -324,4 +351,5 @@ def make_spec(options: Mapping[str, Any]) -> Spec:
         if name in ("lam", "grid"):
             reason = "give 1 to 101 values of λ between 0 and 1, separated by commas"
             reason += ", or auto or adaptive" if name == "lam" else ""
-        raise InputError(f"{name} cannot be {options.get(name)!r}: {reason}.") from None
+        end = "" if reason.endswith("?") else "."
+        raise InputError(f"{name} cannot be {options.get(name)!r}: {reason}{end}") from None

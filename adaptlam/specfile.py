@@ -1,5 +1,7 @@
 """Settings in YAML files."""
 
+import re
+from collections import Counter
 from collections.abc import Hashable
 from pathlib import Path
 from typing import Any
@@ -7,17 +9,26 @@ from typing import Any
 import yaml
 
 from adaptlam.errors import InputError
-from adaptlam.spec import NO_HISTORY, ON_SERVER, Spec
+from adaptlam.spec import MINARI_ID, NO_HISTORY, ON_SERVER, Spec
 
-MAX_BYTES = 2**20
+MAX_BYTES, MAX_ALIASES = 2**20, 20
 
 
 class _Loader(yaml.SafeLoader):
+    _aliases = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        # Aliases of aliases make a short file stand for billions of values.
+        self._aliases += self.check_event(yaml.AliasEvent)
+        if self._aliases > MAX_ALIASES:
+            raise yaml.YAMLError(f"it has over {MAX_ALIASES} aliases, the limit")
+        return super().compose_node(parent, index)
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
         # PyYAML would keep the last of two equal keys without a word.
-        keys = [key.value for key, _ in node.value if isinstance(key, yaml.ScalarNode)]
-        for key in keys:
-            if keys.count(key) > 1:
+        keys = Counter(key.value for key, _ in node.value if isinstance(key, yaml.ScalarNode))
+        for key, count in keys.items():
+            if count > 1:
                 raise yaml.YAMLError(f"'{key}' is set twice")
         return super().construct_mapping(node, deep)
 
@@ -48,14 +59,14 @@ def read_mapping(path: Path) -> dict[str, Any]:
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
-        if len(content) > MAX_BYTES:
-            raise InputError(f"{path} is over 1 MiB, too large for settings. Name a YAML file.")
-        values = yaml.load(content, _Loader)
+        values = yaml.load(content, _Loader) if len(content) <= MAX_BYTES else None
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, RecursionError, ValueError) as error:
         reason = " ".join(str(error).replace('"<byte string>"', "the file").split())
         raise InputError(f"{path} is not valid YAML in UTF-8: {reason}. Mend the file.") from None
+    if len(content) > MAX_BYTES:
+        raise InputError(f"{path} is over 1 MiB, too large for settings. Name a YAML file.")
     if not isinstance(values, dict):
         raise InputError(f"{path} holds no settings. Write one 'name: value' on each line.")
     return values
@@ -64,7 +75,7 @@ def read_mapping(path: Path) -> dict[str, Any]:
 def read_options(path: Path) -> dict[str, Any]:
     """The settings in a file. Its paths are relative to the file."""
     options = read_mapping(path)
-    for key in _paths(options):
+    for key in _paths(options, path.parent):
         options[key] = str(path.parent / Path(options[key]).expanduser())
     if "env_args" in options:
         options["env_args"] = _numbers_restored(options["env_args"])
@@ -74,12 +85,17 @@ def read_options(path: Path) -> dict[str, Any]:
 def dump(spec: Spec) -> str:
     """Every setting, as a file that `tune` accepts from any folder."""
     values = spec.model_dump(mode="json")
-    for key in _paths(values):
+    for key in _paths(values, Path()):
         values[key] = str(Path(values[key]).expanduser().resolve())
     return yaml.safe_dump(values, sort_keys=False, allow_unicode=True, default_flow_style=None)
 
 
-def _paths(options: dict[str, Any]) -> list[str]:
-    named = [key for key in ("target", "source", "history") if isinstance(options.get(key), str)]
-    local = [key for key in named if not options[key].startswith(ON_SERVER)]
-    return [key for key in local if (key, options[key].lower()) != ("history", NO_HISTORY)]
+def _paths(options: dict[str, Any], folder: Path) -> list[str]:
+    def is_path(key: str, text: Any) -> bool:
+        if not isinstance(text, str) or text.startswith(ON_SERVER):
+            return False
+        if key == "history":
+            return text.lower() != NO_HISTORY
+        return not re.fullmatch(MINARI_ID, text) or (folder / text).exists()
+
+    return [key for key in ("target", "source", "history") if is_path(key, options.get(key))]

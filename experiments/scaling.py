@@ -13,7 +13,7 @@ import gymnasium as gym
 import numpy as np
 import torch
 
-from adaptlam.data import native
+from adaptlam.data.formats import native
 from adaptlam.learners.pack import Pack
 from experiments import synthetic
 from experiments.measure import measure

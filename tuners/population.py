@@ -205,7 +205,7 @@ class _Founders(runner.LocalOnly, BasicVariantGenerator):
     def is_finished(self) -> bool:
         return self._census.complete or self._census.has_given_up()
 
-    def save_to_dir(self, dirpath: str, session_str: str) -> None:
+    def save_to_dir(self, dirpath: str, session_str: str = "", **more: Any) -> None:
         """Tune would pickle the census, and with it the caller's callbacks."""
 
 

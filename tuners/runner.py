@@ -70,6 +70,9 @@ def run(
                     checkpoint_config=tune.CheckpointConfig(num_to_keep=4, checkpoint_at_end=False),
                 ),
             ).fit()
+    except EOFError:
+        # The run has ended, and Tune cannot read back a trial's error from a full disk.
+        pass
     except (tune.TuneError, OSError, RuntimeError) as error:
         raise relay.raised or SearchError(f"Ray Tune failed: {_last_line(error)}.") from None
     if relay.raised:

@@ -1,4 +1,4 @@
-"""The commands."""
+"""The application, and the commands that run jobs."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -7,9 +7,8 @@ import typer
 from typer import Argument, Option
 
 import adaptlam
-from adaptlam.cli import flags, history, service
-from adaptlam.cli.flags import Json
-from adaptlam.errors import InputError
+from adaptlam.cli import data, flags, history, service
+from adaptlam.cli.flags import Json, Seed
 from adaptlam.progress import TerminalProgress
 
 app = typer.Typer(
@@ -20,7 +19,6 @@ app.add_typer(history.app, name="history")
 Out = Annotated[
     str, Option(metavar="DIR", help="A new directory or s3://BUCKET/PREFIX, or this same run's.")
 ]
-Seed = Annotated[int, Option(min=0, max=2**30, help="The random seed.")]
 
 
 def _show_version(wanted: bool) -> None:
@@ -55,67 +53,8 @@ def demo(
     _show(demo(task, out, seed, TerminalProgress()), out, json)
 
 
-@app.command()
-def inspect(
-    data: Annotated[str, Argument(metavar="DATA", help="An npz or HDF5 file, or gen_dgrl data.")],
-    action_kind: Annotated[str | None, Option(help="discrete or continuous.")] = None,
-    levels: Annotated[str | None, Option(metavar="A-B", help="Of a gen_dgrl dataset.")] = None,
-    size: Annotated[int | None, Option(help="Look at this many transitions only.")] = None,
-    json: Json = False,
-) -> None:
-    """Check a dataset and describe it."""
-    from adaptlam.data.summary import summarise
-    from adaptlam.report.terminal import show_dataset
-
-    kind: Any = action_kind
-    summary = summarise(adaptlam.load(data, action_kind=kind, levels=levels, size=size))
-    if json:
-        print(summary.model_dump_json())
-    else:
-        show_dataset(summary)
-
-
-@app.command()
-def collect(
-    env: Annotated[str, Option(metavar="ID", help="A Gymnasium id, such as Pendulum-v1.")],
-    transitions: Annotated[int, Option(help="How many steps to record.")],
-    out: Annotated[Path, Option(metavar="FILE", help="A new .npz or .h5 file.")],
-    env_arg: Annotated[list[str] | None, Option(metavar="K=V", help=flags.ENV_ARG_HELP)] = None,
-    levels: Annotated[str | None, Option(metavar="A-B", help="Procgen's levels.")] = None,
-    policy: Annotated[
-        str, Option(help="random, a run directory, a policy file, or expert for Procgen.")
-    ] = "random",
-    noise: Annotated[
-        float,
-        Option(
-            help="Exploration for the policy: the chance of a random discrete action, or Gaussian "
-            "noise as a share of half the continuous range."
-        ),
-    ] = 0.0,
-    seed: Seed = 0,
-    episode_cap: Annotated[
-        int, Option(min=1, help="Steps per episode, in an environment with no time limit.")
-    ] = 1000,
-) -> None:
-    """Record a dataset from an environment, with changed physics if you like."""
-    from adaptlam.data import containers, io
-    from adaptlam.data.summary import summarise
-    from adaptlam.pipeline.collecting import collect
-    from adaptlam.report.terminal import show_dataset
-
-    containers.check_writable(out)
-    data = collect(
-        env,
-        transitions,
-        TerminalProgress(),
-        env_args=flags.env_settings(env_arg) | ({"levels": levels} if levels else {}),
-        policy=policy,
-        noise=noise,
-        seed=seed,
-        episode_cap=episode_cap,
-    )
-    io.save(data, out)
-    show_dataset(summarise(data).model_copy(update={"name": str(out)}))
+app.command()(data.inspect)
+app.command()(data.collect)
 
 
 @app.command()
@@ -182,37 +121,6 @@ def study(
 
 
 @app.command()
-def download(
-    game: Annotated[str, Argument(help="A Procgen game, such as maze.")],
-    out: Annotated[Path, Option(metavar="FILE", help="Where to put the .tar.xz archive.")],
-    suboptimal: Annotated[bool, Option("--suboptimal", help="Not the expert's data.")] = False,
-    mirror: Annotated[str | None, Option(metavar="URL", help="Another copy of the set.")] = None,
-) -> None:
-    """Fetch a gen_dgrl archive (CC BY-NC). Repeating the command resumes it."""
-    from adaptlam.data.download import GEN_DGRL, download
-    from adaptlam.envs.procgen import GAMES
-
-    game = game.removeprefix("procgen:")
-    if game not in GAMES:
-        raise InputError(f"There is no game '{game}'. Choose from {', '.join(GAMES)}.")
-    kind = "suboptimal" if suboptimal else "expert"
-    download(f"{(mirror or GEN_DGRL).rstrip('/')}/{kind}/{game}.tar.xz", out, TerminalProgress())
-    print(f"Saved {out}")
-
-
-@app.command()
-def prepare_procgen(
-    wheel: Annotated[
-        Path | None, Option(metavar="FILE", help="The official wheel, on a node with no network.")
-    ] = None,
-) -> None:
-    """Set up the Procgen engine now, instead of on first use."""
-    from adaptlam.envs.procgen import prepare
-
-    print(f"Procgen is ready in {prepare(wheel)}")
-
-
-@app.command()
 def report(
     directory: Annotated[str, Argument(metavar="DIR", help="A finished run.")], json: Json = False
 ) -> None:
@@ -225,6 +133,22 @@ def report(
     _show(run.result(), directory, json)
 
 
+@app.command()
+def export(
+    run: Annotated[str, Argument(metavar="DIR", help="A finished run, or a policy file.")],
+    out: Annotated[
+        Path, Option(metavar="FILE", help="A new .onnx file, or .pt2 for torch.export.")
+    ],
+    lam: Annotated[float | None, Option(help="This λ's policy, not the chosen one.")] = None,
+    seed: Annotated[int | None, Option(help="This seed's policy, not the best.")] = None,
+) -> None:
+    """Write a policy that runs without adaptlam, with its scaling inside."""
+    adaptlam.export_policy(adaptlam.load_policy(run, lam=lam, seed=seed), out)
+    print(f"Wrote {out}, and checked that it acts as the policy does.")
+
+
+app.command()(data.download)
+app.command()(data.prepare_procgen)
 app.command()(service.serve)
 app.command()(service.submit)
 app.add_typer(service.jobs, name="jobs")

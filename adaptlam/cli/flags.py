@@ -14,6 +14,7 @@ from adaptlam.searchable import CLUSTER_SETTINGS, SEARCH_SETTINGS
 
 Groups = Mapping[str, Iterable[str]]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object on stdout.")]
+Seed = Annotated[int, typer.Option(min=0, max=2**30, help="The random seed.")]
 SpecFile = Annotated[
     Path | None, typer.Argument(metavar="SPEC.yaml", help="Settings, which flags override.")
 ]
@@ -27,6 +28,7 @@ DATA = {
         "target_levels",
         "source_levels",
         "action_kind",
+        "columns",
     )
 }
 LEARNING = {

@@ -73,5 +73,6 @@ def keep(
         truncated=ends & ~terminated,
         action_size=factory.adapter.action_size,
         action_bounds=factory.adapter.action_bounds,
+        observation_names=factory.adapter.observation_names,
         name=factory.registration.id,
     )

@@ -1,5 +1,6 @@
 """Checks on single arrays. Each refusal names the array and, where there is one, the row."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ MAX_CATEGORIES = 10_000
 
 def numbers(name: str, values: Any) -> np.ndarray:
     """`values` as an array of finite numbers with at least one row."""
+    if isinstance(values, Mapping):
+        raise InputError(f"'{name}' is a group. Store it as one array with a row per transition.")
     try:
         array = np.asarray(values)
     except (ValueError, TypeError):

@@ -12,14 +12,15 @@ from typing import IO, Any
 
 import numpy as np
 
+from adaptlam.data.budget import Budget
 from adaptlam.errors import InputError
 from adaptlam.files import atomic
 
-MAX_ARRAY_BYTES = 32 * 2**30
 SMALLEST_MAPPED_BYTES = 2**20
+DEEPEST_GROUP = 6
 SUFFIXES = (".npz", ".h5", ".hdf5")
 _NPZ, _HDF5 = b"PK", b"\x89HDF"
-# What zipfile, NumPy and h5py raise on a damaged file.
+# What zipfile, NumPy, h5py and json raise on a damaged file.
 _DAMAGE = (
     zipfile.BadZipFile,
     zlib.error,
@@ -28,17 +29,26 @@ _DAMAGE = (
     ValueError,
     KeyError,
     RuntimeError,
+    TypeError,
+    AttributeError,
+    OverflowError,
+    SyntaxError,
     TokenError,
 )
 
 
-class _LazyArrays(Mapping[str, np.ndarray]):
-    """Reads an array only when asked, so extras such as pickled 'infos' stay untouched."""
+class _LazyArrays(Mapping[str, Any]):
+    """Reads an array only when asked, so extras such as pickled 'infos' stay untouched.
 
-    def __init__(self, keys: Iterable[str], read: Callable[[str], np.ndarray]) -> None:
-        self._keys, self._read = list(keys), read
+    A group of arrays is another of these.
+    """
 
-    def __getitem__(self, key: str) -> np.ndarray:
+    def __init__(
+        self, keys: Iterable[str], read: Callable[[str], Any], attributes: Any = None
+    ) -> None:
+        self._keys, self._read, self.attributes = dict.fromkeys(keys), read, attributes
+
+    def __getitem__(self, key: str) -> Any:
         with damage_reported():
             return self._read(key)
 
@@ -52,13 +62,19 @@ class _LazyArrays(Mapping[str, np.ndarray]):
         return len(self._keys)
 
 
+def attributes(arrays: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of an HDF5 file."""
+    with damage_reported():
+        return dict(getattr(arrays, "attributes", None) or {})
+
+
 @contextmanager
-def damage_reported() -> Iterator[None]:
+def damage_reported(*also: type[Exception]) -> Iterator[None]:
     try:
         yield
     except InputError:
         raise
-    except _DAMAGE as error:
+    except _DAMAGE + also as error:
         raise InputError(f"The file is cut off or damaged ({error}). Copy it again.") from None
 
 
@@ -67,23 +83,23 @@ def matches(path: Path) -> bool:
 
 
 @contextmanager
-def open_arrays(path: Path) -> Iterator[Mapping[str, np.ndarray]]:
-    start = head(path)
-    if start.startswith(_NPZ):
+def open_arrays(path: Path, budget: Budget) -> Iterator[Mapping[str, Any]]:
+    if head(path).startswith(_NPZ):
         with damage_reported():
             archive = zipfile.ZipFile(path)
         with archive:
-            yield npz_arrays(archive, MAX_ARRAY_BYTES)
-    elif start.startswith(_HDF5):
-        import h5py
+            if "[Content_Types].xml" in archive.namelist() or "mimetype" in archive.namelist():
+                raise InputError("It is a spreadsheet's workbook. Save the sheet as CSV.")
+            yield npz_arrays(archive, budget)
+        return
+    import h5py
 
+    with damage_reported():
+        file = h5py.File(path, "r")
+    with file:
         with damage_reported():
-            file = h5py.File(path, "r")
-            keys = list(file)
-        with file:
-            yield _LazyArrays(keys, lambda key: _hdf5_array(file, key))
-    else:
-        raise InputError("It is neither an npz nor an HDF5 file. Save the arrays with numpy.savez.")
+            arrays = _hdf5_group(file, budget, 0)
+        yield arrays
 
 
 def head(path: Path) -> bytes:
@@ -94,23 +110,12 @@ def head(path: Path) -> bytes:
     except FileNotFoundError:
         raise InputError("There is no such file. Check the path.") from None
     except OSError as error:
-        raise InputError(
-            f"It cannot be read: {error.strerror}. Name an npz or HDF5 file."
-        ) from None
+        raise InputError(f"It cannot be read: {error.strerror}. Check the path.") from None
     if not start:
         raise InputError("The file is empty. Copy or collect it again.")
     if start.startswith(b"version https://git-lfs"):
         raise InputError("It is a Git LFS pointer, not the data. Run 'git lfs pull'.")
     return start
-
-
-def _check_size(key: str, shape: tuple[int, ...], dtype: np.dtype, limit: int) -> None:
-    size = math.prod(shape) * dtype.itemsize
-    if size > limit:
-        raise InputError(
-            f"'{key}' would take {size / 2**30:,.1f} GiB, and the limit is "
-            f"{limit / 2**30:g} GiB an array. Save a part of the dataset."
-        )
 
 
 def npy_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
@@ -120,12 +125,26 @@ def npy_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
     return (npy.read_array_header_1_0 if first_version else npy.read_array_header_2_0)(stream)
 
 
-def npz_arrays(archive: zipfile.ZipFile, limit: int) -> Mapping[str, np.ndarray]:
-    keys = [name.removesuffix(".npy") for name in archive.namelist()]
-    return _LazyArrays(keys, lambda key: _npz_array(archive, key, limit))
+def npz_arrays(archive: zipfile.ZipFile, budget: Budget, group: str = "") -> Mapping[str, Any]:
+    """Arrays named `observations/x` and `observations/y` make a group."""
+    members = {name.removesuffix(".npy") for name in archive.namelist()}
+    inside = sorted(name.removeprefix(group) for name in members if name.startswith(group))
+
+    def read(key: str) -> Any:
+        if group + key in members:
+            return _npz_array(archive, group + key, budget)
+        _check_depth(key, group.count("/"))
+        return npz_arrays(archive, budget, f"{group}{key}/")
+
+    return _LazyArrays((name.partition("/")[0] for name in inside), read)
 
 
-def _npz_array(archive: zipfile.ZipFile, key: str, limit: int) -> np.ndarray:
+def _check_depth(key: str, depth: int) -> None:
+    if depth >= DEEPEST_GROUP:
+        raise InputError(f"'{key}' lies within {DEEPEST_GROUP} groups, the limit. Nest it less.")
+
+
+def _npz_array(archive: zipfile.ZipFile, key: str, budget: Budget) -> np.ndarray:
     with archive.open(f"{key}.npy") as member:
         shape, fortran_order, dtype = npy_header(member)
         if dtype.hasobject:
@@ -133,12 +152,13 @@ def _npz_array(archive: zipfile.ZipFile, key: str, limit: int) -> np.ndarray:
                 f"'{key}' holds pickled Python objects, which are never loaded. "
                 "Store it as an array of numbers."
             )
-        _check_size(key, shape, dtype, limit)
         entry, size = archive.getinfo(f"{key}.npy"), math.prod(shape)
         plain = entry.compress_type == zipfile.ZIP_STORED and not fortran_order
-        if archive.filename and plain and dtype == np.uint8 and size >= SMALLEST_MAPPED_BYTES:
-            if entry.file_size != member.tell() + size:
-                raise ValueError(f"'{key}' is not the size that it claims")
+        mapped = plain and dtype == np.uint8 and size >= SMALLEST_MAPPED_BYTES
+        budget.spend(f"'{key}'", shape, dtype.itemsize, mapped)
+        if entry.file_size != member.tell() + size * dtype.itemsize:
+            raise ValueError(f"'{key}' is not the size that it claims")
+        if archive.filename and mapped:
             return _mapped(Path(archive.filename), entry, member.tell(), shape)
         member.seek(0)
         return np.lib.format.read_array(member, allow_pickle=False)
@@ -156,7 +176,11 @@ def _mapped(path: Path, entry: zipfile.ZipInfo, skip: int, shape: tuple[int, ...
     return pixels[skip:].reshape(shape)
 
 
-def _hdf5_array(file: Any, key: str) -> np.ndarray:
+def _hdf5_group(group: Any, budget: Budget, depth: int) -> _LazyArrays:
+    return _LazyArrays(group, lambda key: _hdf5_array(group, key, budget, depth), group.attrs)
+
+
+def _hdf5_array(file: Any, key: str, budget: Budget, depth: int) -> Any:
     import h5py
 
     node = file[key] if isinstance(file.get(key, getlink=True), h5py.HardLink) else None
@@ -165,9 +189,10 @@ def _hdf5_array(file: Any, key: str) -> np.ndarray:
             f"'{key}' is a link, or keeps its values in another file, which is never followed. "
             "Store the values themselves under that name."
         )
-    if not isinstance(node, h5py.Dataset):
-        raise InputError(f"'{key}' is a group. Store it as one array with a row per transition.")
-    _check_size(key, node.shape or (), node.dtype, MAX_ARRAY_BYTES)
+    if isinstance(node, h5py.Group):
+        _check_depth(key, depth)
+        return _hdf5_group(node, budget, depth + 1)
+    budget.spend(f"'{key}'", node.shape or (), node.dtype.itemsize)
     return np.asarray(node[()])
 
 

@@ -1,81 +1,149 @@
-"""Loading and saving datasets."""
+"""Loading a dataset in any format, and saving one."""
 
 import os
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
-from adaptlam.data import containers, flat, gen_dgrl, native, splits, stable_baselines
+from adaptlam.data import columnar, containers, splits
+from adaptlam.data.budget import Budget
+from adaptlam.data.formats import (
+    d3rlpy,
+    flat,
+    gen_dgrl,
+    imitation,
+    minari,
+    native,
+    stable_baselines,
+    table,
+)
 from adaptlam.data.levels import parse_levels
 from adaptlam.data.transitions import Transitions
 from adaptlam.errors import InputError
-from adaptlam.spec import ActionKind
+from adaptlam.spec import ActionKind, Columns, make_spec
 
-Dataset = str | os.PathLike[str] | Transitions | Mapping[str, Any]
+Dataset: TypeAlias = Any
+"""Whatever `load` takes. Most of those types belong to packages that need not be installed."""
+
+# Ways to lay out named arrays. What none of them recognises is read as flat.
+LAYOUTS = (native, minari, d3rlpy, imitation, stable_baselines)
+_OTHER_FILES = {
+    b"\x80": "It is a pickle, which is never loaded.",
+    b"\x93NUMPY": "It is a single array.",
+    b"\xd0\xcf\x11\xe0": "It is an Excel workbook.",
+    columnar.ARROW: "It is a lone Arrow file.",
+}
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The arguments of `load`."""
+
+    action_kind: ActionKind | None = None
+    size: int | None = None
+    levels: str | int | None = None
+    seed: int = 0
+    columns: Columns = field(default_factory=dict)
 
 
 def load(
     data: Dataset,
     *,
     action_kind: ActionKind | None = None,
+    columns: str | Mapping[str, Any] | None = None,
     size: int | None = None,
     levels: str | int | None = None,
     seed: int = 0,
 ) -> Transitions:
-    """Read and check a dataset: a file, a gen_dgrl folder, or a dict of arrays.
+    """Read and check a dataset.
 
-    `action_kind` overrides the inference of discrete or continuous actions. `size` cuts the data
-    to that many transitions, drawing episodes with `seed`. `levels`, such as "100-199", filters
-    a gen_dgrl dataset.
+    `data` is a path, a local Minari id, a dict of arrays, a DataFrame, a Minari dataset or a
+    d3rlpy buffer. `action_kind` overrides the inference of discrete or continuous actions, and
+    `columns` says which of a table's columns are what. `size` cuts the data to that many
+    transitions, drawing episodes with `seed`. `levels`, such as "100-199", filters gen_dgrl data.
     """
-    return load_as("data", data, action_kind, size, levels, seed)
-
-
-def load_as(
-    role: str,
-    data: Dataset,
-    action_kind: ActionKind | None,
-    size: int | None,
-    levels: str | int | None,
-    seed: int,
-    by_role: bool = False,
-) -> Transitions:
-    """`load`, where messages call a dataset by its `role` if asked to or if it has no name."""
-    if action_kind not in (None, "discrete", "continuous"):
-        raise InputError(f"action_kind cannot be {action_kind!r}: use discrete or continuous.")
     if size is not None and size < 1:
         raise InputError(f"size cannot be {size}: ask for 1 or more transitions.")
-    path = Path(data).expanduser() if isinstance(data, str | os.PathLike) else None
-    name = data.name if isinstance(data, Transitions) else str(data) if path else role
+    spec = make_spec({"action_kind": action_kind, "columns": columns or {}})
+    return load_as("data", data, Reading(spec.action_kind, size, levels, seed, spec.columns))
+
+
+def load_as(role: str, data: Dataset, how: Reading, by_role: bool = False) -> Transitions:
+    """`load`, where messages call a dataset by its `role` if asked to or if it has no name."""
+    is_path = isinstance(data, str | os.PathLike)
+    name = data.name if isinstance(data, Transitions) else str(data) if is_path else role
     name = role if by_role else name
     try:
-        if path and gen_dgrl.matches(path):
-            data = gen_dgrl.read(path, None if levels is None else parse_levels(levels), size, seed)
-        elif levels is not None:
-            raise InputError("Only gen_dgrl datasets record levels. Leave the level filter out.")
-        elif path:
-            with containers.open_arrays(path) as arrays:
-                data = _read(arrays, action_kind)
-        elif isinstance(data, Mapping):
-            data = _read(data, action_kind)
-        if not isinstance(data, Transitions):
-            raise InputError(
-                f"A {type(data).__name__} is not a dataset. Give a path or a dict of arrays."
-            )
-        if action_kind not in (None, data.action_kind):
-            data = _read(native.to_arrays(data), action_kind)
+        found = _from_path(data, how) if is_path else _from_object(data, how)
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
-    data = replace(data, name=name)
-    return splits.cut(data, size, seed) if size and size != len(data) else data
+    except MemoryError:
+        raise InputError(f"{name}: It does not fit in memory. Save a part of it.") from None
+    found = replace(found, name=name)
+    return splits.cut(found, how.size, how.seed) if how.size and how.size != len(found) else found
 
 
-def _read(arrays: Mapping[str, Any], action_kind: ActionKind | None) -> Transitions:
-    for layout in (native, stable_baselines):
-        if layout.matches(arrays):
-            return layout.read(arrays, action_kind)
-    return flat.read(arrays, action_kind)
+def check_format(path: Path) -> None:
+    """Refuse a file that no reader would take, by its first bytes."""
+    if containers.matches(path) or table.matches(path) or gen_dgrl.matches(path):
+        return
+    start = containers.head(path)
+    known = (what for mark, what in _OTHER_FILES.items() if start.startswith(mark))
+    raise InputError(
+        f"{next(known, 'It is in no known format.')} Save it as npz, HDF5, CSV or Parquet."
+    )
+
+
+def _from_path(given: str | os.PathLike[str], how: Reading) -> Transitions:
+    path = Path(given).expanduser()
+    if not os.path.lexists(path):
+        path = minari.local_dataset(str(given)) or path
+    if not path.is_dir():
+        check_format(path)
+    folder = minari.data_folder(path)
+    if not folder and (path.is_dir() or not (containers.matches(path) or table.matches(path))):
+        levels = None if how.levels is None else parse_levels(how.levels)
+        return _from_object(
+            gen_dgrl.read(path, levels, how.size, how.seed), replace(how, levels=None)
+        )
+    _refuse_levels(how)
+    if folder:
+        return minari.read_folder(folder, how.action_kind)
+    if not containers.matches(path):
+        return table.read(path, how.columns, how.action_kind)
+    with containers.open_arrays(path, Budget()) as arrays:
+        return _from_arrays(arrays, how.action_kind)
+
+
+def _from_object(data: Any, how: Reading) -> Transitions:
+    _refuse_levels(how)
+    kind = how.action_kind
+    if isinstance(data, Transitions):
+        same = kind in (None, data.action_kind)
+        return data if same else native.read(native.to_arrays(data), kind)
+    if isinstance(data, Mapping):
+        return _from_arrays(data, kind)
+    if minari.is_dataset(data):
+        return minari.read_dataset(data, kind)
+    if d3rlpy.is_buffer(data):
+        return d3rlpy.read_buffer(data, kind)
+    if table.is_frame(data):
+        return table.read_frame(data, how.columns, kind)
+    raise InputError(
+        f"A {type(data).__name__} is not a dataset. Give a path, a dict of arrays, a DataFrame, "
+        "a Minari dataset or a d3rlpy buffer."
+    )
+
+
+def _from_arrays(arrays: Mapping[str, Any], action_kind: ActionKind | None) -> Transitions:
+    layout: Any = next((layout for layout in LAYOUTS if layout.matches(arrays)), flat)
+    return layout.read(arrays, action_kind)
+
+
+def _refuse_levels(how: Reading) -> None:
+    if how.levels is not None:
+        raise InputError("Only gen_dgrl datasets record levels. Leave the level filter out.")
 
 
 def save(data: Transitions, path: Path) -> None:

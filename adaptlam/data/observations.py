@@ -1,15 +1,44 @@
 """Observations in the three forms that the learners take, and their shared storage."""
 
 import hashlib
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
-from adaptlam.data import checks
+from adaptlam.data import checks, names
 from adaptlam.errors import InputError
 
 CHANNEL_COUNTS = (1, 3, 4)
 # Below this size, a grid of bytes is more likely a board or a table than a picture.
 SMALLEST_GREY_IMAGE = 16
+
+
+def parts(name: str, stored: Any) -> dict[str, np.ndarray]:
+    """The checked arrays of nested observations by their paths. A plain array has the path ""."""
+    if isinstance(stored, list) and stored and isinstance(stored[0], Mapping):
+        # One dict for each step, as an environment gives them.
+        rows = [dict(names.leaves(row)) for row in stored]
+        if any(row.keys() != rows[0].keys() for row in rows):
+            raise InputError(f"'{name}' has rows with different keys. Give them all the same.")
+        stored = {path: [row[path] for row in rows] for path in rows[0]}
+    found = {
+        path: checks.numbers(f"{name}.{path}".rstrip("."), part)
+        for path, part in names.leaves(stored)
+    }
+    if not found:
+        raise InputError(f"'{name}' is empty. Give one row per transition.")
+    checks.same_length(**found)
+    return found
+
+
+def joined(
+    name: str, found: Mapping[str, np.ndarray], choices: names.Choices | None = None
+) -> tuple[np.ndarray, names.Names]:
+    """The parts in canonical form, with the names of the columns if there were several parts."""
+    if "" in found and not choices:
+        return canonical(name, found[""]), ()
+    return names.flatten(found, choices)
 
 
 def canonical(name: str, array: np.ndarray) -> np.ndarray:
@@ -84,6 +113,13 @@ def share(
     if following is not None:
         frames = np.concatenate([observations, following[ends]])
         next_index[ends] = np.arange(len(observations), len(frames))
+    return distinct(frames, index, next_index)
+
+
+def distinct(
+    frames: np.ndarray, index: np.ndarray, next_index: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """With each image kept once."""
     if frames.ndim < 4:
         return np.ascontiguousarray(frames), index, next_index
     store = FrameStore()

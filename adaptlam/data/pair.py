@@ -17,6 +17,8 @@ class Layout:
     action_size: int
     states: int = 0
     """How many state ids there are, when observations are ids."""
+    observation_names: tuple[str, ...] = ()
+    action_names: tuple[str, ...] = ()
 
     @property
     def discrete(self) -> bool:
@@ -68,6 +70,8 @@ class Pair:
             action_kind=target.action_kind,
             action_size=max(target.action_size, source.action_size),
             states=int(max(target.frames.max(), source.frames.max())) + 1 if ids else 0,
+            observation_names=target.observation_names or source.observation_names,
+            action_names=target.action_names or source.action_names,
         )
 
     def replacing(
@@ -83,10 +87,17 @@ class Pair:
 
     @property
     def warnings(self) -> list[str]:
-        notes = [f"{d.name}: {note}" for d in (self.target, self.source) for note in d.warnings]
+        both = self.target, self.source
+        notes = [f"{d.name}: {note}" for d in both for note in d.warnings]
         if 2 * len(self.source) <= len(self.target):
             notes.append(
                 self._contrast(f"{len(self.target):,} transitions", f"only {len(self.source):,}")
                 + " They may be swapped: the target is the small dataset from the real system."
+            )
+        if self.target.lossy != self.source.lossy:
+            notes.append(
+                self._contrast(*(f"{'JPEG' if d.lossy else 'raw'} images" for d in both))
+                + " The artefacts count as a gap between the domains, which lowers the predicted "
+                "λ. Store both alike."
             )
         return list(dict.fromkeys(notes))

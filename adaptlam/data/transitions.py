@@ -39,6 +39,11 @@ class Transitions:
     """The number of discrete actions, or of continuous dimensions."""
     action_bounds: np.ndarray | None = None
     """Lowest and highest action `[2, A]`, where the dataset declares them."""
+    observation_names: tuple[str, ...] = ()
+    """Of a vector's columns in order, where the dataset names them."""
+    action_names: tuple[str, ...] = ()
+    lossy: bool = False
+    """Its images were stored as JPEG."""
     name: str = "data"
     warnings: tuple[str, ...] = field(default=())
 
@@ -87,6 +92,12 @@ class Transitions:
 
     def first_observations(self) -> np.ndarray:
         return self.frames[self.frame_index[np.unique(self.episode_ids, return_index=True)[1]]]
+
+    def within(self, bounds: np.ndarray) -> "Transitions":
+        """With these bounds `[2, A]` on its actions, widened where it has acted beyond them."""
+        low, high = self.actions.min(axis=0), self.actions.max(axis=0)
+        bounds = np.stack([np.minimum(bounds[0], low), np.maximum(bounds[1], high)])
+        return replace(self, action_bounds=bounds.astype(np.float32))
 
     def take(self, rows: np.ndarray) -> "Transitions":
         """The given rows. An episode that is left part-way counts as truncated there."""

@@ -2,14 +2,16 @@
 
 import importlib
 import inspect
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from adaptlam.data.checks import MAX_CATEGORIES
-from adaptlam.envs import physics
+from adaptlam.envs import foreign, physics
 from adaptlam.envs.procgen import ProcgenEnv, Settings
 from adaptlam.envs.procgen.settings import parse
 from adaptlam.envs.spaces import Adapter
@@ -47,9 +49,20 @@ def _build(registration: EnvSpec, arguments: dict[str, Any], attributes: dict[st
     return gym.wrappers.DiscretizeAction(env, bins)
 
 
-def env_factory(env_id: str, settings: dict[str, Any], episode_cap: int) -> EnvFactory:
-    """Sort `settings` into constructor arguments and attributes, and try the environment once."""
+def env_factory(
+    env_id: str, settings: dict[str, Any], episode_cap: int, make: Callable[[], Any] | None = None
+) -> EnvFactory:
+    """Sort `settings` into constructor arguments and attributes, and try the environment once.
+
+    With the user's own function `make`, the id is only what messages call it.
+    """
     try:
+        if env_id.startswith(foreign.LEGACY) and not make:
+            make = partial(foreign.legacy, env_id.removeprefix(foreign.LEGACY))
+        if make:
+            return _try_out(foreign.registration(make), settings, episode_cap)
+        if env_id.startswith(foreign.PYTHON):
+            raise InputError("It is a Python function. Pass that as env=, or name an id.")
         if env_id.startswith("procgen:"):
             return _procgen(env_id, settings)
         return _try_out(_registration(env_id), settings, episode_cap)

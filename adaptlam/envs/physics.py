@@ -4,15 +4,20 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.envs.classic_control import CartPoleEnv
 
+from adaptlam.envs.foreign import Legacy
 from adaptlam.errors import InputError, suggestion
+
+
+def _innermost(env: gym.Env) -> Any:
+    inner = env.unwrapped
+    return getattr(inner.env, "unwrapped", inner.env) if isinstance(inner, Legacy) else inner
 
 
 def _owner(env: gym.Env, path: str) -> tuple[Any, str]:
     """The object that holds a dotted attribute such as model.opt.gravity, and its last name."""
     *parents, name = path.split(".")
-    owner: Any = env.unwrapped
+    owner: Any = _innermost(env)
     for parent in parents:
         owner = getattr(owner, parent, None)
     return owner, name
@@ -26,7 +31,7 @@ def set_attributes(env: gym.Env, values: dict[str, Any]) -> None:
     for path, value in values.items():
         owner, name = _owner(env, path)
         if not has_attribute(env, path):
-            known = [n for n, v in vars(env.unwrapped).items() if _is_number(v) and n[0] != "_"]
+            known = [n for n, v in vars(_innermost(env)).items() if _is_number(v) and n[0] != "_"]
             remedy = suggestion(name, known) or f" Its numeric attributes: {', '.join(known)}."
             raise InputError(f"It has no argument or attribute '{path}'.{remedy}")
         current = getattr(owner, name)
@@ -37,16 +42,16 @@ def set_attributes(env: gym.Env, values: dict[str, Any]) -> None:
             current[...] = value
         else:
             setattr(owner, name, value)
-    _refresh_derived(env.unwrapped, values)
+    _refresh_derived(_innermost(env), values)
 
 
 def _is_number(value: Any) -> bool:
     return isinstance(value, int | float | np.number)
 
 
-def _refresh_derived(env: gym.Env, changed: dict[str, Any]) -> None:
+def _refresh_derived(env: Any, changed: dict[str, Any]) -> None:
     """CartPole steps with two products that it computes once, in its constructor."""
-    if isinstance(env, CartPoleEnv):
+    if hasattr(env, "polemass_length"):
         if "total_mass" not in changed:
             env.total_mass = env.masspole + env.masscart
         if "polemass_length" not in changed:

@@ -1,12 +1,13 @@
 """Translating between an environment's spaces and the forms that datasets hold."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from adaptlam.data import observations
+from adaptlam.data import names, observations
 from adaptlam.data.pair import Layout
 from adaptlam.data.transitions import kind_of
 from adaptlam.errors import InputError
@@ -19,6 +20,10 @@ class Adapter:
                 f"Its actions are {env.action_space}. Wrap it to take Discrete or Box actions."
             )
         self._seen, self._done = env.observation_space, env.action_space
+        self._choices = dict(_choices(self._seen, ""))
+        self.observation_names: names.Names = ()
+        if not isinstance(self._seen, spaces.Box | spaces.Discrete):
+            self.observation_names = self._flattened([self._seen.sample()])[1]
         self.observation_shape = self.observations([self._seen.sample()]).shape[1:]
         self.discrete = isinstance(self._done, spaces.Discrete)
         self.action_bounds: np.ndarray | None = None
@@ -45,9 +50,14 @@ class Adapter:
         if isinstance(self._seen, spaces.Discrete):
             return np.array(raw, dtype=np.int64) - self._seen.start
         if not isinstance(self._seen, spaces.Box):
-            return np.array([spaces.flatten(self._seen, one) for one in raw], dtype=np.float32)
+            return self._flattened(raw)[0]
         batch = np.array(raw, dtype=self._seen.dtype)
         return observations.canonical("observation", batch[:, None] if batch.ndim == 1 else batch)
+
+    def _flattened(self, raw: list[Any]) -> tuple[np.ndarray, names.Names]:
+        rows = [dict(names.leaves(one)) for one in raw]
+        parts = {path: np.array([row[path] for row in rows]) for path in rows[0]}
+        return names.flatten(parts, self._choices)
 
     def clip(self, actions: np.ndarray) -> np.ndarray:
         """Dataset actions `[..., A]` held within the environment's range."""
@@ -85,3 +95,14 @@ class Adapter:
         else:
             return
         raise InputError(f"The environment {fault}. Name the matching environment with --env.")
+
+
+def _choices(space: gym.Space, path: str) -> Iterator[tuple[str, range]]:
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        for key, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
+            yield from _choices(part, f"{path}.{key}" if path else str(key))
+    elif isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        sizes = space.n if isinstance(space, spaces.Discrete) else space.nvec
+        yield from names.choices(path, space.start, sizes).items()
+    elif not isinstance(space, spaces.Box | spaces.MultiBinary):
+        raise InputError(f"Its observations hold {space}. Wrap it to give numbers only.")

@@ -1,7 +1,8 @@
 """Trained policies: a pack's all at once, and single ones with their file format."""
 
 import json
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -14,7 +15,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor, nn
 
-from adaptlam.data import checks, observations
+from adaptlam.data import checks, names, observations
 from adaptlam.data.pair import Layout
 from adaptlam.errors import InputError
 from adaptlam.learners.layers import Init
@@ -68,12 +69,27 @@ class Policy:
     def __repr__(self) -> str:
         return f"<Policy λ={self.lam:.3g} seed={self.seed}>"
 
+    @property
+    def observation_names(self) -> tuple[str, ...]:
+        """Of the vector's columns in order, where the data named them."""
+        return layout_of(self).observation_names
+
+    @property
+    def action_names(self) -> tuple[str, ...]:
+        return layout_of(self).action_names
+
     def act(self, observation: Any) -> Any:
         """The greedy action for one observation, or an array of them for a batch.
 
-        A single discrete action is an int; a continuous one is a float32 array.
+        A single discrete action is an int; a continuous one is a float32 array. Where the data
+        named its columns, one observation may also be a dict.
         """
-        layout = layout_of(self)
+        layout, columns = layout_of(self), self.observation_names
+        nested = isinstance(observation, tuple) and columns and re.match(r"0([.=[]|$)", columns[0])
+        if isinstance(observation, Mapping) and not columns:
+            raise InputError("The policy's data did not name its columns. Give an array.")
+        if isinstance(observation, Mapping) or nested:
+            observation = names.pick(observation, columns)
         array = np.asarray(observation)
         # A stack of grey images has the rank of one colour image, so the shape has to decide.
         readings = [(True, array[None]), (False, array)]

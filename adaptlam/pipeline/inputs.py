@@ -8,9 +8,11 @@ from typing import Any
 
 import torch
 
-from adaptlam.data.io import Dataset, load_as
+from adaptlam.data.io import Dataset, Reading, load_as
+from adaptlam.data.matching import matched
 from adaptlam.data.pair import Pair
 from adaptlam.data.transitions import Transitions
+from adaptlam.envs import foreign
 from adaptlam.envs.factory import EnvFactory, env_factory
 from adaptlam.errors import InputError
 from adaptlam.learners.build import check_learnable
@@ -65,18 +67,20 @@ def prepare(
     """With `by_role`, messages say target and source, not paths that mean nothing to the user."""
     given = {"target": target, "source": source}
     paths = {role: os.fspath(d) for role, d in given.items() if isinstance(d, str | os.PathLike)}
-    spec = make_spec(options | paths)
+    make = None if isinstance(options.get("env"), str | None) else options["env"]
+    spec = make_spec(options | paths | ({"env": foreign.label(make)} if make is not None else {}))
     check_device(spec)
     if scorer is not None and (spec.env or spec.fqe_steps or not callable(scorer)):
         raise InputError(
             "scorer must be a function from a policy to a number, given without env or fqe_steps."
         )
-    pair = Pair(
+    datasets = (
         _dataset("target", target, spec.target_size, spec.target_levels, spec, by_role),
         _dataset("source", source, spec.source_size, spec.source_levels, spec, by_role),
     )
+    env = env_factory(spec.env, spec.env_args, spec.episode_cap, make) if spec.env else None
+    pair = matched(*datasets, env.adapter.observation_names if env else ())
     check_learnable(pair.layout, spec)
-    env = env_factory(spec.env, spec.env_args, spec.episode_cap) if spec.env else None
     if env:
         env.adapter.check_fits(pair.layout, "the data")
     return Inputs(spec, pair, env, scorer)
@@ -92,7 +96,8 @@ def _dataset(
 ) -> Transitions:
     if dataset is None:
         raise InputError(f"There is no {role} dataset. Name one with --{role}.")
-    return load_as(role, dataset, spec.action_kind, size, levels, spec.seed, by_role)
+    reading = Reading(spec.action_kind, size, levels, spec.seed, spec.columns)
+    return load_as(role, dataset, reading, by_role)
 
 
 def check_device(spec: Spec) -> None:

@@ -15,7 +15,7 @@ from adaptlam.evaluate.rollouts import Purpose, episode_seeds, rollouts
 from adaptlam.learners.policy import stack
 from adaptlam.meta import entries
 from adaptlam.objective import Training
-from adaptlam.pipeline import experience, racing, tables
+from adaptlam.pipeline import board, experience, racing, tables
 from adaptlam.pipeline.inputs import on_driver
 from adaptlam.pipeline.policies import stored_policy
 from adaptlam.pipeline.scoring import Arena, Judge
@@ -127,7 +127,7 @@ class Stages:
                 strategy,
                 training.rounds,
                 done,
-                self._receiver(advance),
+                self._receiver(record, advance),
                 lambda history: self.run.write(record, history),
             )
             if self.resources:
@@ -174,14 +174,17 @@ class Stages:
                     self.resources,
                     Storage(*run.folder.child(".checkpoints").for_ray()),
                     start,
-                    self._receiver(advance),
+                    self._receiver(rundir.SEARCH, advance),
                     keep,
                 )
         generations.discard(run)
         return history
 
-    def _receiver(self, advance: Advance) -> Callable[[Row, Outcome], None]:
+    def _receiver(self, record: str, advance: Advance) -> Callable[[Row, Outcome], None]:
         def receive(row: Row, outcome: Outcome) -> None:
+            member = record == rundir.SEARCH and self.inputs.spec.population
+            name = f"member-{row.trial}" if member else courses.policy_name(row.value, row.settings)
+            board.log(self.run, f"{record.removesuffix('.json')}/{name}", row)
             for seed, content in outcome.payload.items():
                 self.run.folder.write(_policy_file(row, seed), content)
             advance(outcome.cost["training_steps"])

@@ -28,7 +28,7 @@ def write_report(run: RunDir) -> None:
     page = templates.get_template("page.html").render(
         result=result,
         settings=manifest.settings if manifest else {},
-        plots={name: _data_url(figure) for name, figure in plots.items()},
+        plots={name: data_url(figure) for name, figure in plots.items()},
         words=wording,
         measure=wording.MEASURES[result.scoring],
         scale=wording.score_scale(result),
@@ -36,7 +36,7 @@ def write_report(run: RunDir) -> None:
     run.folder.write(rundir.REPORT, page)
 
 
-def _data_url(figure: Figure) -> str:
+def data_url(figure: Figure) -> str:
     buffer = io.BytesIO()
     # A fixed salt and no date make the page the same every time.
     with rc_context({"svg.hashsalt": "adaptlam"}):

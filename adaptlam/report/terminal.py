@@ -18,21 +18,21 @@ from adaptlam.results import Prediction, Result, best
 _LAMBDA = "λ is the weight on the source data: 0 trains on the target alone, 1 on the source alone."
 
 
-def _console() -> Console:
+def console() -> Console:
     return Console(markup=False, highlight=False, emoji=False)
 
 
-def _warnings(console: Console, warnings: Iterable[str]) -> None:
+def show_warnings(out: Console, warnings: Iterable[str]) -> None:
     for warning in warnings:
-        console.print(f"Warning: {warning}", style="yellow", soft_wrap=True)
+        out.print(f"Warning: {warning}", style="yellow", soft_wrap=True)
 
 
 def show_markdown(text: str) -> None:
-    _console().print(Markdown(text))
+    console().print(Markdown(text))
 
 
 def show_dataset(summary: Summary) -> None:
-    console, table = _console(), Table(box=None, show_header=False)
+    out, table = console(), Table(box=None, show_header=False)
     unit = "" if summary.action_kind == "discrete" else "-dimensional,"
     for label, value in (
         ("Transitions", f"{summary.transitions:,}"),
@@ -43,28 +43,28 @@ def show_dataset(summary: Summary) -> None:
         ("Mean return", number(summary.mean_return)),
     ):
         table.add_row(label, value)
-    console.print(summary.name, style="bold", soft_wrap=True)
-    console.print(table)
-    _warnings(console, summary.warnings)
+    out.print(summary.name, style="bold", soft_wrap=True)
+    out.print(table)
+    show_warnings(out, summary.warnings)
 
 
 def show_prediction(prediction: Prediction) -> None:
-    console, table = _console(), Table(box=None, show_header=False)
+    out, table = console(), Table(box=None, show_header=False)
     for line in wording.predictions(prediction):
-        console.print(line, style="bold")
-    console.print(_LAMBDA)
+        out.print(line, style="bold")
+    out.print(_LAMBDA)
     table.add_row("ς", number(prediction.varsigma), "error of learning from the small target alone")
     table.add_row("ξ", number(prediction.xi), "error of trusting the source")
     table.add_row("β", number(prediction.beta), "how much denser the target is where it has data")
-    console.print(table)
-    console.print(wording.disagreement(prediction))
-    _warnings(console, prediction.warnings)
+    out.print(table)
+    out.print(wording.disagreement(prediction))
+    show_warnings(out, prediction.warnings)
 
 
 def show_history(entries: Sequence[Entry], path: Path) -> None:
-    console, table = _console(), Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    out, table = console(), Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     if not entries:
-        console.print(f"The history in {path} is empty. Finished jobs join it.", soft_wrap=True)
+        out.print(f"The history in {path} is empty. Finished jobs join it.", soft_wrap=True)
         return
     for heading in ("Id", "Finished", "Algo", "N", "N′", "Best λ"):
         table.add_column(heading, no_wrap=True)
@@ -80,30 +80,30 @@ def show_history(entries: Sequence[Entry], path: Path) -> None:
             weight(max(entry.curve, key=lambda point: point[1])[0]) if entry.teaches else "–",
             entry.name,
         )
-    console.print(table)
-    console.print("– marks a job that teaches nothing: it has no prediction or no λ curve.")
-    console.print(f"Kept in {path}", soft_wrap=True)
+    out.print(table)
+    out.print("– marks a job that teaches nothing: it has no prediction or no λ curve.")
+    out.print(f"Kept in {path}", soft_wrap=True)
 
 
 def show_result(result: Result, directory: str | None) -> None:
-    console = _console()
-    console.print(f"\n{wording.verdict(result)}", style="bold")
-    console.print(_LAMBDA)
+    out = console()
+    out.print(f"\n{wording.verdict(result)}", style="bold")
+    out.print(_LAMBDA)
     if best(result.comparison):
-        console.print(_comparison(result))
-        console.print(
+        out.print(_comparison(result))
+        out.print(
             f"A higher {wording.MEASURES[result.scoring]} is better. Regret is what a row loses "
             "against the best; 'tied' means that its interval includes 0.\n",
             style="dim",
         )
     for line in wording.findings(result):
-        console.print(line)
-    _warnings(console, result.warnings)
+        out.print(line)
+    show_warnings(out, result.warnings)
     if directory is None:
         return
     choice = "" if result.policy else ", lam=..."
-    console.print(f"\nReport: {directory}/{rundir.REPORT}", soft_wrap=True)
-    console.print(f"Policy: adaptlam.load_policy({directory!r}{choice})", soft_wrap=True)
+    out.print(f"\nReport: {directory}/{rundir.REPORT}", soft_wrap=True)
+    out.print(f"Policy: adaptlam.load_policy({directory!r}{choice})", soft_wrap=True)
 
 
 def _comparison(result: Result) -> Table:

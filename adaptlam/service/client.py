@@ -59,13 +59,17 @@ class Client:
 
     def upload(self, data: Any) -> str:
         """Send a dataset unless the service has it, and return what `submit` takes for it."""
+        return self._upload(data, {})
+
+    def _upload(self, data: Any, reading: Mapping[str, Any]) -> str:
         if not isinstance(data, str | os.PathLike):
-            return self._upload_arrays(data)
+            return self._upload_arrays(data, reading)
         if str(data).startswith(ON_SERVER):
             return str(data)
         path = Path(data).expanduser()
-        if not path.is_file():
-            raise InputError(f"{path} is not a file. Name a dataset file, or {ON_SERVER}NAME.")
+        # A Minari dataset is several files.
+        if not path.is_file() or path.name == "main_data.hdf5":
+            return self._upload_arrays(data, reading)
         most = self._ask("GET", "rules").json()["limits"]["upload_bytes"]
         if path.stat().st_size > most:
             raise InputError(
@@ -91,7 +95,10 @@ class Client:
         for role, data in (("target", target), ("source", source)):
             if data is None:
                 raise InputError(f"There is no {role} dataset. Name one with --{role}.")
-            settings[role] = self.upload(data).removeprefix(ON_SERVER)
+            reading = {key: settings.get(key) for key in ("action_kind", "columns")}
+            if isinstance(data, str | os.PathLike) and Path(data).expanduser().is_dir():
+                reading["levels"] = settings.pop(f"{role}_levels", None)
+            settings[role] = self._upload(data, reading).removeprefix(ON_SERVER)
         if key is not None and not (key.isascii() and key.isprintable() and key == key.strip()):
             raise InputError("The key must be printable ASCII, with no space at either end.")
         request: dict[str, Any] = {"json": settings | {"name": name}}
@@ -178,11 +185,11 @@ class Client:
         for path, content in found.items():
             files.write(path, content)
 
-    def _upload_arrays(self, data: Mapping[str, Any]) -> str:
+    def _upload_arrays(self, data: Any, reading: Mapping[str, Any]) -> str:
         from adaptlam.data import io
 
         with tempfile.TemporaryDirectory() as folder:
-            io.save(io.load(data), path := Path(folder, "data.npz"))
+            io.save(io.load(data, **reading), path := Path(folder, "data.npz"))
             return self.upload(path)
 
     def _ask(

@@ -7,8 +7,7 @@ from pathlib import Path
 
 from anyio import to_thread
 
-from adaptlam.data import containers, gen_dgrl
-from adaptlam.errors import InputError
+from adaptlam.data.io import check_format
 from adaptlam.service.wire import Dataset
 from adaptlam.storage.folder import Folder
 
@@ -29,8 +28,7 @@ async def receive(data: Folder, scratch: Path, chunks: AsyncIterator[bytes]) -> 
 
 
 def _keep(data: Folder, path: Path, name: str) -> None:
-    if not (gen_dgrl.matches(path) or containers.matches(path)):
-        raise InputError("The upload is not an npz, HDF5 or gen_dgrl file. Send the file's bytes.")
+    check_format(path)
     if data.size(name) != path.stat().st_size:
         data.adopt(name, path)
 

@@ -16,6 +16,7 @@ TUNERS = {
     "pbt": {"generations": 8},
     "pb2": {"generations": 8},
 }
+ORPHANS = []
 STAGES = ("run.json", "prediction.json", "search.json", "study.db", "training.json", "result.json")
 
 
@@ -44,7 +45,7 @@ def kill_once(folder, line, run, rng):
         return None
     process.kill()
     process.wait()
-    assert rig.survivors(others) == []
+    ORPHANS.extend(others)
     return ["nothing", *(name for name in STAGES if (run / name).exists())][-1]
 
 
@@ -85,4 +86,6 @@ def check(folder):
             results = [timeless(json.loads(p.read_text())) for p in folder.glob("*/result.json")]
             assert all(result == results[0] for result in results[1:])
         print(tuner, found[tuner], flush=True)
+    # Two idle agents of Ray's spend a minute trying to report the death.
+    assert not (left := rig.survivors(ORPHANS, 120)), left
     return {"last record before each kill": found}

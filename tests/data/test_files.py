@@ -102,7 +102,7 @@ def test_pickles_are_never_loaded(tmp_path):
         (None, "no such file"),
         (b"", "is empty"),
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:0", "Git LFS pointer"),
-        (b"hello", "neither an npz nor an HDF5"),
+        (b"\x00\x01", "no known format"),
     ],
 )
 def test_files_that_hold_no_data(tmp_path, content, message):

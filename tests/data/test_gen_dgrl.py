@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from adaptlam import InputError, load
-from adaptlam.data import safe_pickle
 from adaptlam.data.containers import npy_header
+from adaptlam.data.formats import safe_pickle
 
 
 def episode(level, steps=5, side=8):

@@ -1,7 +1,7 @@
 """The flat layout of D4RL: one array per field and one row per transition."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from typing import Any
 
@@ -64,14 +64,20 @@ class Steps:
 
 
 def read(arrays: Mapping[str, Any], action_kind: ActionKind | None) -> Transitions:
-    fields = {name: checks.numbers(key, arrays[key]) for name, key in _find(arrays).items()}
-    checks.same_length(**fields)
-    observations = observation_forms.canonical("observations", fields["observations"])
-    steps = Steps.read(fields, action_kind)
+    keys = _find(arrays)
+    frames, columns = {}, {}
+    for name in (name for name in ("observations", "next_observations") if name in keys):
+        parts = observation_forms.parts(keys[name], arrays[keys[name]])
+        frames[name], columns[name] = observation_forms.joined(name, parts)
+    fields = {
+        name: checks.numbers(key, arrays[key]) for name, key in keys.items() if name not in frames
+    }
+    checks.same_length(**frames, **fields)
+    observations, steps = frames["observations"], Steps.read(fields, action_kind)
 
-    following = None
-    if "next_observations" in fields:
-        following = observation_forms.canonical("next_observations", fields["next_observations"])
+    if (following := frames.get("next_observations")) is not None:
+        if columns["next_observations"] != columns["observations"]:
+            raise InputError("'next_observations' has other parts than 'observations'. Match them.")
         if following.shape != observations.shape:
             raise InputError(
                 f"'next_observations' has shape {following.shape} but 'observations' has "
@@ -87,6 +93,7 @@ def read(arrays: Mapping[str, Any], action_kind: ActionKind | None) -> Transitio
         )
 
     data = steps.with_frames(*observation_forms.share(observations, following, steps.ends))
+    data = replace(data, observation_names=columns["observations"])
     if following is not None or not data.truncated.any():
         return data
     if data.truncated.all():

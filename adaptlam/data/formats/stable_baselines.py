@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from adaptlam.data import checks, flat
+from adaptlam.data import checks
+from adaptlam.data.formats import flat
 from adaptlam.data.transitions import Transitions
 from adaptlam.spec import ActionKind
 

@@ -17,7 +17,9 @@ from typing import Any
 
 import numpy as np
 
-from adaptlam.data import checks, containers, observations, safe_pickle
+from adaptlam.data import checks, containers, observations
+from adaptlam.data.budget import Budget
+from adaptlam.data.formats import safe_pickle
 from adaptlam.data.transitions import Transitions
 from adaptlam.errors import InputError
 
@@ -40,8 +42,6 @@ class _Episode:
 
 
 def matches(path: Path) -> bool:
-    if path.is_dir():
-        return True
     head = containers.head(path)
     return head.startswith((b"\xfd7zXZ", b"\x1f\x8b", b"BZh")) or head[257:262] == b"ustar"
 
@@ -80,7 +80,7 @@ def read(path: Path, levels: range | None, size: int | None, seed: int) -> Trans
 
 def _nothing_found(levels: set[int]) -> str:
     if not levels:
-        return f"It has no gen_dgrl episodes ({_NAMING}). Name those, or an npz or HDF5 file."
+        return f"It is no Minari dataset and has no gen_dgrl episodes ({_NAMING}). Name a file."
     if levels == {-1}:
         return "Its episodes do not record their levels. Leave the level filter out."
     return f"It has no episode of those levels. Choose from {min(levels - {-1})}-{max(levels)}."
@@ -121,7 +121,7 @@ def _arrays(content: bytes) -> Mapping[str, np.ndarray]:
     stream = io.BytesIO(content)
     with containers.damage_reported():
         if content.startswith(b"PK"):
-            return containers.npz_arrays(zipfile.ZipFile(stream), MAX_EPISODE_BYTES)
+            return containers.npz_arrays(zipfile.ZipFile(stream), Budget(MAX_EPISODE_BYTES))
         containers.npy_header(stream)
     return safe_pickle.read_dict(stream)
 

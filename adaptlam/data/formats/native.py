@@ -5,18 +5,29 @@ Images are stored once each in 'frames', with 'frame_index' and 'next_frame_inde
 """
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
+from pydantic import TypeAdapter
 
-from adaptlam.data import checks, flat, observations
+from adaptlam.data import checks, containers, observations
+from adaptlam.data.formats import flat
 from adaptlam.data.transitions import Transitions
 from adaptlam.errors import InputError
 from adaptlam.spec import ActionKind
 
 FORMAT = 1
 FORMAT_KEY = "adaptlam_format"
+
+
+@dataclass(frozen=True)
+class _About:
+    """Stored as the bytes of a JSON object."""
+
+    observation_names: tuple[str, ...]
+    action_names: tuple[str, ...]
+    lossy: bool
 
 
 def to_arrays(data: Transitions) -> dict[str, np.ndarray]:
@@ -30,6 +41,9 @@ def to_arrays(data: Transitions) -> dict[str, np.ndarray]:
     }
     if data.action_bounds is not None:
         arrays["action_bounds"] = data.action_bounds
+    if data.observation_names or data.action_names or data.lossy:
+        about = _About(data.observation_names, data.action_names, data.lossy)
+        arrays["about"] = np.frombuffer(TypeAdapter(_About).dump_json(about), np.uint8)
     if data.observation_kind == "image":
         return arrays | {
             "frames": data.frames,
@@ -51,6 +65,14 @@ def read(arrays: Mapping[str, Any], action_kind: ActionKind | None) -> Transitio
     stored_kind: ActionKind = "discrete" if actions.dtype.kind in "iu" else "continuous"
     reader = _read_images if "frames" in arrays else flat.read
     data = reader(arrays, action_kind or stored_kind)
+    if "about" in arrays:
+        with containers.damage_reported():
+            about = TypeAdapter(_About).validate_json(bytes(arrays["about"]))
+        if len(about.observation_names) not in (0, *data.observation_shape[:1]) or len(
+            about.action_names
+        ) not in (0, actions[0].size):
+            raise InputError("'about' names other columns than the arrays have. Remove it.")
+        data = replace(data, **asdict(about))
     if data.action_kind != stored_kind:
         return data
     if stored_kind == "discrete":
@@ -65,9 +87,7 @@ def read(arrays: Mapping[str, Any], action_kind: ActionKind | None) -> Transitio
             f"'action_bounds' has shape {bounds.shape}, not (2, {data.action_size}). Remove it."
         )
     # The arrays may have been edited since they were collected.
-    low, high = data.actions.min(axis=0), data.actions.max(axis=0)
-    bounds = np.stack([np.minimum(bounds[0], low), np.maximum(bounds[1], high)])
-    return replace(data, action_bounds=bounds)
+    return data.within(bounds)
 
 
 def _read_images(arrays: Mapping[str, Any], action_kind: ActionKind | None) -> Transitions:

@@ -1,0 +1,133 @@
+"""The commands that look at, make and fetch data."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import adaptlam
+from adaptlam.cli import flags
+from adaptlam.cli.flags import Json, Seed
+from adaptlam.errors import InputError
+from adaptlam.progress import TerminalProgress
+
+
+def inspect(
+    data: Annotated[str, Argument(metavar="DATA", help="A dataset; of two, the target.")],
+    source: Annotated[
+        str | None, Argument(metavar="[SOURCE]", help="A dataset to compare it with.")
+    ] = None,
+    plot: Annotated[
+        Path | None, Option(metavar="FILE", help="Draw the comparison as PNG, SVG or PDF.")
+    ] = None,
+    action_kind: Annotated[str | None, Option(help="discrete or continuous.")] = None,
+    columns: Annotated[
+        str | None, Option(help="What a table's columns are: 'observations=x,v; actions=force'.")
+    ] = None,
+    levels: Annotated[str | None, Option(metavar="A-B", help="Of a gen_dgrl dataset.")] = None,
+    size: Annotated[int | None, Option(help="Look at this many transitions only.")] = None,
+    json: Json = False,
+) -> None:
+    """Check a dataset and describe it, or show where two differ."""
+    from adaptlam.data.summary import summarise
+    from adaptlam.report.terminal import show_dataset
+
+    how: dict[str, Any] = {"action_kind": action_kind, "columns": columns}
+    how |= {"levels": levels, "size": size}
+    if source is not None:
+        return _compare(data, source, how, plot, json)
+    if plot:
+        raise InputError("--plot draws two datasets. Name the source after the target.")
+    summary = summarise(adaptlam.load(data, **how))
+    if json:
+        print(summary.model_dump_json())
+    else:
+        show_dataset(summary)
+
+
+def _compare(target: str, source: str, how: dict[str, Any], plot: Path | None, json: bool) -> None:
+    from adaptlam.data.contrast import Samples
+    from adaptlam.data.matching import matched
+    from adaptlam.report.contrast import check_picture, draw_contrast, show_contrast
+
+    if plot:
+        check_picture(plot)
+    samples = Samples(matched(adaptlam.load(target, **how), adaptlam.load(source, **how)))
+    contrast = samples.contrast()
+    if plot:
+        draw_contrast(samples, contrast, plot)
+    if json:
+        return print(contrast.model_dump_json())
+    show_contrast(contrast)
+    print(f"Picture: {plot}" if plot else "Add --plot FILE.png for a picture.")
+
+
+def collect(
+    env: Annotated[str, Option(metavar="ID", help="A Gymnasium id, such as Pendulum-v1.")],
+    transitions: Annotated[int, Option(help="How many steps to record.")],
+    out: Annotated[Path, Option(metavar="FILE", help="A new .npz or .h5 file.")],
+    env_arg: Annotated[list[str] | None, Option(metavar="K=V", help=flags.ENV_ARG_HELP)] = None,
+    levels: Annotated[str | None, Option(metavar="A-B", help="Procgen's levels.")] = None,
+    policy: Annotated[
+        str, Option(help="random, a run directory, a policy file, or expert for Procgen.")
+    ] = "random",
+    noise: Annotated[
+        float,
+        Option(
+            help="Exploration for the policy: the chance of a random discrete action, or Gaussian "
+            "noise as a share of half the continuous range."
+        ),
+    ] = 0.0,
+    seed: Seed = 0,
+    episode_cap: Annotated[
+        int, Option(min=1, help="Steps per episode, in an environment with no time limit.")
+    ] = 1000,
+) -> None:
+    """Record a dataset from an environment, with changed physics if you like."""
+    from adaptlam.data import containers, io
+    from adaptlam.data.summary import summarise
+    from adaptlam.pipeline.collecting import collect
+    from adaptlam.report.terminal import show_dataset
+
+    containers.check_writable(out)
+    data = collect(
+        env,
+        transitions,
+        TerminalProgress(),
+        env_args=flags.env_settings(env_arg) | ({"levels": levels} if levels else {}),
+        policy=policy,
+        noise=noise,
+        seed=seed,
+        episode_cap=episode_cap,
+    )
+    io.save(data, out)
+    show_dataset(summarise(data).model_copy(update={"name": str(out)}))
+
+
+def download(
+    game: Annotated[str, Argument(help="A Procgen game, such as maze.")],
+    out: Annotated[Path, Option(metavar="FILE", help="Where to put the .tar.xz archive.")],
+    suboptimal: Annotated[bool, Option("--suboptimal", help="Not the expert's data.")] = False,
+    mirror: Annotated[str | None, Option(metavar="URL", help="Another copy of the set.")] = None,
+) -> None:
+    """Fetch a gen_dgrl archive (CC BY-NC). Repeating the command resumes it."""
+    from adaptlam.data.download import GEN_DGRL, download
+    from adaptlam.envs.procgen import GAMES
+
+    game = game.removeprefix("procgen:")
+    if game not in GAMES:
+        raise InputError(f"There is no game '{game}'. Choose from {', '.join(GAMES)}.")
+    kind = "suboptimal" if suboptimal else "expert"
+    download(f"{(mirror or GEN_DGRL).rstrip('/')}/{kind}/{game}.tar.xz", out, TerminalProgress())
+    print(f"Saved {out}")
+
+
+def prepare_procgen(
+    wheel: Annotated[
+        Path | None, Option(metavar="FILE", help="The official wheel, on a node with no network.")
+    ] = None,
+) -> None:
+    """Set up the Procgen engine now, instead of on first use."""
+    from adaptlam.envs.procgen import prepare
+
+    print(f"Procgen is ready in {prepare(wheel)}")

@@ -1,0 +1,80 @@
+"""Parquet and Arrow files, and their columns as NumPy arrays."""
+
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from adaptlam.data import containers
+from adaptlam.data.budget import Budget
+from adaptlam.errors import InputError
+
+PARQUET, ARROW = b"PAR1", b"ARROW1"
+
+
+def column_names(path: Path) -> list[str]:
+    from pyarrow import parquet
+
+    with containers.damage_reported(), parquet.ParquetFile(path) as file:
+        return file.schema_arrow.names
+
+
+def read(path: Path, wanted: Collection[str], budget: Budget) -> Any:
+    """A pyarrow table of those of the `wanted` columns that the file has."""
+    import pyarrow as pa
+    from pyarrow import parquet
+
+    with containers.damage_reported(pa.ArrowException):
+        if not containers.head(path).startswith(PARQUET):
+            budget.spend(path.name, [path.stat().st_size], 1)
+            with pa.OSFile(str(path)) as stream:
+                table = pa.ipc.open_file(stream).read_all()
+            table.validate(full=True)
+            return table.select([name for name in table.column_names if name in wanted])
+        with parquet.ParquetFile(path) as file:
+            present = [name for name in file.schema_arrow.names if name in wanted]
+            within = tuple(f"{name}." for name in present)
+            for group in map(file.metadata.row_group, range(file.metadata.num_row_groups)):
+                for chunk in map(group.column, range(group.num_columns)):
+                    if f"{chunk.path_in_schema}.".startswith(within):
+                        # A run of equal values takes next to no room in the file.
+                        size = max(chunk.total_uncompressed_size, 8 * chunk.num_values)
+                        budget.spend(f"'{chunk.path_in_schema}'", [size], 1)
+            return file.read(present, use_threads=False)
+
+
+def to_numpy(name: str, column: Any) -> Any:
+    """Lists become further axes, structs dicts, and missing numbers NaN."""
+    import pyarrow as pa
+    from pyarrow import compute, types
+
+    if isinstance(column, pa.ChunkedArray):
+        column = column.combine_chunks()
+    kind = column.type
+    if types.is_struct(kind):
+        return {
+            field.name: to_numpy(f"{name}.{field.name}", part)
+            for field, part in zip(kind, column.flatten(), strict=True)
+        }
+    if types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind):
+        lengths = compute.list_value_length(column).fill_null(0).to_numpy()
+        if len(odd := np.flatnonzero((lengths != lengths[:1]) & (lengths > 0))):
+            raise InputError(
+                f"'{name}' has {lengths[odd[0]]} values in row {odd[0]} but {lengths[0]} in row 0. "
+                "Give every row as many."
+            )
+        values = to_numpy(name, column.flatten())
+        if not isinstance(values, np.ndarray) or not len(values):
+            raise InputError(f"'{name}' has lists of something other than numbers. Store numbers.")
+        values = values.reshape(-1, lengths[0], *values.shape[1:])
+        if lengths.all():
+            return values
+        filled = np.full((len(lengths), *values.shape[1:]), np.nan)
+        filled[lengths > 0] = values
+        return filled
+    if types.is_dictionary(kind):
+        column = column.dictionary_decode()
+    if types.is_decimal(kind) or types.is_null(kind) or (kind == pa.bool_() and column.null_count):
+        column = column.cast(pa.float64())
+    return column.to_numpy(zero_copy_only=False)

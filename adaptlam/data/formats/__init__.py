@@ -1,0 +1,1 @@
+"""One reader for each format. `io` chooses among them by content."""

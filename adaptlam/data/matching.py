@@ -1,0 +1,57 @@
+"""Putting the columns of a target and a source in one order."""
+
+from dataclasses import replace
+
+from adaptlam.data import names
+from adaptlam.data.names import Names
+from adaptlam.data.pair import Pair
+from adaptlam.data.transitions import Transitions
+from adaptlam.errors import InputError
+
+
+def matched(target: Transitions, source: Transitions, env_names: Names = ()) -> Pair:
+    """The order is the environment's where it has the same names, and otherwise the target's."""
+    for kind, outer in (("observation", env_names), ("action", ())):
+        ours, theirs = (getattr(data, f"{kind}_names") for data in (target, source))
+        if ours and theirs and names.are_numbers(ours) == names.are_numbers(theirs):
+            _check_same(kind, ours, theirs)
+        wanted = outer if names.order(ours or theirs, outer) else ours or theirs
+        target, source = (_reordered(data, kind, wanted) for data in (target, source))
+        sets = {"the target": ours, "the source": theirs} | {"the environment": outer}
+        unmatched = [
+            who
+            for who, own in sets.items()
+            if (own or who != "the environment") and not names.order(own, wanted)
+        ]
+        spoken = [own for own in (wanted, theirs) if len(own) > 1 and not names.are_numbers(own)]
+        if unmatched and spoken:
+            note = (
+                f"The {kind} columns of {' and '.join(unmatched)} could not be matched by name, "
+                f"so they were matched by place. Check that the order is {names.listed(spoken[0])}."
+            )
+            target = replace(target, warnings=(*target.warnings, note))
+    return Pair(target, source)
+
+
+def _check_same(kind: str, ours: Names, theirs: Names) -> None:
+    def only_in(one: Names, other: Names) -> str:
+        known = set(map(names.plain, other))
+        return names.listed([name for name in one if names.plain(name) not in known]) or "none"
+
+    # A lone column has nothing to be confused with.
+    if names.order(ours, theirs) is None and (len(ours), len(theirs)) != (1, 1):
+        raise InputError(
+            f"The {kind} columns differ. Only the target has: {only_in(ours, theirs)}. Only the "
+            f"source has: {only_in(theirs, ours)}. Name them alike, or choose some with --columns."
+        )
+
+
+def _reordered(data: Transitions, kind: str, wanted: Names) -> Transitions:
+    places = names.order(getattr(data, f"{kind}_names"), wanted)
+    if not places or places == sorted(places):
+        return data
+    if kind == "observation":
+        return replace(data, frames=data.frames.take(places, axis=1), observation_names=wanted)
+    bounds = None if data.action_bounds is None else data.action_bounds.take(places, axis=1)
+    actions = data.actions.take(places, axis=1)
+    return replace(data, actions=actions, action_bounds=bounds, action_names=wanted)
