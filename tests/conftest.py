@@ -1,3 +1,5 @@
+import os
+
 import pytest
 import torch
 from hypothesis import settings
@@ -6,6 +8,7 @@ from tuners import cluster
 
 pytest_plugins = ["tests.procgen_fixtures"]
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("quick")
 # The networks here are tiny, and a second thread only gets in the way.

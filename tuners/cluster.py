@@ -60,6 +60,7 @@ def local(
                 dashboard_port=free_port() if jobs_token else None,
                 _temp_dir=home,
             )
+        mark_current(home, started.address_info["gcs_address"])
         yield started.dashboard_url
 
 
@@ -79,6 +80,11 @@ def private(token: str) -> Iterator[tuple[Any, str]]:
 def as_home(home: str) -> AbstractContextManager[None]:
     # Packages installed with pip --user are found through HOME.
     return environ({"HOME": home, "PYTHONUSERBASE": site.getuserbase()})
+
+
+def mark_current(home: str, address: str) -> None:
+    """Without this file, Ray hands a job to any one of the Rays that run on the machine."""
+    Path(home, "ray_current_cluster").write_text(address)
 
 
 def free_port() -> int:

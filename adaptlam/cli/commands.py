@@ -59,11 +59,11 @@ app.command()(data.collect)
 
 @app.command()
 @flags.with_settings(flags.DATA | flags.LEARNING)
-def predict(options: dict[str, Any], json: Json = False) -> None:
+def predict(options: dict[str, Any], spec: flags.SpecFile = None, json: Json = False) -> None:
     """Predict λ* from the two datasets alone."""
     from adaptlam.report.terminal import show_prediction
 
-    options = flags.over_file(options)
+    options = flags.over_file(options, spec)
     prediction = adaptlam.predict(**options, progress=True)
     if json:
         print(prediction.model_dump_json())
@@ -73,9 +73,11 @@ def predict(options: dict[str, Any], json: Json = False) -> None:
 
 @app.command()
 @flags.with_settings({"Mix": ["lam"]} | flags.DATA | flags.LEARNING | flags.SCORING, seeds=1)
-def train(options: dict[str, Any], out: Out, json: Json = False) -> None:
+def train(
+    options: dict[str, Any], out: Out, spec: flags.SpecFile = None, json: Json = False
+) -> None:
     """Train with a given, a predicted or an adaptive λ, in this process."""
-    options = flags.over_file(options)
+    options = flags.over_file(options, spec)
     _show(adaptlam.train(**options, out=out, progress=True), out, json)
 
 

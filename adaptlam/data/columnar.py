@@ -11,12 +11,13 @@ from adaptlam.data.budget import Budget
 from adaptlam.errors import InputError
 
 PARQUET, ARROW = b"PAR1", b"ARROW1"
+_ROWS_AT_ONCE = 1024
 
 
 def column_names(path: Path) -> list[str]:
-    from pyarrow import parquet
+    from pyarrow import ArrowException, parquet
 
-    with containers.damage_reported(), parquet.ParquetFile(path) as file:
+    with containers.damage_reported(ArrowException), parquet.ParquetFile(path) as file:
         return file.schema_arrow.names
 
 
@@ -34,14 +35,15 @@ def read(path: Path, wanted: Collection[str], budget: Budget) -> Any:
             return table.select([name for name in table.column_names if name in wanted])
         with parquet.ParquetFile(path) as file:
             present = [name for name in file.schema_arrow.names if name in wanted]
-            within = tuple(f"{name}." for name in present)
-            for group in map(file.metadata.row_group, range(file.metadata.num_row_groups)):
-                for chunk in map(group.column, range(group.num_columns)):
-                    if f"{chunk.path_in_schema}.".startswith(within):
-                        # A run of equal values takes next to no room in the file.
-                        size = max(chunk.total_uncompressed_size, 8 * chunk.num_values)
-                        budget.spend(f"'{chunk.path_in_schema}'", [size], 1)
-            return file.read(present, use_threads=False)
+            # A run of equal values takes next to no room in the file. The columns' own sizes are
+            # not asked for, since pyarrow aborts the process when those are damaged.
+            budget.spend(path.name, [file.metadata.num_rows, len(present)], 8)
+            batches = []
+            for batch in file.iter_batches(_ROWS_AT_ONCE, columns=present, use_threads=False):
+                budget.spend(path.name, [max(batch.nbytes - 8 * len(batch) * len(present), 0)], 1)
+                batch.validate(full=True)
+                batches.append(batch)
+            return pa.Table.from_batches(batches) if batches else pa.table({})
 
 
 def to_numpy(name: str, column: Any) -> Any:

@@ -3,6 +3,7 @@
 import io
 import json
 import logging
+import os
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -93,9 +94,10 @@ def _pt2(program: torch.export.ExportedProgram, about: str) -> Exported:
 
 
 def _onnx(program: torch.export.ExportedProgram, about: str) -> Exported:
+    # Otherwise onnxruntime reports to its makers as soon as it is imported.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
 
-    onnxruntime.disable_telemetry_events()
     names = {"input_names": ["observations"], "output_names": ["actions"]}
     converted = torch.onnx.export(program, verbose=False, **names)  # type: ignore[arg-type]
     assert converted

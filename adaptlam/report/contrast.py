@@ -88,7 +88,8 @@ def _coverage(plot: Axes, samples: Samples, contrast: Contrast) -> None:
     both = np.concatenate([target, source])
     axes = np.linalg.svd(both - both.mean(axis=0), full_matrices=False)[2][:2]
     for points, (_, colour) in zip((source, target), _SIDES, strict=True):
-        plot.scatter(*(axes @ points.T), s=4, color=colour, alpha=0.35, linewidths=0)
+        x, y = axes @ points.T
+        plot.scatter(x, y, s=4, color=colour, alpha=0.35, linewidths=0)
     plot.set_title(f"{_share(contrast.target_covered)} of the target is covered", fontsize=10)
     plot.set(xlabel="observations, on two principal axes", xticks=[], yticks=[])
 

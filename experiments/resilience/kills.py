@@ -87,5 +87,6 @@ def check(folder):
             assert all(result == results[0] for result in results[1:])
         print(tuner, found[tuner], flush=True)
     # Two idle agents of Ray's spend a minute trying to report the death.
-    assert not (left := rig.survivors(ORPHANS, 120)), left
+    left = rig.survivors(ORPHANS, 120)
+    assert not left, left
     return {"last record before each kill": found}

@@ -130,6 +130,8 @@ def ray_nodes(**head):
             dashboard = {"include_dashboard": True, "dashboard_port": cluster.free_port()}
             nodes = Cluster(True, head_node_args=head | dashboard | {"temp_dir": home})
 
+        cluster.mark_current(home, nodes.address)
+
         def add(**resources):
             with cluster.as_home(home):
                 return nodes.add_node(dashboard_agent_listen_port=0, **resources)

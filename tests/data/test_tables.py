@@ -204,7 +204,7 @@ def test_limits_hold_for_what_is_compressed(read, monkeypatch):
     zeros = pa.table(dict.fromkeys(("obs", "action", "reward"), np.zeros(10**5)))
     parquet.write_table(zeros, content := io.BytesIO())
     assert len(content.getvalue()) < 10**4
-    with pytest.raises(InputError, match="With 'action' it would take"):
+    with pytest.raises(InputError, match="With log it would take"):
         read(content.getvalue())
 
 

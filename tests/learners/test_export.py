@@ -55,6 +55,6 @@ def test_a_program_acts_as_the_policy_does_and_overwrites_nothing(tmp_path):
 def test_an_export_that_acts_otherwise_is_not_written(tmp_path, monkeypatch):
     policy, _ = trained(tmp_path, "iql", False, (3,))
     monkeypatch.setattr(export._Single, "forward", lambda self, x: self.actors(x[None])[0] + 0.01)
-    with pytest.raises(adaptlam.RunError, match="off by up to 0.01"):
+    with pytest.raises(adaptlam.RunError, match=r"off by up to 0\.01"):
         adaptlam.export_policy(policy, tmp_path / "a.pt2")
     assert not (tmp_path / "a.pt2").exists()

@@ -44,9 +44,9 @@ def _read_arrow(table: Any, found: roles.Roles, action_kind: ActionKind | None) 
     import pyarrow as pa
 
     def column(name: str) -> dict[str, Any]:
-        if pa.types.is_string(kind := table[name].type) or pa.types.is_large_string(kind):
-            return {"": table[name].cast(pa.string()).fill_null("").combine_chunks()}
         with containers.damage_reported(pa.ArrowException):
+            if table[name].type in (pa.string(), pa.large_string(), pa.string_view()):
+                return {"": table[name].cast(pa.string()).fill_null("").combine_chunks()}
             return dict(names.leaves(columnar.to_numpy(name, table[name])))
 
     if not table.num_rows:
