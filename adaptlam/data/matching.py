@@ -9,20 +9,21 @@ from adaptlam.data.transitions import Transitions
 from adaptlam.errors import InputError
 
 
-def matched(target: Transitions, source: Transitions, env_names: Names = ()) -> Pair:
-    """The order is the environment's where it has the same names, and otherwise the target's."""
-    for kind, outer in (("observation", env_names), ("action", ())):
+def matched(target: Transitions, source: Transitions, env_names: Names | None = None) -> Pair:
+    """The order is the environment's where it has the same names, and otherwise the target's.
+
+    `env_names` are those of its observations, and None means that there is no environment.
+    """
+    for kind in ("observation", "action"):
         ours, theirs = (getattr(data, f"{kind}_names") for data in (target, source))
         if ours and theirs and names.are_numbers(ours) == names.are_numbers(theirs):
             _check_same(kind, ours, theirs)
-        wanted = outer if names.order(ours or theirs, outer) else ours or theirs
+        sides, wanted = {"the target": ours, "the source": theirs}, ours or theirs
+        if env_names is not None:
+            sides["the environment"] = outer = env_names if kind == "observation" else ()
+            wanted = outer if names.order(wanted, outer) else wanted
         target, source = (_reordered(data, kind, wanted) for data in (target, source))
-        sets = {"the target": ours, "the source": theirs} | {"the environment": outer}
-        unmatched = [
-            who
-            for who, own in sets.items()
-            if (own or who != "the environment") and not names.order(own, wanted)
-        ]
+        unmatched = [who for who, own in sides.items() if not names.order(own, wanted)]
         spoken = [own for own in (wanted, theirs) if len(own) > 1 and not names.are_numbers(own)]
         if unmatched and spoken:
             note = (

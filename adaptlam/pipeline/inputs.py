@@ -79,7 +79,7 @@ def prepare(
         _dataset("source", source, spec.source_size, spec.source_levels, spec, by_role),
     )
     env = env_factory(spec.env, spec.env_args, spec.episode_cap, make) if spec.env else None
-    pair = matched(*datasets, env.adapter.observation_names if env else ())
+    pair = matched(*datasets, env.adapter.observation_names if env else None)
     check_learnable(pair.layout, spec)
     if env:
         env.adapter.check_fits(pair.layout, "the data")

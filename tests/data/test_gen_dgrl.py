@@ -2,6 +2,7 @@ import io
 import os
 import tarfile
 import tracemalloc
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -136,6 +137,16 @@ def test_the_unpickler_agrees_with_numpy():
     assert found.keys() == arrays.keys()
     for key, array in arrays.items():
         assert_array_equal(found[key], array)
+
+
+def test_a_pickle_cannot_claim_memory_that_it_does_not_fill():
+    tracemalloc.start()
+    with pytest.raises(InputError, match="damaged"):
+        # None, stored in the memo at index 2²⁴.
+        safe_pickle.read_dict(io.BytesIO(b"Nr\x00\x00\x00\x01."))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2**20
 
 
 @given(st.floats(0, 1, exclude_max=True), st.integers(0, 255))

@@ -56,7 +56,8 @@ def test_columns_are_matched_by_name():
 def test_columns_with_no_names_are_matched_by_place_and_say_so():
     note = matched(load(PLAIN), load(TABLE)).warnings[0]
     assert "of the target could not be matched" in note and "order is vel, pos_1, pos_0" in note
-    assert matched(load(PLAIN), load(PLAIN)).warnings == []
+    assert matched(load(PLAIN), load(PLAIN), ()).warnings == []
+    assert "of the environment could not" in matched(load(TABLE), load(TABLE), ()).warnings[0]
 
 
 def test_other_columns_are_refused_naming_both():

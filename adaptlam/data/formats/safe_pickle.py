@@ -5,12 +5,16 @@ numeric arrays are built from those.
 """
 
 import pickle
+import pickletools
 import re
 from typing import IO, Any
 
 import numpy as np
 
 from adaptlam.errors import InputError
+
+# An episode takes a few hundred.
+MOST_OPERATIONS = 10**6
 
 
 class _Call:
@@ -51,6 +55,7 @@ class _Unpickler(pickle.Unpickler):
 def read_dict(stream: IO[bytes]) -> dict[str, np.ndarray]:
     """The numeric arrays of a dict that `numpy.save` wrote, from just after the npy header."""
     try:
+        _check_claims(stream)
         (content,) = _Unpickler(stream).load().state[4]
         arrays = {key: _array(value) for key, value in content.items()}
     except InputError:
@@ -59,6 +64,15 @@ def read_dict(stream: IO[bytes]) -> dict[str, np.ndarray]:
         # A broken pickle can fail in almost any way.
         raise InputError("It is damaged, or is not a dict of arrays. Fetch it again.") from None
     return {key: array for key, array in arrays.items() if array is not None}
+
+
+def _check_claims(stream: IO[bytes]) -> None:
+    """The unpickler allocates whatever a length or a memo index claims, before it reads on."""
+    start = stream.tell()
+    for count, (operation, argument, _) in enumerate(pickletools.genops(stream)):
+        if count > MOST_OPERATIONS or ("PUT" in operation.name and int(argument or 0) > count):
+            raise ValueError(operation.name)
+    stream.seek(start)
 
 
 def _array(call: object) -> np.ndarray | None:
