@@ -5,6 +5,7 @@ from typing import Any
 
 from adaptlam.collect.behaviour import noisy_behaviour, random_behaviour
 from adaptlam.collect.record import behaviour_steps, keep
+from adaptlam.data import names
 from adaptlam.data.transitions import Transitions
 from adaptlam.envs.factory import env_factory
 from adaptlam.errors import InputError
@@ -48,7 +49,9 @@ def collect(
             )
         saved = load_policy(policy)
         factory.adapter.check_fits(layout_of(saved), "the policy")
-        steps = behaviour_steps(factory, noisy_behaviour(saved.act, factory.adapter, noise), seed)
+        places = names.order(factory.adapter.observation_names, saved.observation_names)
+        act = (lambda seen: saved.act(seen[places])) if places else saved.act
+        steps = behaviour_steps(factory, noisy_behaviour(act, factory.adapter, noise), seed)
     if factory.capped:
         progress.note(f"{env} has no time limit, so episodes end after {episode_cap:,} steps.")
     with progress.stage(f"Collecting {transitions:,} transitions", transitions) as advance:

@@ -43,6 +43,7 @@ def _legend(figure: Figure, plot: Axes) -> None:
 
 
 def _mark_choices(plot: Axes, result: Result) -> None:
+    before = len(plot.lines)
     if predicted := result.predicted:
         plot.axvline(predicted.lam, color=ORANGE, label=f"Corollary 2: λ = {weight(predicted.lam)}")
         if calibrated := predicted.calibrated:
@@ -52,6 +53,9 @@ def _mark_choices(plot: Axes, result: Result) -> None:
     if (searched := result.searched) and not searched.schedule:
         text = f"searched: λ = {weight(searched.lam)}"
         plot.axvline(searched.lam, color=BLUE, linestyle="--", label=text)
+    for line in plot.lines[before:]:
+        # Above the error bars, which stand at the same λ.
+        line.set(zorder=6, alpha=0.8)
     plot.set(xlim=(-0.03, 1.03), xlabel=LAMBDA_AXIS)
 
 
@@ -88,6 +92,7 @@ def return_against_lambda(result: Result) -> Figure:
                 color=INK,
                 markerfacecolor="white" if worse else INK,
                 capsize=3,
+                elinewidth=0.8,
                 zorder=5,
                 label=seeds + text,
             )

@@ -20,7 +20,7 @@ MAX_RUNS = 100_000
 # The study sets these itself, or has no use for them.
 _NOT_SETTINGS = {
     *("target", "source", "target_size", "source_size", "action_kind", "env", "env_args"),
-    *("target_levels", "source_levels"),
+    *("target_levels", "source_levels", "columns"),
     *("algo", "lam", "seed", "seeds", "history", "max_episodes"),
     *(set(SEARCH_SETTINGS) - PLACEMENT),
 }
