@@ -20,6 +20,7 @@ ROOT = Path(__file__).parent.parent
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
 BRIEF = ["--steps=4", "--hidden=8", "--batch-size=8", "--history=none"]
 BRIEFER = {"predict": BRIEF, "train": BRIEF, "tune": [*BRIEF, "--episodes=1", "--seeds=1"]}
+BRIEFER["tune"] += ["--trials=2", "--folds=2"]
 
 
 def blocks(page):
@@ -100,7 +101,7 @@ def test_the_example_files_are_valid():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_commands_exist_and_take_their_flags(page):
     root = typer.main.get_command(app)
-    for line in commands(page.read_text()):
+    for line in commands("".join(text for _, text in blocks(page))):
         command = root
         while line and hasattr(command, "resolve_command") and not line[0].startswith("-"):
             _, command, line = command.resolve_command(command.context_class(command), line)
