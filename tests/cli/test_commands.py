@@ -58,6 +58,13 @@ def test_inspect(folder):
     assert found["mean_return"] == pytest.approx(120 / found["episodes"])
 
 
+def test_inspect_two(folder):
+    line = "inspect", "target.npz", "source.h5", "--json", "--plot", "both.svg"
+    found = json.loads(run(*line, cwd=folder).stdout)
+    assert (found["target"]["transitions"], len(found["observations"])) == (120, 4)
+    assert (found["rewards"]["distance"], (folder / "both.svg").exists()) == (0, True)
+
+
 def test_predict_train_and_report_need_no_ray(folder):
     text, predicting = imports("predict", *DATA, *SMALL, "--json", cwd=folder)
     assert json.loads(text).keys() >= {"lambda", "interval", "varsigma", "xi", "beta", "warnings"}

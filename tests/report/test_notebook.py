@@ -6,6 +6,7 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import adaptlam
+from adaptlam.report.wording import weight
 from tests import samples
 
 
@@ -39,3 +40,9 @@ def test_tensorboard_reads_the_learning_curve(run):
     for tag, values in (("loss/td", curve.losses["td"]), ("return", curve.returns)):
         assert tuple(event.step for event in events.Scalars(tag)) == curve.steps
         assert [event.value for event in events.Scalars(tag)] == pytest.approx(values)
+
+
+def test_a_notebook_gets_a_prediction_in_words():
+    pair = samples.pair()
+    prediction = adaptlam.predict(pair.target, pair.source, **samples.TINY)
+    assert f"λ = {weight(prediction.lam)}" in prediction._repr_html_()
