@@ -2,7 +2,6 @@ import io
 import os
 import tarfile
 import tracemalloc
-import tracemalloc
 
 import numpy as np
 import pytest

@@ -108,6 +108,12 @@ def test_other_names_are_mapped_or_stated(read):
     assert read(CLEAN, columns={"observations": "obs_*"}).fingerprint() == EXPECTED
 
 
+def test_an_id_that_comes_again_later_is_another_episode(read):
+    rows = (f"{episode},{row}.5,0,1,0" for row, episode in enumerate("000111000"))
+    data = read("episode,obs,action,reward,terminal\n" + "\n".join(rows))
+    assert (data.episodes, (data.next_observations - data.observations == 1).all()) == (3, True)
+
+
 def test_what_is_logged_beside_an_action_is_not_one(read):
     data = read(FRAME.rename(columns={"action": "action_id"}).assign(action_prob=0.5).to_csv())
     assert (data.fingerprint(), "action_prob" in data.warnings[0]) == (EXPECTED, True)
@@ -172,6 +178,11 @@ def test_ends(columns, terminated, warning, read):
         (CLEAN.replace(".", ","), "Line 2 has 10 cells but the header has 7"),
         (CLEAN[:-9], "Line 6 has 4 cells .* cut off"),
         (CLEAN + "Total,3,12,14,4,1007,1", "'episode' has 'Total' in line 7"),
+        (CLEAN.replace("\n1,1,", "\n#N/A,1,"), "'episode' has '#N/A' in line 5"),
+        (
+            FRAME.drop(columns="step").assign(T=[20.5, 20.1, 21.3, 20.2, 20.4]).to_csv(),
+            "'T' was taken for the step",
+        ),
         (CLEAN + LINES[-1], "step of line 7 repeat"),
         (CLEAN.replace("obs_v", "Obs X"), "Two columns are named"),
         (FRAME.assign(next_obs_x=0).to_csv(), "next observations, but none for 'obs_v'"),

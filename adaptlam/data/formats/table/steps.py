@@ -49,11 +49,16 @@ def _episodes(sheet: Sheet, warnings: list[str]) -> tuple[np.ndarray, np.ndarray
     steps = labels.get("step")
     if steps is not None and steps.dtype.kind not in "iuf":
         steps = None
+    if steps is not None:
+        _check_rising(sheet, steps, labels.get("episode", ends))
     if (ids := labels.get("episode")) is not None:
         _, first, inverse = np.unique(ids, return_index=True, return_inverse=True)
         # Parallel environments log in turn. Words keep the order in which they first appear.
         rank = first[inverse] if ids.dtype.kind == "U" else inverse
         rows = np.lexsort((rows if steps is None else steps, rank))
+        if steps is None and np.count_nonzero(np.diff(rank)) <= count / 2:
+            # Ids that come in runs are not interleaved, even if one comes again.
+            rows = np.arange(count)
         if steps is not None and ((np.diff(rank[rows]) == 0) & (np.diff(steps[rows]) == 0)).any():
             # Logs that were joined use their ids again.
             rows = np.arange(count)
@@ -74,6 +79,19 @@ def _episodes(sheet: Sheet, warnings: list[str]) -> tuple[np.ndarray, np.ndarray
                 f"{sheet.where(rows[gaps.argmax()])}; each was read as a time-out."
             )
     return rows, ends
+
+
+def _check_rising(sheet: Sheet, steps: np.ndarray, ids: np.ndarray) -> None:
+    """A column named T may as well be a temperature, and sorting by that would go unseen."""
+    rows = np.argsort(ids, kind="stable")
+    moves = np.diff(steps[rows].astype(np.float64))[ids[rows][1:] == ids[rows][:-1]]
+    counts = steps.min() in (0, 1) and (steps % 1 == 0).all()
+    if not counts and np.count_nonzero(moves <= 0) > len(moves) / 4:
+        name = sheet.roles.header[next(iter(sheet.roles.places["step"]))]
+        raise InputError(
+            f"'{name}' was taken for the step or time, but it does not rise within episodes. "
+            "Sort the rows by it, or rename it, or give it another role with --columns."
+        )
 
 
 def _blank(values: np.ndarray) -> np.ndarray:

@@ -93,9 +93,11 @@ def _body(lines: Iterator[str], skipped: int, delimiter: str, found: roles.Roles
 
     def rows() -> Iterator[list[str]]:
         for row in reader:
-            first = "".join(row).strip()
+            text = "".join(row).strip()
+            # A row may also start with a spreadsheet's #N/A.
+            comment = text.startswith("#") and (text[1:2] == " " or len(row) < len(header))
             # Logs that were joined repeat their header.
-            if not first or first[0] == "#" or [cell.strip("\ufeff ") for cell in row] == header:
+            if not text or comment or [cell.strip("\ufeff ") for cell in row] == header:
                 continue
             numbers.append(skipped + reader.line_num)
             if len(row) <= used[-1] or "".join(row[len(header) :]).strip():
