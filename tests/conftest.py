@@ -15,6 +15,12 @@ settings.load_profile("quick")
 torch.set_num_threads(1)
 
 
+def pytest_collection_modifyitems(items):
+    """The slow files go first, so that both workers finish together."""
+    slow = ("test_live", "test_tune", "test_commands", "test_docs", "test_study", "test_recovery")
+    items.sort(key=lambda item: item.path.stem not in slow)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def own_home(tmp_path_factory):
     """Keeps the tests' jobs out of the user's history."""

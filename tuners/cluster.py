@@ -12,8 +12,10 @@ import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 from tuners.environ import environ
 from tuners.errors import ClusterError
@@ -50,7 +52,7 @@ def local(
     With `jobs_token` as its token, it serves the Jobs API too, and yields that address.
     """
     with private(jobs_token or secrets.token_hex(32)) as (ray, home):
-        with as_home(home):
+        with as_home(home), _any_agent_port():
             started = _init(
                 ray,
                 address="local",
@@ -80,6 +82,17 @@ def private(token: str) -> Iterator[tuple[Any, str]]:
 def as_home(home: str) -> AbstractContextManager[None]:
     # Packages installed with pip --user are found through HOME.
     return environ({"HOME": home, "PYTHONUSERBASE": site.getuserbase()})
+
+
+@contextmanager
+def _any_agent_port() -> Iterator[None]:
+    """`ray.init` has no argument for it, and a second Ray that finds it taken runs no jobs."""
+    from ray._private import parameter
+
+    with patch.object(
+        parameter, "RayParams", partial(parameter.RayParams, dashboard_agent_listen_port=0)
+    ):
+        yield
 
 
 def mark_current(home: str, address: str) -> None:

@@ -128,6 +128,7 @@ def ray_nodes(**head):
         Path(home, "ray").mkdir()
         with cluster.as_home(home), environ({"RAY_TMPDIR": home}):
             dashboard = {"include_dashboard": True, "dashboard_port": cluster.free_port()}
+            dashboard["dashboard_agent_listen_port"] = 0
             nodes = Cluster(True, head_node_args=head | dashboard | {"temp_dir": home})
 
         cluster.mark_current(home, nodes.address)

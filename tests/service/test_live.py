@@ -18,7 +18,8 @@ ALARM = "<img src=x onerror=document.title='hijacked'>"
 
 
 @pytest.fixture(scope="module")
-def service(tmp_path_factory):
+def service(tmp_path_factory, ray_cluster):
+    """Another Ray runs beside its own, and must get none of its jobs or ports."""
     env = {k: v for k, v in os.environ.items() if not k.startswith(("RAY_", "AWS_"))}
     with rig.Service(tmp_path_factory.mktemp("service"), env=env) as service:
         service.data = rig.datasets(service.folder)
@@ -39,7 +40,7 @@ def page(service):
     offline = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--disable-quic"]
     with sync_playwright() as driver:
         page = driver.chromium.launch(executable_path=program, args=offline).new_page()
-        page.set_default_timeout(240_000)
+        page.set_default_timeout(120_000)
         yield page
 
 
