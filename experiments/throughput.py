@@ -20,6 +20,7 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from adaptlam.data.pair import Pair
+from adaptlam.learners.graph import EAGER_CALLS
 from adaptlam.learners.pack import Member, Pack
 from adaptlam.spec import PAPER_GRID, Spec, make_spec
 from experiments import synthetic
@@ -79,7 +80,8 @@ def milliseconds(contenders: dict[str, Steps], seconds: float, turns: int) -> di
 
     counts = {}
     for name, steps in contenders.items():
-        steps(1)
+        # A GPU's first steps record its graph.
+        steps(EAGER_CALLS + 1 if torch.cuda.is_initialized() else 1)
         counts[name] = max(1, round(seconds / timed(steps, max(1, int(0.05 / timed(steps, 1))))))
     found = [[1e3 * timed(contenders[n], counts[n]) for n in contenders] for _ in range(turns)]
     return dict(zip(contenders, np.transpose(found).tolist(), strict=True))
