@@ -2,10 +2,12 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 
 import adaptlam
+from adaptlam.data.io import save
 from adaptlam.data.pair import Pair
 from adaptlam.pipeline.collecting import collect
 from adaptlam.progress import Progress
@@ -53,6 +55,12 @@ def one_step(observations, actions, rewards):
 
 def recorded(env, transitions, seed=0, **env_args):
     return collect(env, transitions, Progress(), env_args=env_args, seed=seed)
+
+
+def pendulum_files():
+    """The two datasets that the docs' examples name, in the working directory."""
+    save(recorded("Pendulum-v1", 200), Path("target.npz"))
+    save(recorded("Pendulum-v1", 1000, 1, g=6.0), Path("source.npz"))
 
 
 def command(*arguments):

@@ -1,7 +1,6 @@
 """The docs' examples, run as written but with less training."""
 
 import re
-import shlex
 from pathlib import Path
 
 import numpy as np
@@ -9,31 +8,17 @@ import pytest
 import typer
 
 from adaptlam.cli.commands import app
-from adaptlam.data.io import save
 from adaptlam.learners.pack import Member, Pack
 from adaptlam.spec import Spec, make_spec
 from adaptlam.specfile import read_options
 from adaptlam.study.plan import read_plan
 from tests import samples
+from tests.pages import ROOT, blocks, commands, example
 
-ROOT = Path(__file__).parent.parent
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
 BRIEF = ["--steps=4", "--hidden=8", "--batch-size=8", "--history=none"]
 BRIEFER = {"predict": BRIEF, "train": BRIEF, "tune": [*BRIEF, "--episodes=1", "--seeds=1"]}
 BRIEFER["tune"] += ["--trials=2", "--folds=2"]
-
-
-def blocks(page):
-    return re.findall(r"^```(\w*)\n(.*?)^```", (ROOT / page).read_text(), re.S | re.M)
-
-
-def example(page, language):
-    return next(text for kind, text in blocks(page) if kind == language)
-
-
-def commands(text):
-    lines = text.replace("\\\n", "").splitlines()
-    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("adaptlam ")]
 
 
 def follow(page, kinds=("", "python", "yaml")):
@@ -75,9 +60,16 @@ def test_the_tutorial(ray_cluster):
     assert Path("cart.onnx").exists() and Path("differences.png").exists()
 
 
+def test_the_commands_that_open_the_manual_pages(ray_cluster, capsys):
+    samples.pendulum_files()
+    for page in ("prediction", "training", "tuning"):
+        follow(f"docs/{page}.md", kinds=[""])
+    assert "Corollary 2" in capsys.readouterr().out
+    assert all(Path("runs", name, "report.html").exists() for name in ("three", "first"))
+
+
 def test_the_python_examples():
-    save(samples.recorded("Pendulum-v1", 200), Path("target.npz"))
-    save(samples.recorded("Pendulum-v1", 1000, 1, g=6.0), Path("source.npz"))
+    samples.pendulum_files()
     names = follow("docs/python.md")
     assert (abs(names["action"][0]) <= 2, names["result"].env) == (True, "python:heavy")
     exec(example("docs/scoring.md", "python"), names)

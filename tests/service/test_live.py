@@ -13,6 +13,7 @@ import pytest
 import adaptlam
 from adaptlam.meta.store import Store
 from experiments.resilience import rig
+from tests import pages, samples
 
 ALARM = "<img src=x onerror=document.title='hijacked'>"
 
@@ -127,3 +128,13 @@ def test_jobs_from_the_command_line_and_python(service, tmp_path):
     ):
         client.wait(misfit.id)
     assert "Another service is using" in command(service, "serve", "--port", 0, status=2)
+
+
+def test_the_python_example_of_the_docs(service, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("ADAPTLAM_SERVER", service.url)
+    monkeypatch.setenv("ADAPTLAM_TOKEN", service.token)
+    samples.pendulum_files()
+    names, brief = {}, "steps=4, hidden=8, episodes=1, seeds=1, trials=2, folds=2"
+    exec(pages.example("docs/service.md", "python").replace("steps=2000", brief), names)
+    assert names["policy"].lam == names["result"].policy.lam
