@@ -1,8 +1,7 @@
 """Every setting of a job, in one model behind flags, YAML and Python."""
 
 from collections.abc import Mapping
-from numbers import Real
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import (
@@ -19,20 +18,13 @@ from pydantic import (
 
 from adaptlam import searchable
 from adaptlam.errors import InputError, suggestion
+from adaptlam.fields import ActionKind, Columns, EncoderName, PathText, Weights, Widths
 
 PAPER_GRID = (0.0, 0.2, 0.4, 0.5, 0.6, 0.8, 1.0)
 NO_HISTORY = "none"
-# Before the name of a dataset that the service has.
-ON_SERVER = "server:"
-MINARI_ID = r"(\w[\w-]*/)*\w[\w-]*-v\d+"
 TRIALS, WARM_TRIALS, TIMED_TRIALS, MEMBERS = 10, 3, 101, 4
 # These settings say where the data and the work are, not what is computed.
 PLACEMENT = {"target", "source", "device", *searchable.CLUSTER_SETTINGS}
-
-ROLES = (
-    *("observations", "next_observations", "actions", "rewards"),
-    *("terminals", "timeouts", "done", "episode", "step"),
-)
 
 PRESETS: dict[str, dict[str, Any]] = {
     # Table 5 of arXiv 2408.12136. Its α and temperature are in the units of the raw reward.
@@ -53,49 +45,6 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
 }
 
-
-def _as_sequence(value: Any) -> Any:
-    """Let `64,64`, `64` and `[64, 64]` all stand for a list."""
-    if isinstance(value, str):
-        return [part.strip() for part in value.split(",")]
-    return [value] if isinstance(value, Real) else value
-
-
-def _as_text(value: Any) -> Any:
-    return str(value) if isinstance(value, PurePath) else value
-
-
-def _as_roles(value: Any) -> Any:
-    """Let `observations=x,v; actions=force` stand for a mapping."""
-    if isinstance(value, str):
-        value = dict(part.partition("=")[::2] for part in value.split(";") if part.strip())
-    if not isinstance(value, Mapping):
-        return value
-    roles = {str(role).strip().lower(): names for role, names in value.items()}
-    for role in roles.keys() - ROLES:
-        hint = suggestion(role, ROLES) or f" The roles are {', '.join(ROLES)}"
-        raise ValueError(f"'{role}' is not a role of a column.{hint}")
-    return roles
-
-
-Weight = Annotated[float, Field(ge=0, le=1)]
-Weights = Annotated[
-    tuple[Weight, ...], Field(min_length=1, max_length=101), BeforeValidator(_as_sequence)
-]
-Widths = Annotated[
-    tuple[Annotated[int, Field(ge=1, le=8192)], ...],
-    Field(min_length=1, max_length=16),
-    BeforeValidator(_as_sequence),
-]
-PathText = Annotated[str | None, BeforeValidator(_as_text)]
-_ColumnNames = Annotated[
-    tuple[Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)], ...],
-    Field(min_length=1),
-    BeforeValidator(_as_sequence),
-]
-Columns = Annotated[dict[str, _ColumnNames], BeforeValidator(_as_roles)]
-ActionKind = Literal["discrete", "continuous"]
-EncoderName = Literal["nature", "impala", "whitened"]
 Searches = Annotated[dict[str, tuple[float, float]], BeforeValidator(searchable.parse)]
 # The tuners to which each of these settings applies.
 _TUNER_SETTINGS = {

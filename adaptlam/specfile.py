@@ -9,7 +9,8 @@ from typing import Any
 import yaml
 
 from adaptlam.errors import InputError
-from adaptlam.spec import MINARI_ID, NO_HISTORY, ON_SERVER, Spec
+from adaptlam.fields import MINARI_ID, ON_SERVER
+from adaptlam.spec import NO_HISTORY, Spec
 
 MAX_BYTES, MAX_ALIASES = 2**20, 20
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from adaptlam.data.transitions import ObservationKind, Transitions
 from adaptlam.errors import InputError
-from adaptlam.spec import ActionKind
+from adaptlam.fields import ActionKind
 
 
 @dataclass(frozen=True)

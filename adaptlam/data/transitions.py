@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from adaptlam.spec import ActionKind
+from adaptlam.fields import ActionKind
 
 ObservationKind = Literal["vector", "image", "state"]
 

@@ -2,12 +2,12 @@
 
 from adaptlam.data.pair import Layout
 from adaptlam.errors import InputError
+from adaptlam.fields import ActionKind
 from adaptlam.learners.algorithm import AlgorithmFactory
 from adaptlam.learners.bcq import BCQ
 from adaptlam.learners.cql import ContinuousCQL, DiscreteCQL
 from adaptlam.learners.iql import IQL
 from adaptlam.learners.td3bc import TD3BC
-from adaptlam.spec import ActionKind
 
 ALGORITHMS: dict[str, dict[ActionKind, AlgorithmFactory]] = {
     "cql": {"discrete": DiscreteCQL, "continuous": ContinuousCQL},

@@ -6,9 +6,9 @@ from torch.nn import functional
 
 from adaptlam.data.pair import Layout
 from adaptlam.errors import InputError
+from adaptlam.fields import EncoderName
 from adaptlam.learners import whitening
 from adaptlam.learners.layers import Conv, Init
-from adaptlam.spec import EncoderName
 
 NATURE_SMALLEST_SIDE = 36
 

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 
 from adaptlam.data.pair import Layout
+from adaptlam.fields import EncoderName
 from adaptlam.learners.encoders import make_encoder
 from adaptlam.learners.layers import MLP, Init
-from adaptlam.spec import EncoderName
 
 
 @dataclass(frozen=True)

@@ -13,10 +13,11 @@ import httpx
 
 from adaptlam import files, rundir
 from adaptlam.errors import InputError, RunError
+from adaptlam.fields import ON_SERVER
 from adaptlam.results import Result
 from adaptlam.service import tokens
 from adaptlam.service.wire import ACTIVE, DEFAULT_PORT, Curve, Dataset, Job, JobPage, State
-from adaptlam.spec import ON_SERVER, make_spec
+from adaptlam.spec import make_spec
 
 POLL_SECONDS = 1.0
 # How long `wait` puts up with a service that is away, as when it restarts.

@@ -11,8 +11,9 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
 
 from adaptlam import specfile
 from adaptlam.errors import InputError, suggestion
+from adaptlam.fields import Weights
 from adaptlam.searchable import SEARCH_SETTINGS
-from adaptlam.spec import PLACEMENT, Spec, Weights, make_spec
+from adaptlam.spec import PLACEMENT, Spec, make_spec
 
 EnvArgs = dict[str, JsonValue]
 Count = Annotated[int, Field(ge=1)]

@@ -11,7 +11,7 @@ from adaptlam.data import checks
 from adaptlam.data.formats import episodic
 from adaptlam.data.transitions import Transitions
 from adaptlam.errors import InputError
-from adaptlam.spec import ActionKind
+from adaptlam.fields import ActionKind
 
 
 def matches(arrays: Mapping[str, Any]) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from adaptlam.data import checks
 from adaptlam.data.formats import flat
 from adaptlam.data.transitions import Transitions
-from adaptlam.spec import ActionKind
+from adaptlam.fields import ActionKind
 
 KEYS = ("obs", "actions", "rewards", "episode_starts")
 

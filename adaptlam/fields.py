@@ -1,0 +1,63 @@
+"""The kinds of value that settings hold, and the ways a user may write them."""
+
+from collections.abc import Mapping
+from numbers import Real
+from pathlib import PurePath
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from adaptlam.errors import suggestion
+
+# Before the name of a dataset that the service has.
+ON_SERVER = "server:"
+MINARI_ID = r"(\w[\w-]*/)*\w[\w-]*-v\d+"
+
+ROLES = (
+    *("observations", "next_observations", "actions", "rewards"),
+    *("terminals", "timeouts", "done", "episode", "step"),
+)
+
+
+def _as_sequence(value: Any) -> Any:
+    """Let `64,64`, `64` and `[64, 64]` all stand for a list."""
+    if isinstance(value, str):
+        return [part.strip() for part in value.split(",")]
+    return [value] if isinstance(value, Real) else value
+
+
+def _as_text(value: Any) -> Any:
+    return str(value) if isinstance(value, PurePath) else value
+
+
+def _as_roles(value: Any) -> Any:
+    """Let `observations=x,v; actions=force` stand for a mapping."""
+    if isinstance(value, str):
+        value = dict(part.partition("=")[::2] for part in value.split(";") if part.strip())
+    if not isinstance(value, Mapping):
+        return value
+    roles = {str(role).strip().lower(): names for role, names in value.items()}
+    for role in roles.keys() - ROLES:
+        hint = suggestion(role, ROLES) or f" The roles are {', '.join(ROLES)}"
+        raise ValueError(f"'{role}' is not a role of a column.{hint}")
+    return roles
+
+
+Weight = Annotated[float, Field(ge=0, le=1)]
+Weights = Annotated[
+    tuple[Weight, ...], Field(min_length=1, max_length=101), BeforeValidator(_as_sequence)
+]
+Widths = Annotated[
+    tuple[Annotated[int, Field(ge=1, le=8192)], ...],
+    Field(min_length=1, max_length=16),
+    BeforeValidator(_as_sequence),
+]
+PathText = Annotated[str | None, BeforeValidator(_as_text)]
+_ColumnNames = Annotated[
+    tuple[Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)], ...],
+    Field(min_length=1),
+    BeforeValidator(_as_sequence),
+]
+Columns = Annotated[dict[str, _ColumnNames], BeforeValidator(_as_roles)]
+ActionKind = Literal["discrete", "continuous"]
+EncoderName = Literal["nature", "impala", "whitened"]
