@@ -88,7 +88,7 @@ def milliseconds(contenders: dict[str, Steps], seconds: float, turns: int) -> di
 
 
 def peak_gflops(device: str) -> float:
-    """The best float32 rate of a large square matrix product."""
+    """The best rate of a large square matrix product."""
     side = 4096 if device == "cuda" else 1024
     a, b, out = torch.randn(3, side, side, device=device)
     product = {"peak": lambda count: [torch.mm(a, b, out=out) for _ in range(count)]}
@@ -163,6 +163,9 @@ def main() -> None:
     parser.add_argument("--out", type=Path)
     arguments = parser.parse_args()
     torch.set_num_threads(arguments.threads)
+    if arguments.device == "cuda":
+        # Importing d3rlpy turns TF32 on for the whole process, so runs without it do the same.
+        torch.set_float32_matmul_precision("high")
     rows, peak = [], 0.0
     for case in CASES + (GPU_CASES if arguments.device == "cuda" else []):
         if arguments.only in case.name:
