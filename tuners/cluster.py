@@ -12,6 +12,7 @@ import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -34,6 +35,8 @@ _MULTI_NODE = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"
 _LOOPBACK = {_MULTI_NODE: "0", "AWS_EC2_METADATA_DISABLED": "true"}
 # Ray's socket paths add about 80 bytes, and the system allows 107.
 _LONGEST_TEMP_ROOT = 20
+# Whether the connection is the caller's, and so stays up after the block of `connect`.
+adopted: ContextVar[bool] = ContextVar("adopted", default=False)
 
 
 def connect(address: str | None = None) -> AbstractContextManager[object]:
@@ -154,7 +157,11 @@ def _adopt(address: str | None) -> Iterator[None]:
             f"This process is already connected to Ray at {current}, not {address}. "
             "Call ray.shutdown() first, or leave the address out."
         )
-    yield
+    mark = adopted.set(True)
+    try:
+        yield
+    finally:
+        adopted.reset(mark)
 
 
 @contextmanager

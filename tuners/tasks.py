@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 import ray
 
+from tuners import cluster
 from tuners.nodes import Resources
 
 T = TypeVar("T")
@@ -20,6 +21,7 @@ def run_all(
 
     Each object is stored once per node. Results and failures come as they finish, with their index.
     """
+    stays_up = cluster.adopted.get()
     stored = {name: ray.put(value) for name, value in shared.items()}
     # Ray would start a new worker for every task that has a GPU.
     remote = ray.remote(num_cpus=resources.cpus, num_gpus=resources.gpus, max_calls=0)(work)
@@ -36,5 +38,8 @@ def run_all(
                 outcome = getattr(error, "cause", error)
             yield waiting.pop(ready), outcome
     finally:
-        for unfinished in waiting:
-            ray.cancel(unfinished, force=True)
+        # Cancelling a task as it finishes can abort this process inside Ray. Disconnecting ends
+        # the tasks too, so that risk is taken only on a connection that stays up.
+        if stays_up:
+            for unfinished in waiting:
+                ray.cancel(unfinished, force=True)
