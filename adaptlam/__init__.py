@@ -11,12 +11,12 @@ if TYPE_CHECKING:
     from adaptlam.data.io import load
     from adaptlam.data.transitions import Transitions
     from adaptlam.errors import InputError, RunError
-    from adaptlam.learners.export import export_policy
-    from adaptlam.learners.policy import Policy
-    from adaptlam.pipeline.policies import load_policy
-    from adaptlam.results import Prediction, Result
+    from adaptlam.jobs.policies import load_policy
+    from adaptlam.runs.results import Prediction, Result
     from adaptlam.service.client import Client
     from adaptlam.service.wire import Job
+    from adaptlam.training.policies.export import export_policy
+    from adaptlam.training.policies.policy import Policy
 
 __version__ = "0.1.0"
 __all__ = [
@@ -42,14 +42,14 @@ _HOMES = {
     "Client": "service.client",
     "InputError": "errors",
     "Job": "service.wire",
-    "Policy": "learners.policy",
-    "Prediction": "results",
-    "Result": "results",
+    "Policy": "training.policies.policy",
+    "Prediction": "runs.results",
+    "Result": "runs.results",
     "RunError": "errors",
     "Transitions": "data.transitions",
-    "export_policy": "learners.export",
+    "export_policy": "training.policies.export",
     "load": "data.io",
-    "load_policy": "pipeline.policies",
+    "load_policy": "jobs.policies",
     "load_result": "api",
     "predict": "api",
     "train": "api",

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from adaptlam.data.io import Dataset
-from adaptlam.learners.policy import Policy
-from adaptlam.pipeline import jobs
-from adaptlam.pipeline.inputs import prepare
+from adaptlam.jobs import jobs
+from adaptlam.jobs.inputs import prepare
 from adaptlam.progress import Progress, TerminalProgress
-from adaptlam.results import Prediction, Result
-from adaptlam.rundir import RunDir
+from adaptlam.runs.results import Prediction, Result
+from adaptlam.runs.rundir import RunDir
+from adaptlam.training.policies.policy import Policy
 
 
 def predict(

@@ -1,4 +1,4 @@
-"""Writing a file so that readers see all of it or none of it."""
+"""Local files: where adaptlam keeps its own, and writing one whole or not at all."""
 
 import os
 import secrets
@@ -9,6 +9,12 @@ from pathlib import Path
 from adaptlam.errors import StorageError
 
 _UNFINISHED = f".*.{'[0-9a-f]' * 8}.tmp"
+
+
+def home() -> Path:
+    """`$ADAPTLAM_HOME`, else `~/.adaptlam`. It may not exist yet."""
+    # Absolute, because workers start in other directories.
+    return Path(os.environ.get("ADAPTLAM_HOME") or "~/.adaptlam").expanduser().absolute()
 
 
 @contextmanager

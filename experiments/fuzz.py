@@ -19,8 +19,8 @@ import numpy as np
 with atheris.instrument_imports(include=["adaptlam"]):
     from adaptlam.data.io import load
     from adaptlam.errors import InputError
-    from adaptlam.spec import make_spec
-    from adaptlam.specfile import dump, read_options
+    from adaptlam.settings.spec import make_spec
+    from adaptlam.settings.specfile import dump, read_options
 
 
 def npz(arrays):

@@ -15,10 +15,10 @@ from typing import Any
 import numpy as np
 
 from adaptlam import files
-from adaptlam.collect.experts.plans import plan_folder
-from adaptlam.collect.experts.play import GAMES, GUIDES
 from adaptlam.data.transitions import Transitions
-from adaptlam.pipeline.collecting import collect
+from adaptlam.envs.experts.plans import plan_folder
+from adaptlam.envs.experts.play import GAMES, GUIDES
+from adaptlam.jobs.collecting import collect
 from adaptlam.progress import Progress
 
 RESULTS = Path(__file__).parent / "results" / "procgen_experts.json"

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from adaptlam import stats
-from adaptlam.collect.experts.play import GAMES
+from adaptlam.envs.experts.play import GAMES
 from adaptlam.envs.factory import env_factory
+from adaptlam.scoring import stats
 
 LEVELS, PASSES = range(100, 200), 3
 

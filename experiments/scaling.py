@@ -14,7 +14,7 @@ import numpy as np
 import torch
 
 from adaptlam.data.formats import native
-from adaptlam.learners.pack import Pack
+from adaptlam.training.pack import Pack
 from experiments import synthetic
 from experiments.measure import measure
 from experiments.throughput import CASES, PACKS, milliseconds

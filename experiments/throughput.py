@@ -20,9 +20,9 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from adaptlam.data.pair import Pair
-from adaptlam.learners.graph import EAGER_CALLS
-from adaptlam.learners.pack import Member, Pack
-from adaptlam.spec import PAPER_GRID, Spec, make_spec
+from adaptlam.settings.spec import PAPER_GRID, Spec, make_spec
+from adaptlam.training.graph import EAGER_CALLS
+from adaptlam.training.pack import Member, Pack
 from experiments import synthetic
 
 PACKS = {

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from adaptlam.meta import model
+from adaptlam.prediction.history import calibration
 from experiments.benchmark import predictions, prior, settings, store
 from experiments.benchmark.family import Case
 from experiments.benchmark.settings import Setting
@@ -29,7 +29,9 @@ def test_stored_results_are_what_the_code_gives():
 
 
 def test_the_shipped_prior_is_the_benchmark_s():
-    assert prior.prior_of(settings.load("tuning") + settings.load("reporting")) == model.prior()
+    assert (
+        prior.prior_of(settings.load("tuning") + settings.load("reporting")) == calibration.prior()
+    )
 
 
 def test_regret_ties_and_coverage_by_hand():

@@ -8,10 +8,10 @@ import pytest
 import typer
 
 from adaptlam.cli.commands import app
-from adaptlam.learners.pack import Member, Pack
-from adaptlam.spec import Spec, make_spec
-from adaptlam.specfile import read_options
+from adaptlam.settings.spec import Spec, make_spec
+from adaptlam.settings.specfile import read_options
 from adaptlam.study.plan import read_plan
+from adaptlam.training.pack import Member, Pack
 from tests import samples
 from tests.pages import ROOT, blocks, commands, example
 

@@ -47,7 +47,7 @@ def demo(
     json: Json = False,
 ) -> None:
     """Collect two datasets, then predict, search and compare. Takes a few minutes."""
-    from adaptlam.pipeline.demo import demo
+    from adaptlam.jobs.demo import demo
 
     out = out or Path("runs", task)
     _show(demo(task, out, seed, TerminalProgress()), out, json)
@@ -128,7 +128,7 @@ def report(
 ) -> None:
     """Write a run's report.html again and print its summary."""
     from adaptlam.report.page import write_report
-    from adaptlam.rundir import RunDir
+    from adaptlam.runs.rundir import RunDir
 
     run = RunDir(directory)
     write_report(run)

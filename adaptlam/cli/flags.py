@@ -10,7 +10,7 @@ import typer
 from typer.core import TyperGroup
 
 from adaptlam.errors import InputError
-from adaptlam.searchable import CLUSTER_SETTINGS, SEARCH_SETTINGS
+from adaptlam.settings.searchable import CLUSTER_SETTINGS, SEARCH_SETTINGS
 
 Groups = Mapping[str, Iterable[str]]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object on stdout.")]
@@ -48,7 +48,7 @@ ENV_ARG_HELP = "A constructor argument or attribute of the environment, such as 
 
 
 def env_settings(pairs: list[str] | None) -> dict[str, Any]:
-    from adaptlam.specfile import parse_value
+    from adaptlam.settings.specfile import parse_value
 
     settings = {}
     for pair in pairs or ():
@@ -61,8 +61,8 @@ def env_settings(pairs: list[str] | None) -> dict[str, Any]:
 
 def over_file(options: dict[str, Any], file: Path | None = None) -> dict[str, Any]:
     """The flags' settings on top of a file's, checked before the seconds that torch takes."""
-    from adaptlam.spec import make_spec
-    from adaptlam.specfile import read_options
+    from adaptlam.settings.spec import make_spec
+    from adaptlam.settings.specfile import read_options
 
     stored = read_options(file) if file else {}
     if isinstance(stored.get("env_args"), dict):
@@ -116,7 +116,7 @@ def _with_flags(command: Callable, groups: Groups, shown: Mapping[str, object]) 
 
 
 def _flag(name: str, title: str, shown: Mapping[str, object]) -> inspect.Parameter:
-    from adaptlam.spec import Spec
+    from adaptlam.settings.spec import Spec
 
     field, flag = Spec.model_fields[name], name.replace("_", "-")
     default = shown.get(name, None if field.default_factory else field.default)

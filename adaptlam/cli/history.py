@@ -22,8 +22,8 @@ def _root(context: typer.Context, json: Json = False) -> None:
 @app.command("list")
 def show(json: Json = False) -> None:
     """List the entries, oldest first. This is the default."""
-    from adaptlam.meta import entries
-    from adaptlam.meta.store import Store
+    from adaptlam.prediction.history import entries
+    from adaptlam.prediction.history.store import Store
     from adaptlam.report.terminal import show_history
 
     store = Store()
@@ -38,8 +38,8 @@ def export(
     out: Annotated[Path, Argument(metavar="FILE", help="A new JSON file, for --history.")],
 ) -> None:
     """Write the history to a file, to share it or to repeat a prediction."""
-    from adaptlam.meta import entries
-    from adaptlam.meta.store import Store
+    from adaptlam.prediction.history import entries
+    from adaptlam.prediction.history.store import Store
 
     if out.exists() or not out.parent.is_dir():
         raise InputError(f"{out} exists already, or its folder does not. Choose another file.")
@@ -54,7 +54,7 @@ def remove(
     everything: Annotated[bool, Option("--all", help="Empty the history.")] = False,
 ) -> None:
     """Forget jobs. Their run directories stay."""
-    from adaptlam.meta.store import Store
+    from adaptlam.prediction.history.store import Store
 
     if bool(ids) == everything:
         raise InputError("Name the entries to remove, or give --all, but not both.")

@@ -4,7 +4,7 @@ import numpy as np
 
 from adaptlam.data import checks
 from adaptlam.errors import InputError
-from adaptlam.fields import ActionKind
+from adaptlam.settings.fields import ActionKind
 
 
 def canonical(array: np.ndarray, kind: ActionKind | None) -> tuple[np.ndarray, list[str]]:

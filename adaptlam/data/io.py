@@ -21,8 +21,8 @@ from adaptlam.data.formats import (
 from adaptlam.data.levels import parse_levels
 from adaptlam.data.transitions import Transitions
 from adaptlam.errors import InputError
-from adaptlam.fields import ActionKind, Columns
-from adaptlam.spec import make_spec
+from adaptlam.settings.fields import ActionKind, Columns
+from adaptlam.settings.spec import make_spec
 
 Dataset: TypeAlias = Any
 """Whatever `load` takes. Most of those types belong to packages that need not be installed."""

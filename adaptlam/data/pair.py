@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from adaptlam.data.transitions import ObservationKind, Transitions
 from adaptlam.errors import InputError
-from adaptlam.fields import ActionKind
+from adaptlam.settings.fields import ActionKind
 
 
 @dataclass(frozen=True)

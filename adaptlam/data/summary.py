@@ -3,7 +3,7 @@
 from pydantic import BaseModel
 
 from adaptlam.data.transitions import ObservationKind, Transitions
-from adaptlam.fields import ActionKind
+from adaptlam.settings.fields import ActionKind
 
 
 class Summary(BaseModel):

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from adaptlam.fields import ActionKind
+from adaptlam.settings.fields import ActionKind
 
 ObservationKind = Literal["vector", "image", "state"]
 

@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from adaptlam.prediction.theory.bounds import Ratios, bound_terms
 from adaptlam.report.wording import MEASURES, mix, weight
-from adaptlam.results import Prediction, Result, Score
-from adaptlam.theory.bounds import Ratios, bound_terms
+from adaptlam.runs.results import Prediction, Result, Score
 
 # The Okabe-Ito palette, which stays distinct with colour blindness.
 ORANGE, BLUE, GREEN, PINK, SKY, GREY = "#D55E00", "#0072B2", "#009E73", "#CC79A7", "#56B4E9", "#999"

@@ -5,7 +5,7 @@ from typing import Any
 
 from adaptlam.report import figures, wording
 from adaptlam.report.page import data_url
-from adaptlam.results import Prediction, Result, Score, best
+from adaptlam.runs.results import Prediction, Result, Score, best
 
 
 def table(result: Result, trials: bool) -> Any:

@@ -7,10 +7,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from adaptlam import rundir
 from adaptlam.report import figures, wording
-from adaptlam.results import best
-from adaptlam.rundir import Manifest, RunDir
+from adaptlam.runs import rundir
+from adaptlam.runs.results import best
+from adaptlam.runs.rundir import Manifest, RunDir
 
 
 def write_report(run: RunDir) -> None:

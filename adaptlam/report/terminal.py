@@ -8,12 +8,12 @@ from rich.console import Console
 from rich.markdown import Markdown
 from rich.table import Table
 
-from adaptlam import rundir
 from adaptlam.data.summary import Summary
-from adaptlam.meta.entries import Entry
+from adaptlam.prediction.history.entries import Entry
 from adaptlam.report import wording
 from adaptlam.report.wording import number, span, weight
-from adaptlam.results import Prediction, Result, best
+from adaptlam.runs import rundir
+from adaptlam.runs.results import Prediction, Result, best
 
 _LAMBDA = "λ is the weight on the source data: 0 trains on the target alone, 1 on the source alone."
 

@@ -2,7 +2,7 @@
 
 import math
 
-from adaptlam.results import (
+from adaptlam.runs.results import (
     Calibration,
     Candidate,
     Estimate,

@@ -10,8 +10,8 @@ from pydantic import BaseModel, ConfigDict
 
 from adaptlam.envs.procgen.settings import GAMES
 from adaptlam.errors import InputError, suggestion
-from adaptlam.searchable import MOST_CANDIDATES
-from adaptlam.spec import NO_HISTORY, Spec, make_spec
+from adaptlam.settings.searchable import MOST_CANDIDATES
+from adaptlam.settings.spec import NO_HISTORY, Spec, make_spec
 
 # The operator's to set, not a job's.
 OWN_SETTINGS = ("address", "autoscale")

@@ -11,13 +11,14 @@ from typing import Any, Self
 
 import httpx
 
-from adaptlam import files, rundir
+from adaptlam import files
 from adaptlam.errors import InputError, RunError
-from adaptlam.fields import ON_SERVER
-from adaptlam.results import Result
+from adaptlam.runs import rundir
+from adaptlam.runs.results import Result
 from adaptlam.service import tokens
 from adaptlam.service.wire import ACTIVE, DEFAULT_PORT, Curve, Dataset, Job, JobPage, State
-from adaptlam.spec import make_spec
+from adaptlam.settings.fields import ON_SERVER
+from adaptlam.settings.spec import make_spec
 
 POLL_SECONDS = 1.0
 # How long `wait` puts up with a service that is away, as when it restarts.

@@ -7,7 +7,7 @@ import sys
 import time
 from pathlib import Path
 
-from adaptlam.home import home
+from adaptlam.files import home
 from tuners.cluster import jobs_address
 from tuners.head import Head
 from tuners.jobs import Jobs, cluster_token

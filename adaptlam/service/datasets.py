@@ -8,8 +8,8 @@ from pathlib import Path
 from anyio import to_thread
 
 from adaptlam.data.io import check_format
+from adaptlam.runs.storage.folder import Folder
 from adaptlam.service.wire import Dataset
-from adaptlam.storage.folder import Folder
 
 _UNFINISHED = "upload-"
 

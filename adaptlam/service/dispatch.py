@@ -11,11 +11,11 @@ import time
 from datetime import UTC, datetime
 from typing import Any
 
-from adaptlam import rundir
 from adaptlam.errors import InputError, RunError
-from adaptlam.meta import entries
-from adaptlam.meta.store import Store
-from adaptlam.results import Prediction
+from adaptlam.prediction.history import entries
+from adaptlam.prediction.history.store import Store
+from adaptlam.runs import rundir
+from adaptlam.runs.results import Prediction
 from adaptlam.service import layout
 from adaptlam.service.clusters import Joined, Own
 from adaptlam.service.errors import RefusalError

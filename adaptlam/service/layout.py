@@ -6,10 +6,10 @@ from pathlib import Path
 from pydantic import BaseModel, JsonValue
 
 from adaptlam.errors import InputError
-from adaptlam.rundir import RunDir
+from adaptlam.runs.rundir import RunDir
+from adaptlam.runs.storage import open_folder
+from adaptlam.runs.storage.directory import Directory
 from adaptlam.service.wire import Dataset
-from adaptlam.storage import open_folder
-from adaptlam.storage.directory import Directory
 
 # In a job's folder, from the service to the job...
 ORDER, HISTORY = "order.json", "history.json"

@@ -11,16 +11,16 @@ from anyio import to_thread
 from fastapi import APIRouter, Depends, Header, Query, Request, Response
 from fastapi.security import HTTPBearer
 
-from adaptlam import rundir
 from adaptlam.errors import InputError
-from adaptlam.results import Result
+from adaptlam.runs import rundir
+from adaptlam.runs.results import Result
 from adaptlam.service import datasets, dispatch, layout
 from adaptlam.service.admission import OWN_SETTINGS, Rules, admit
 from adaptlam.service.errors import RefusalError
 from adaptlam.service.layout import Layout
 from adaptlam.service.records import Record, Records
 from adaptlam.service.wire import Curve, Dataset, Job, JobPage, Problem, State
-from adaptlam.spec import Spec
+from adaptlam.settings.spec import Spec
 from tuners.history import History
 
 LONGEST_NAME = 200

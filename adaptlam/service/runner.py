@@ -11,13 +11,13 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from adaptlam.errors import InputError, RunError, StorageError
-from adaptlam.meta import entries
-from adaptlam.meta.entries import Entry
+from adaptlam.prediction.history import entries
+from adaptlam.prediction.history.entries import Entry
 from adaptlam.progress import Advance, Progress, clock
-from adaptlam.rundir import RunDir
+from adaptlam.runs.rundir import RunDir
+from adaptlam.runs.storage.folder import BusyError
 from adaptlam.service import layout
 from adaptlam.service.layout import Layout, Order, Stage
-from adaptlam.storage.folder import BusyError
 
 REPORT_EVERY_SECONDS = 1.0
 
@@ -71,8 +71,8 @@ class Handover:
 
 
 def perform(storage: Layout, job_id: str, progress: Progress) -> None:
-    from adaptlam.pipeline import jobs
-    from adaptlam.pipeline.inputs import prepare
+    from adaptlam.jobs import jobs
+    from adaptlam.jobs.inputs import prepare
 
     job = storage.job(job_id)
     if (order := job.read(layout.ORDER, Order)) is None:

@@ -10,6 +10,8 @@ from contextlib import ExitStack, closing
 import uvicorn
 
 from adaptlam.errors import InputError, StorageError
+from adaptlam.runs.storage.directory import Directory
+from adaptlam.runs.storage.folder import BusyError
 from adaptlam.service import datasets, tokens
 from adaptlam.service.admission import Limits, rules
 from adaptlam.service.app import make_app
@@ -18,8 +20,6 @@ from adaptlam.service.dispatch import Dispatcher
 from adaptlam.service.layout import Layout
 from adaptlam.service.records import Records
 from adaptlam.service.routes import Context
-from adaptlam.storage.directory import Directory
-from adaptlam.storage.folder import BusyError
 from tuners.errors import ClusterError
 
 log = logging.getLogger("adaptlam.service")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from adaptlam import files
 from adaptlam.errors import InputError
-from adaptlam.home import home
+from adaptlam.files import home
 
 
 def state_folder() -> Path:

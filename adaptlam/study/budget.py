@@ -5,15 +5,15 @@ from collections.abc import Sequence
 
 import torch
 
-from adaptlam.collect.behaviour import random_behaviour
-from adaptlam.collect.record import behaviour_steps, keep
 from adaptlam.data.pair import Pair
-from adaptlam.estimate.predictor import pilot_steps
-from adaptlam.learners.build import make_pack
-from adaptlam.learners.pack import Member
-from adaptlam.pipeline.inputs import on_driver
+from adaptlam.envs.behaviour import random_behaviour
+from adaptlam.envs.record import behaviour_steps, keep
+from adaptlam.jobs.inputs import on_driver
+from adaptlam.prediction.predictor import pilot_steps
 from adaptlam.progress import clock
 from adaptlam.study.work import Task
+from adaptlam.training.build import make_pack
+from adaptlam.training.pack import Member
 
 TIMING_SECONDS = 0.5
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.stats import binomtest
 
-from adaptlam import stats
+from adaptlam.scoring import stats
 from adaptlam.study.findings import Curve, Findings
 from adaptlam.study.plan import Cell
 

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from adaptlam import files, stats
+from adaptlam import files
 from adaptlam.report.wording import number, span, weight
+from adaptlam.scoring import stats
 from adaptlam.study import claims, figures
 from adaptlam.study.findings import Curve, Findings
 from adaptlam.study.plan import Cell, Reference

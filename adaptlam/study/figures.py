@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from adaptlam import stats
 from adaptlam.report.figures import BLUE, GREEN, INK, ORANGE, PINK, SKY
+from adaptlam.scoring import stats
 from adaptlam.study import claims
 from adaptlam.study.findings import Curve
 from adaptlam.study.plan import Cell, Reference

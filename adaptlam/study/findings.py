@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from adaptlam.errors import RunError
-from adaptlam.results import Cost, Prediction
+from adaptlam.runs.results import Cost, Prediction
 from adaptlam.study.plan import Cell, Plan
 from adaptlam.study.work import Run, runs_of
 

@@ -9,11 +9,11 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
 
-from adaptlam import specfile
 from adaptlam.errors import InputError, suggestion
-from adaptlam.fields import Weights
-from adaptlam.searchable import SEARCH_SETTINGS
-from adaptlam.spec import PLACEMENT, Spec, make_spec
+from adaptlam.settings import specfile
+from adaptlam.settings.fields import Weights
+from adaptlam.settings.searchable import SEARCH_SETTINGS
+from adaptlam.settings.spec import PLACEMENT, Spec, make_spec
 
 EnvArgs = dict[str, JsonValue]
 Count = Annotated[int, Field(ge=1)]

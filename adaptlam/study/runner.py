@@ -10,17 +10,17 @@ from adaptlam.data.splits import check_enough_rows
 from adaptlam.data.transitions import Transitions
 from adaptlam.envs.factory import EnvFactory, env_factory
 from adaptlam.errors import InputError, RunError
-from adaptlam.learners.build import check_learnable
-from adaptlam.pipeline.collecting import collect
-from adaptlam.pipeline.inputs import check_device
-from adaptlam.pipeline.placement import ray_for
+from adaptlam.jobs.collecting import collect
+from adaptlam.jobs.inputs import check_device
+from adaptlam.jobs.placement import ray_for
 from adaptlam.progress import Progress
-from adaptlam.rundir import RunDir
-from adaptlam.storage import local_path
+from adaptlam.runs.rundir import RunDir
+from adaptlam.runs.storage import local_path
 from adaptlam.study import budget, work
 from adaptlam.study.findings import Findings, gather
 from adaptlam.study.plan import Plan, Recipe
 from adaptlam.study.work import Run, Task
+from adaptlam.training.build import check_learnable
 from tuners.nodes import Resources
 
 MANIFEST = "study.json"

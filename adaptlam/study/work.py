@@ -10,12 +10,12 @@ from adaptlam.data.pair import Pair
 from adaptlam.data.transitions import Transitions
 from adaptlam.envs.factory import EnvFactory
 from adaptlam.errors import RunError
-from adaptlam.estimate.predictor import predict_lambda
-from adaptlam.evaluate.scorers import Rollouts
-from adaptlam.objective import Training
+from adaptlam.jobs.objective import Training
+from adaptlam.prediction.predictor import predict_lambda
 from adaptlam.progress import Progress
-from adaptlam.results import Cost, Prediction
-from adaptlam.spec import Spec
+from adaptlam.runs.results import Cost, Prediction
+from adaptlam.scoring.scorers import Rollouts
+from adaptlam.settings.spec import Spec
 from adaptlam.study.plan import Cell, Plan, Recipe, run_key
 
 

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from adaptlam.collect.behaviour import Behaviour, noisy_behaviour, random_behaviour
-from adaptlam.collect.record import behaviour_steps, keep
 from adaptlam.data.pair import Pair
 from adaptlam.data.transitions import Transitions
+from adaptlam.envs.behaviour import Behaviour, noisy_behaviour, random_behaviour
 from adaptlam.envs.factory import EnvFactory, env_factory
-from adaptlam.evaluate.rollouts import Purpose, episode_seeds, rollouts
-from adaptlam.learners.pack import Member, Pack
-from adaptlam.spec import Spec, make_spec
+from adaptlam.envs.record import behaviour_steps, keep
+from adaptlam.scoring.rollouts import Purpose, episode_seeds, rollouts
+from adaptlam.settings.spec import Spec, make_spec
+from adaptlam.training.pack import Member, Pack
 from experiments.benchmark.family import Case, Family
 from experiments.benchmark.worlds import Boat
 

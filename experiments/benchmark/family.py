@@ -6,7 +6,7 @@ from itertools import product
 from typing import NamedTuple
 
 from adaptlam.data.pair import Pair
-from adaptlam.spec import Spec
+from adaptlam.settings.spec import Spec
 
 
 class Suite(NamedTuple):

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from adaptlam.estimate.predictor import predict_lambda
-from adaptlam.pipeline.experience import features_of
+from adaptlam.jobs.experience import features_of
+from adaptlam.prediction.predictor import predict_lambda
 from adaptlam.progress import Progress
 from experiments.benchmark import store
 from experiments.benchmark.family import Case, Family

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from adaptlam import files
-from adaptlam.meta import entries, model
-from adaptlam.meta.entries import Entry
+from adaptlam.prediction.history import calibration, entries
+from adaptlam.prediction.history.entries import Entry
 from experiments.benchmark import settings
 from experiments.benchmark.settings import Setting
 
@@ -18,5 +18,5 @@ def prior_of(known: Iterable[Setting]) -> list[Entry]:
 
 if __name__ == "__main__":
     prior = prior_of(settings.load("tuning") + settings.load("reporting"))
-    files.write(model.PRIOR, entries.to_text(prior))
+    files.write(calibration.PRIOR, entries.to_text(prior))
     print(f"{len(prior)} entries, {entries.digest(prior)}")

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from adaptlam.meta.model import Advice, Model
+from adaptlam.prediction.history.calibration import Advice, Model
 from adaptlam.report.figures import BLUE, GREY, ORANGE
 from experiments.benchmark import settings, store
 from experiments.benchmark.prior import prior_of

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from adaptlam import stats
-from adaptlam.meta.entries import Entry, Estimates, Features
-from adaptlam.pipeline.experience import features_of
+from adaptlam.jobs.experience import features_of
+from adaptlam.prediction.history.entries import Entry, Estimates, Features
+from adaptlam.scoring import stats
 from experiments.benchmark import store
 from experiments.benchmark.family import Case, Family
 

@@ -9,9 +9,9 @@ import numpy as np
 import adaptlam
 from adaptlam.data.pair import Pair
 from adaptlam.data.transitions import Transitions
-from adaptlam.learners.pack import Member
-from adaptlam.learners.tabular import TabularPack
-from adaptlam.spec import Spec, make_spec
+from adaptlam.settings.spec import Spec, make_spec
+from adaptlam.training.pack import Member
+from adaptlam.training.tabular import TabularPack
 from experiments.benchmark.family import Case, Family, Suite
 
 GAMMA, SOURCE_ROWS, EPISODE = 0.9, 40_000, 10

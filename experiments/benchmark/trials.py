@@ -9,14 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from adaptlam import courses
-from adaptlam.evaluate.scorers import Rollouts
-from adaptlam.learners.pack import Member, Pack
-from adaptlam.objective import Training
-from adaptlam.pipeline import strategies, tables
-from adaptlam.pipeline.inputs import Inputs
-from adaptlam.pipeline.scoring import offline_arena
-from adaptlam.spec import PAPER_GRID, Spec
+from adaptlam.jobs import schedules, strategies, tables
+from adaptlam.jobs.inputs import Inputs
+from adaptlam.jobs.objective import Training
+from adaptlam.jobs.scoring import offline_arena
+from adaptlam.scoring.scorers import Rollouts
+from adaptlam.settings.spec import PAPER_GRID, Spec
+from adaptlam.training.pack import Member, Pack
 from experiments.benchmark import predictions, store
 from experiments.benchmark.control import Control
 from experiments.benchmark.family import Case
@@ -46,12 +45,12 @@ def measure(family: Control, case: Case) -> dict[str, Any]:
     found = {
         "prediction": predictions.prediction(family, case),
         "table": _scores(checked, Proposal(LAMBDAS)),
-        "adaptive": _scores(judged, courses.ADAPTIVE)[-1][0],
+        "adaptive": _scores(judged, schedules.ADAPTIVE)[-1][0],
     }
     searching = spec.model_copy(update={"seed": spec.seed + SEEDS, "seeds": SEARCH_SEEDS})
     for tuner in ("pbt", "pb2"):
         schedule = _evolve(judged, searching.model_copy(update={"tuner": tuner}))
-        replayed = _scores(judged, courses.replay_of(schedule))[-1][0]
+        replayed = _scores(judged, schedules.replay_of(schedule))[-1][0]
         found[tuner] = {"schedule": schedule, "returns": replayed}
     return found | {"offline": _offline(Inputs(searching, pair, None), scorer)}
 

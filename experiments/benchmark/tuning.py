@@ -13,12 +13,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.stats import spearmanr
 
-from adaptlam import stats
-from adaptlam.estimate.predictor import pilot_steps
-from adaptlam.meta.model import Model
-from adaptlam.pipeline import strategies
+from adaptlam.jobs import strategies
+from adaptlam.prediction.history.calibration import Model
+from adaptlam.prediction.predictor import pilot_steps
 from adaptlam.report.figures import new_figure
-from adaptlam.spec import PAPER_GRID, Spec
+from adaptlam.scoring import stats
+from adaptlam.settings.spec import PAPER_GRID, Spec
 from experiments.benchmark import settings, store
 from experiments.benchmark.family import Case
 from experiments.benchmark.prior import prior_of

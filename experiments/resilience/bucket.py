@@ -3,7 +3,7 @@
 import json
 
 import adaptlam
-from adaptlam.storage import open_folder
+from adaptlam.runs.storage import open_folder
 from experiments.resilience import rig
 from tuners.environ import environ
 

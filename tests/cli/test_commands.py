@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 from adaptlam.cli import flags
-from adaptlam.spec import Spec
+from adaptlam.settings.spec import Spec
 from tests.samples import command, run
 
 DATA = ["--target", "target.npz", "--source", "source.h5"]

@@ -18,7 +18,7 @@ from adaptlam import InputError, load
 from adaptlam.data.io import save
 from adaptlam.data.matching import matched
 from adaptlam.envs.factory import env_factory
-from adaptlam.specfile import read_options
+from adaptlam.settings.specfile import read_options
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 every_storage = pytest.mark.parametrize("storage", ["hdf5", "arrow", "parquet"])

@@ -7,9 +7,9 @@ from numpy.testing import assert_allclose
 import adaptlam
 from adaptlam import InputError
 from adaptlam.envs.factory import env_factory
-from adaptlam.evaluate.rollouts import Purpose, episode_seeds, rollouts
-from adaptlam.pipeline.collecting import collect
+from adaptlam.jobs.collecting import collect
 from adaptlam.progress import Progress
+from adaptlam.scoring.rollouts import Purpose, episode_seeds, rollouts
 from tests.samples import TINY, recorded
 
 
@@ -114,7 +114,7 @@ def test_a_saved_policy_acts_with_the_stated_noise(saved):
 
 
 def test_rollouts_equal_a_plain_loop(saved, monkeypatch):
-    monkeypatch.setattr("adaptlam.evaluate.rollouts.MAX_OPEN", 2)
+    monkeypatch.setattr("adaptlam.scoring.rollouts.MAX_OPEN", 2)
     env_id, out = saved
     policy, env, expected = adaptlam.load_policy(out), gym.make(env_id), []
     for seed in range(5):

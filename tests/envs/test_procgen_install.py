@@ -10,7 +10,7 @@ import pytest
 
 from adaptlam.envs.procgen import install, library, prepare
 from adaptlam.errors import InputError
-from adaptlam.home import home
+from adaptlam.files import home
 
 
 @pytest.fixture

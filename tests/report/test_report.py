@@ -5,12 +5,12 @@ import subprocess
 
 import pytest
 
-from adaptlam import rundir
-from adaptlam.pipeline import tables
+from adaptlam.jobs import tables
 from adaptlam.report import wording
 from adaptlam.report.page import write_report
-from adaptlam.results import Calibration, ChosenPolicy, Cost, Prediction, Result
-from adaptlam.spec import make_spec
+from adaptlam.runs import rundir
+from adaptlam.runs.results import Calibration, ChosenPolicy, Cost, Prediction, Result
+from adaptlam.settings.spec import make_spec
 from tuners.history import History, Row
 from tuners.strategy import Proposal
 

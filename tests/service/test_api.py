@@ -19,7 +19,7 @@ from adaptlam.service.app import make_app
 from adaptlam.service.layout import Layout
 from adaptlam.service.records import Records
 from adaptlam.service.routes import Context
-from adaptlam.spec import Spec
+from adaptlam.settings.spec import Spec
 from tests import samples
 
 LIMITS = Limits(upload_bytes=50_000, queue=5)

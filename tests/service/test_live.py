@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 import adaptlam
-from adaptlam.meta.store import Store
+from adaptlam.prediction.history.store import Store
 from experiments.resilience import rig
 from tests import pages, samples
 

@@ -8,7 +8,7 @@ import yaml
 import adaptlam
 from adaptlam import InputError
 from adaptlam.progress import Progress
-from adaptlam.results import Cost
+from adaptlam.runs.results import Cost
 from adaptlam.study import claims
 from adaptlam.study.document import Document
 from adaptlam.study.findings import Curve, Findings

@@ -11,7 +11,7 @@ from adaptlam.data import checks, observations
 from adaptlam.data.formats import episodic, flat
 from adaptlam.data.transitions import Transitions
 from adaptlam.errors import InputError
-from adaptlam.fields import ActionKind
+from adaptlam.settings.fields import ActionKind
 
 _KEYS = ("observations", "actions", "rewards", "terminated")
 

@@ -11,7 +11,7 @@ from adaptlam.data import checks, names, observations
 from adaptlam.data.formats.flat import Steps
 from adaptlam.data.transitions import Transitions
 from adaptlam.errors import InputError
-from adaptlam.fields import ActionKind
+from adaptlam.settings.fields import ActionKind
 
 
 @dataclass(frozen=True)

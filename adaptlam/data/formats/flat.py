@@ -12,7 +12,7 @@ from adaptlam.data import checks, episodes
 from adaptlam.data import observations as observation_forms
 from adaptlam.data.transitions import Transitions
 from adaptlam.errors import InputError
-from adaptlam.fields import ActionKind
+from adaptlam.settings.fields import ActionKind
 
 REQUIRED = ("observations", "actions", "rewards", "terminals")
 NAMES = {

@@ -11,7 +11,7 @@ from adaptlam.data import checks
 from adaptlam.data.formats import episodic
 from adaptlam.data.transitions import Transitions
 from adaptlam.errors import InputError
-from adaptlam.fields import ActionKind
+from adaptlam.settings.fields import ActionKind
 
 
 def matches(arrays: Mapping[str, Any]) -> bool:

@@ -15,7 +15,7 @@ from adaptlam.data import checks, containers, observations
 from adaptlam.data.formats import flat
 from adaptlam.data.transitions import Transitions
 from adaptlam.errors import InputError
-from adaptlam.fields import ActionKind
+from adaptlam.settings.fields import ActionKind
 
 FORMAT = 1
 FORMAT_KEY = "adaptlam_format"

@@ -9,7 +9,7 @@ import numpy as np
 from adaptlam.data import checks
 from adaptlam.data.formats import flat
 from adaptlam.data.transitions import Transitions
-from adaptlam.fields import ActionKind
+from adaptlam.settings.fields import ActionKind
 
 KEYS = ("obs", "actions", "rewards", "episode_starts")
 

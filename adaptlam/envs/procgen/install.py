@@ -16,7 +16,7 @@ from filelock import FileLock
 
 from adaptlam.envs.procgen import library
 from adaptlam.errors import InputError
-from adaptlam.home import home
+from adaptlam.files import home
 
 VERSION = "0.10.7"
 WHEEL = f"procgen-{VERSION}-cp310-cp310-manylinux_2_17_x86_64.manylinux2014_x86_64.whl"

@@ -16,7 +16,7 @@ from adaptlam.data.formats.minari.arrow import ArrowEpisodes
 from adaptlam.data.formats.minari.spaces import Spaces
 from adaptlam.data.transitions import Transitions
 from adaptlam.errors import InputError
-from adaptlam.fields import MINARI_ID, ActionKind
+from adaptlam.settings.fields import MINARI_ID, ActionKind
 
 MOST_METADATA_BYTES = 2**26
 MAIN_FILE, _METADATA = "main_data.hdf5", "metadata.json"

@@ -14,7 +14,7 @@ from adaptlam.data import checks, containers, names
 from adaptlam.data.budget import Budget
 from adaptlam.data.transitions import Transitions
 from adaptlam.errors import InputError
-from adaptlam.fields import ActionKind
+from adaptlam.settings.fields import ActionKind
 
 _JPEG = b"\xff\xd8\xff"
 

@@ -10,7 +10,7 @@ from adaptlam.data.budget import Budget
 from adaptlam.data.formats.table import cells, roles, steps, text
 from adaptlam.data.transitions import Transitions
 from adaptlam.errors import InputError
-from adaptlam.fields import ActionKind, Columns
+from adaptlam.settings.fields import ActionKind, Columns
 
 
 def matches(path: Path) -> bool:

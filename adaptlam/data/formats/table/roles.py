@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from adaptlam.data.names import listed, plain
 from adaptlam.errors import InputError, suggestion
-from adaptlam.fields import Columns
+from adaptlam.settings.fields import Columns
 
 MOST_COLUMNS = 20_000
 # Where a table has several of a role's names, the earliest here is taken.

@@ -8,7 +8,7 @@ from adaptlam.data.formats import flat
 from adaptlam.data.formats.table.cells import Sheet, side_by_side
 from adaptlam.data.transitions import Transitions
 from adaptlam.errors import InputError
-from adaptlam.fields import ActionKind
+from adaptlam.settings.fields import ActionKind
 
 _FLAGS = ("terminals", "timeouts", "done")
 

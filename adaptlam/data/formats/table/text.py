@@ -15,7 +15,7 @@ from adaptlam.data import containers
 from adaptlam.data.formats.table import roles
 from adaptlam.data.formats.table.cells import Sheet
 from adaptlam.errors import InputError
-from adaptlam.fields import Columns
+from adaptlam.settings.fields import Columns
 
 MOST_BYTES, LONGEST_LINE, MOST_TITLE_LINES = 2**30, 2**20, 100
 DELIMITERS = ",;\t|"

@@ -1,1 +1,0 @@
-"""Recording datasets from environments."""

@@ -1,0 +1,1 @@
+"""Models of the target's rewards and moves."""

@@ -1,0 +1,63 @@
+"""Getting a Ray that can hold a job's trials and reach its run directory."""
+
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+
+from adaptlam.errors import InputError, RunError
+from adaptlam.progress import Progress
+from adaptlam.runs.storage import open_folder
+from adaptlam.runs.storage.folder import Folder
+from adaptlam.settings.spec import Spec
+from tuners import cluster, nodes
+from tuners.errors import ClusterError, SearchError
+
+_PROBES = ".probes"
+
+
+@contextmanager
+def ray_for(spec: Spec, progress: Progress) -> Iterator[nodes.Resources]:
+    """A connected Ray that can hold a trial, and what a trial reserves on it."""
+    if spec.autoscale and not spec.address:
+        raise InputError("autoscale is set, but a local Ray cannot grow. Add --address.")
+    gpus = spec.gpus_per_trial or int(spec.device == "cuda")
+    resources = nodes.Resources(spec.cpus_per_trial, gpus, spec.autoscale or 0)
+    progress.note(f"Joining Ray at {spec.address}..." if spec.address else "Starting Ray...")
+    try:
+        with cluster.connect(spec.address):
+            if spec.autoscale:
+                progress.note("Waiting for a node that holds a trial...")
+            nodes.slots(resources)
+            yield resources
+    except ClusterError as error:
+        raise InputError(str(error)) from None
+    except SearchError as error:
+        raise RunError(f"{error} Repeat the command to resume.") from None
+
+
+def check_shared(folder: Folder, spec: Spec, progress: Progress) -> None:
+    """Every node must see a new file in the folder, and be able to write beside it."""
+    probes, name = folder.child(_PROBES), secrets.token_hex(8)
+    probes.write(name, name)
+    try:
+        faults = nodes.faults(partial(_probe, probes.location, name))
+    finally:
+        folder.remove(_PROBES)
+    if not faults:
+        return
+    fault = f"{folder} is not shared with the whole cluster ({faults[0].rstrip('.')})."
+    if spec.population:
+        raise InputError(
+            f"{fault} A population's checkpoints pass through it: give --out on a file system "
+            "that every node mounts, or s3://BUCKET/PREFIX."
+        )
+    progress.note(f"Warning: {fault} This tuner can do without, as only this node writes to it.")
+
+
+def _probe(location: str, name: str) -> str | None:
+    probes = open_folder(location)
+    if probes.read(name) is None:
+        return "it does not see the files there"
+    probes.write(secrets.token_hex(8), name)
+    return None

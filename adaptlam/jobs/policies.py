@@ -1,0 +1,50 @@
+"""Finding a policy in a run directory."""
+
+from pathlib import Path
+
+from adaptlam.errors import InputError
+from adaptlam.runs import rundir
+from adaptlam.runs.rundir import RunDir
+from adaptlam.training.policies.policy import Policy, read_policy
+
+# Lets a λ be named as the summary prints it.
+LAMBDA_TOLERANCE = 5e-3
+
+
+def load_policy(path: str | Path, *, lam: float | None = None, seed: int | None = None) -> Policy:
+    """The policy that a run chose, or the one trained with `lam` and `seed`.
+
+    `path` is a run directory, or a .safetensors file from one.
+    """
+    if Path(path).expanduser().is_file():
+        if lam is not None or seed is not None:
+            raise InputError(f"{path} is a single policy. Give lam and seed with a run directory.")
+        return read_policy(Path(path).expanduser())
+    run = RunDir(path)
+    result = run.result()
+    rows = list(result.comparison)
+    if lam is None and result.policy:
+        if seed in (None, result.policy.seed):
+            return stored_policy(run, rundir.POLICY)
+        lam, rows = result.policy.lam, [r for r in rows if r.name == result.policy.candidate]
+    wanted = -1.0 if lam is None else lam
+    # At one λ, the policy that was trained with just that comes first.
+    row = min(rows, key=lambda r: (abs(r.lam - wanted), bool(r.schedule or r.settings)))
+    if abs(row.lam - wanted) > LAMBDA_TOLERANCE:
+        trained = ", ".join(f"{value:.3g}" for value in sorted({c.lam for c in result.comparison}))
+        raise InputError(
+            f"{path} has policies for λ = {trained}. Name one of those with lam=, or give the "
+            f"path of a file in {run}/{rundir.POLICIES}."
+        )
+    seeds = sorted(row.seeds, key=lambda s: -row.seed_scores.get(s, 0))
+    if not seeds or (seed is not None and seed not in seeds):
+        raise InputError(
+            f"{path} has no such policy: at λ = {row.lam:.3g} it has seeds {sorted(seeds)}."
+        )
+    chosen = seeds[0] if seed is None else seed
+    return stored_policy(run, rundir.policy_file(row.policy_name, chosen))
+
+
+def stored_policy(run: RunDir, name: str) -> Policy:
+    with run.folder.fetched(name) as file:
+        return read_policy(file)

@@ -1,0 +1,131 @@
+"""The meta-learner: the correction to Corollary 2 that would have lost least on similar jobs.
+
+A correction is three numbers, and each past job has a say in proportion to its likeness to the
+new one. The less say they have together, the less of the correction is applied.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import product
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from adaptlam.prediction.history import entries
+from adaptlam.prediction.history.entries import Entry, Features
+from adaptlam.prediction.theory.bounds import optimal_lambda
+from adaptlam.runs.results import Interval
+
+PRIOR = Path(__file__).with_name("prior.json")
+LEVEL = 0.9
+# Curves are measured at λ about 0.1 apart, so they cannot vouch for a narrower interval.
+LEAST_MARGIN = 0.05
+GRID = np.linspace(0, 1, 101)
+# Every correction considered: a shift, a pull toward ½, and a pull toward the second opinion.
+CORRECTIONS = np.array(
+    list(product(np.linspace(-0.6, 0.6, 25), np.linspace(0, 1, 6), np.linspace(0, 1, 11)))
+)
+
+
+@dataclass(frozen=True)
+class Knobs:
+    """Chosen on the benchmark's tuning suite."""
+
+    penalty: tuple[float, float, float] = (10.0, 1.0, 0.01)
+    """On the square of each part of a correction, in units of one job's regret."""
+    strangers: float = 10.0
+    """The say that all jobs of other tasks have together, at most. A job of this task has 1."""
+    reach: float = 3.0
+    """Likeness is 0 at twice this distance in the logs of N, N'/N, β and the observation's size."""
+
+
+class Advice(NamedTuple):
+    lam: float
+    interval: Interval
+    familiarity: float
+
+
+@cache
+def prior() -> list[Entry]:
+    return entries.read(PRIOR)
+
+
+class Model:
+    def __init__(
+        self, benchmark: Sequence[Entry], own: Sequence[Entry] = (), knobs: Knobs | None = None
+    ) -> None:
+        self._entries, self._knobs = [*benchmark, *own], knobs or Knobs()
+        self._own = np.arange(len(self._entries)) >= len(benchmark)
+        curves = np.array([_regrets(entry) for entry in self._entries]).reshape(-1, 2, len(GRID))
+        self._near_best = curves[:, 1] > 0
+        lambdas = np.array([_corrected(entry.features) for entry in self._entries])
+        self._places = np.rint(100 * lambdas).astype(int).reshape(-1, len(CORRECTIONS))
+        self._lost = np.take_along_axis(curves[:, 0], self._places, axis=1)
+
+    def advise(self, job: Features, interval: Interval) -> Advice:
+        """`interval` is Corollary 2's, which stands in where the past says little."""
+        likeness = np.array([self._likeness(job, entry.features) for entry in self._entries])
+        same = self._own & np.array([_task(e.features) == _task(job) for e in self._entries], bool)
+        strangers = likeness[~same].sum()
+        say = np.where(same, likeness, likeness * min(1, self._knobs.strangers / (strangers or 1)))
+        best = int((say @ self._lost + CORRECTIONS**2 @ self._knobs.penalty).argmin())
+        familiarity = float(say.sum() / (say.sum() + 1))
+        lam = familiarity * float(_corrected(job)[best]) + (1 - familiarity) * _formula(job)
+
+        # How far each job's corrected λ fell from any λ as good as its best.
+        apart = np.abs(GRID - GRID[self._places[:, best], None])
+        misses = np.where(self._near_best, apart, 1).min(axis=1)
+        margin = np.quantile(misses, LEVEL, weights=say, method="inverted_cdf") if say.any() else 0
+        learnt = (lam + max(float(margin), LEAST_MARGIN) * np.array([-1, 1])).clip(0, 1)
+        low, high = (familiarity * learnt + (1 - familiarity) * np.array(interval)).tolist()
+        return Advice(lam, (min(low, lam), max(high, lam)), familiarity)
+
+    def _likeness(self, job: Features, other: Features) -> float:
+        if (job.algo == "tabular", job.observation_kind) != (
+            other.algo == "tabular",
+            other.observation_kind,
+        ):
+            return 0.0
+        distance = np.linalg.norm(_place(job) - _place(other)) / self._knobs.reach
+        # Exactly 0 beyond some distance, or many far jobs would add up to a near one.
+        return float(max(1 - (distance / 2) ** 2, 0) ** 2)
+
+
+def _task(job: Features) -> tuple[object, ...]:
+    """Jobs that agree in these are taken to be of one task."""
+    return job.algo, job.observation_size, job.action_kind, job.action_size
+
+
+def _place(job: Features) -> np.ndarray:
+    assert job.estimates
+    ratio = job.source_transitions / job.target_transitions
+    return np.log([job.target_transitions, ratio, max(job.observation_size, 1), job.estimates.beta])
+
+
+def _formula(job: Features) -> float:
+    assert job.estimates
+    return float(optimal_lambda(job.estimates.varsigma, job.estimates.xi, job.estimates.beta))
+
+
+def _corrected(job: Features) -> np.ndarray:
+    """The λ that each of `CORRECTIONS` gives."""
+    found, lam = job.estimates, _formula(job)
+    assert found
+    second = lam if found.shortfall_lambda is None else found.shortfall_lambda
+    shift, to_middle, to_second = CORRECTIONS.T
+    blend = lam + to_second * (second - lam)
+    return (blend + to_middle * (0.5 - blend) + shift).clip(0, 1)
+
+
+def _regrets(entry: Entry) -> tuple[np.ndarray, np.ndarray]:
+    """On `GRID`: regret, and whether λ is as good as the best, within noise.
+
+    Regret is a share of the curve's range plus noise, so a curve that is flat within noise has
+    little to say. Half the task's span is about as large, and mutes small slopes too.
+    """
+    lambdas, scores = np.array(sorted(dict(entry.curve).items())).T
+    lost = scores.max() - np.interp(GRID, lambdas, scores)
+    scale = entry.span / 2 if entry.span else np.ptp(scores) + 3 * entry.noise
+    return np.minimum(lost / scale, 2), lost <= lost.min() + 2 * entry.noise

@@ -1,0 +1,44 @@
+"""Held-out regressions of Bellman backups on (s, a). They are linear, so a refit is instant."""
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from adaptlam.data.pair import Pair
+from adaptlam.dynamics.basis import Basis
+from adaptlam.dynamics.ridge import Ridge
+from adaptlam.prediction.decomposition import error_terms
+
+# The learner is hardly regularised, so neither are its stand-ins. They stop short of passing
+# through every row, where a linear fit's error has a spike that a network's lacks.
+MOST_FREEDOM = 0.75
+ROWS_PER_CELL, MOST_CELLS = 50, 32
+
+
+class Regressions:
+    def __init__(self, pair: Pair, fold: np.ndarray, seed: int) -> None:
+        basis = Basis(pair, seed)
+        self._features, self._on_source = basis(pair.target), Ridge(basis(pair.source))
+        self._held = [fold == k for k in range(fold.max() + 1)]
+        self._on_target = [Ridge(self._features[~held]) for held in self._held]
+        self._seed = seed
+
+    def terms(self, y: np.ndarray, in_source: np.ndarray) -> np.ndarray:
+        """Per-row terms `[2, N]` of ς and ξ, from the backups of target and source."""
+        centre = in_source.mean()
+        y, in_source = y - centre, in_source - centre
+        from_target = np.empty_like(y)
+        for held, ridge in zip(self._held, self._on_target, strict=True):
+            from_target[held] = _fitted(ridge, y[~held], self._features[held])
+        from_source = _fitted(self._on_source, in_source, self._features)
+        return error_terms(y, from_source, from_target, 1 - 1 / len(self._held))
+
+    def cells(self) -> np.ndarray:
+        """No pair repeats, so a maximum is taken over regions: each row's nearest of a few rows."""
+        rows = len(self._features)
+        count = min(max(rows // ROWS_PER_CELL, 2), MOST_CELLS)
+        centres = np.random.default_rng(self._seed).choice(rows, count, replace=False)
+        return cdist(self._features, self._features[centres], "sqeuclidean").argmin(axis=1)
+
+
+def _fitted(ridge: Ridge, y: np.ndarray, at: np.ndarray) -> np.ndarray:
+    return at @ ridge.weights(y[:, None], ridge.least_penalty(MOST_FREEDOM))[:, 0]

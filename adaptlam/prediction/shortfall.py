@@ -1,0 +1,70 @@
+"""Corollary 2's ratio taken in lost return, as a second opinion for the meta-learner.
+
+TD error counts every difference between the domains, also those that change no decision. Here
+the errors of the target alone and of the source alone are what their pilots' policies lose in a
+model of the target.
+"""
+
+import numpy as np
+
+from adaptlam.data import splits
+from adaptlam.data.pair import Pair
+from adaptlam.dynamics.linear import Dynamics
+from adaptlam.prediction.theory.bounds import optimal_lambda
+from adaptlam.training.policies.policy import Actors
+
+RESAMPLES, EPISODES, HORIZONS, LONGEST = 6, 30, 3, 400
+MOST_ROWS = 8000
+MOST_LANDMARKS = 4000
+
+
+def shortfall_lambda(pair: Pair, pilots: Actors, gamma: float, folds: int) -> float:
+    """`pilots` run from λ = 0 to λ = 1. Resampling draws a doubtful answer toward the middle."""
+    pair = pair.replacing(*(splits.at_most(d, MOST_ROWS, 0) for d in (pair.target, pair.source)))
+    steps = min(round(HORIZONS / (1 - gamma)), LONGEST)
+    returns = modelled_returns(pair, splits.split(pair.target, folds, 0)[0], pilots, steps)
+    lost = returns.max(axis=0) - returns
+    return float(optimal_lambda(lost[0], lost[-1]).mean())
+
+
+def modelled_returns(pair: Pair, groups: np.ndarray, policies: Actors, steps: int) -> np.ndarray:
+    """Mean returns `[K, resamples]`, with a model for each resample of the target's groups."""
+    rng, model, both = np.random.default_rng(0), Dynamics(pair), (pair.target, pair.source)
+    corrections = [model.correction(splits.resample(groups, rng)) for _ in range(RESAMPLES)]
+    weights = model.source_weights + np.stack(corrections)
+    rewards = np.concatenate([data.rewards for data in both])
+    reached = np.concatenate([data.next_observations for data in both])
+    endings = _Endings(reached, np.concatenate([data.terminated for data in both]), rng)
+    low, high = reached.min(axis=0), reached.max(axis=0)
+
+    shape = len(policies), RESAMPLES, EPISODES
+    starts = pair.target.first_observations()
+    at = np.broadcast_to(rng.choice(starts, shape[1:]), (*shape, starts.shape[1]))
+    returns, alive = np.zeros(shape), np.ones(shape, dtype=bool)
+    for _ in range(steps):
+        flat = at.reshape(-1, at.shape[-1]).astype(np.float32)
+        actions = np.concatenate(policies.act(flat.reshape(len(policies), -1, flat.shape[1])))
+        # The policies meet the same noise, which pairs their returns.
+        effects = model.basis.at(flat, actions).reshape(*shape, -1) @ weights
+        effects += rng.choice(model.noise, shape[1:])
+        returns += alive * effects[..., 0].clip(rewards.min(), rewards.max())
+        at = (at + effects[..., 1:]).clip(low, high)
+        alive[alive] = ~endings.at(at[alive])
+    return returns.mean(axis=-1)
+
+
+class _Endings:
+    """An episode ends where the nearest recorded step ended one."""
+
+    def __init__(self, reached: np.ndarray, ended: np.ndarray, rng: np.random.Generator) -> None:
+        kept = rng.permutation(len(reached))[: MOST_LANDMARKS if ended.any() else 1]
+        self._mean, self._spread = reached.mean(axis=0), reached.std(axis=0).clip(1e-6)
+        self._points, self._ended = self._scaled(reached[kept]), ended[kept]
+        self._half_squares = np.square(self._points).sum(axis=1) / 2
+
+    def at(self, observations: np.ndarray) -> np.ndarray:
+        nearness = self._scaled(observations) @ self._points.T - self._half_squares
+        return self._ended[nearness.argmax(axis=1)]
+
+    def _scaled(self, observations: np.ndarray) -> np.ndarray:
+        return ((observations - self._mean) / self._spread).astype(np.float32)

@@ -1,0 +1,87 @@
+"""Returns of a whole pack of policies in the target environment."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from enum import IntEnum
+
+import gymnasium as gym
+import numpy as np
+
+from adaptlam.envs.factory import EnvFactory
+from adaptlam.envs.procgen import Settings
+from adaptlam.envs.spaces import Adapter
+from adaptlam.scoring.levels import level_returns, spread
+from adaptlam.training.policies.policy import Actors, actors_of
+
+# Environments open at once. More make larger batches for the policies, and cost memory.
+MAX_OPEN = 128
+
+
+class Purpose(IntEnum):
+    """Each purpose has episodes of its own, so that no choice is judged on what made it."""
+
+    SCORE = 1
+    CURVE = 2
+    CONFIRM = 3
+    RACE = 4
+
+
+def episode_seeds(seed: int, purpose: Purpose, episodes: int) -> np.ndarray:
+    """Members that share a training seed meet the same episodes, which pairs their scores."""
+    return np.random.default_rng([seed, 0xE915, purpose]).integers(2**31, size=episodes)
+
+
+def rollouts(
+    actors: Actors, factory: EnvFactory, seeds: np.ndarray, skip: Sequence[bool] | None = None
+) -> np.ndarray:
+    """Undiscounted returns `[K, E]` of the episodes that `seeds` `[K, E]` start.
+
+    Members marked in `skip` do not act, and get NaN. On Procgen a row of seeds chooses levels
+    together, so that they cover the range evenly.
+    """
+    members, episodes = seeds.shape
+    playing = [k for k in range(members) if not (skip and skip[k])]
+    returns = np.full(seeds.shape, np.nan)
+    if not playing:
+        return returns
+    if factory.procgen:
+        for k in playing:
+            returns[k] = _play_levels(actors, k, factory.procgen, seeds[k])
+        return returns
+    width = min(episodes, max(1, MAX_OPEN // len(playing)))
+    with ExitStack() as stack:
+        envs = {(k, e): stack.enter_context(factory()) for k in playing for e in range(width)}
+        for start in range(0, episodes, width):
+            wave = seeds[:, start : start + width]
+            chosen = {slot: env for slot, env in envs.items() if slot[1] < wave.shape[1]}
+            totals = _play(actors, factory.adapter, chosen, wave)
+            returns[playing, start : start + width] = totals[playing]
+    return returns
+
+
+def _play_levels(actors: Actors, member: int, settings: Settings, seeds: np.ndarray) -> list[float]:
+    """Members play apart, since their episodes end at different times and images are costly."""
+    alone = actors_of(actors.policy(member, lam=0.0, seed=0)).to(actors.scaler.reward_scale.device)
+    levels = spread(settings.levels, seeds)
+    returns = level_returns(lambda frames: alone.act(frames[None])[0], settings, levels, MAX_OPEN)
+    return [returns[level] for level in levels]
+
+
+def _play(
+    actors: Actors, adapter: Adapter, envs: dict[tuple[int, int], gym.Env], seeds: np.ndarray
+) -> np.ndarray:
+    live = {slot: env.reset(seed=int(seeds[slot]))[0] for slot, env in envs.items()}
+    totals = np.zeros(seeds.shape)
+    first = adapter.observations(list(live.values()))
+    batch = np.zeros(seeds.shape + first.shape[1:], dtype=first.dtype)
+    while live:
+        batch[tuple(zip(*live, strict=True))] = adapter.observations(list(live.values()))
+        actions = adapter.clip(actors.act(batch))
+        for slot in list(live):
+            live[slot], reward, terminal, timeout, _ = envs[slot].step(
+                adapter.action(actions[slot])
+            )
+            totals[slot] += float(reward)
+            if terminal or timeout:
+                del live[slot]
+    return totals

@@ -1,0 +1,1 @@
+"""A job's settings, and the files that hold them."""

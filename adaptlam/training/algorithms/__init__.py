@@ -1,0 +1,1 @@
+"""Offline RL algorithms, each written for K members at once."""

@@ -1,0 +1,84 @@
+"""What an algorithm gives the pack. It knows nothing of λ or of where samples come from."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from adaptlam.settings.spec import Spec
+from adaptlam.training.algorithms import losses
+from adaptlam.training.networks.layers import Init
+from adaptlam.training.networks.nets import Architecture, Critic, Net, PolicyNet
+
+N = TypeVar("N", bound=Net)
+
+
+class Batch(NamedTuple):
+    """Scaled samples, each `[K, B, ...]`. Continuous actions lie in [−1, 1]."""
+
+    observations: Tensor
+    actions: Tensor
+    rewards: Tensor
+    next_observations: Tensor
+    terminated: Tensor
+    noise: Tensor
+    """`noise_size` standard normal draws per sample: the only randomness an algorithm may use."""
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """What an algorithm is built from."""
+
+    init: Init
+    shape: Architecture
+    spec: Spec
+    start_value: Tensor
+    """`[K]`: the constant that best fits each member's Bellman equation."""
+
+
+class Algorithm(nn.Module):
+    """K members of one algorithm. Every parameter has the members as its first axis."""
+
+    noise_size = 0
+
+    def __init__(self, plan: Blueprint) -> None:
+        super().__init__()
+        self.spec = plan.spec
+        self.layout = plan.shape.layout
+        self.followers: list[tuple[Net, Net]] = []
+
+    def follower(self, online: N) -> N:
+        """A target network, which the pack moves toward `online` after each step."""
+        target = copy.deepcopy(online).requires_grad_(False)
+        self.followers.append((target, online))
+        return target
+
+    def critic_and_target(self, plan: Blueprint) -> tuple[Critic, Critic]:
+        critic = Critic(plan.init, plan.shape)
+        critic.start_at(plan.start_value)
+        return critic, self.follower(critic)
+
+    @torch.no_grad()
+    def backup(self, batch: Batch, next_values: Tensor | None = None) -> Tensor:
+        """r + γ(1 − terminated)·V(s') `[K, B]`, with the algorithm's own V unless given."""
+        if next_values is None:
+            next_values = self.value(batch.next_observations)
+        return losses.backup(batch.rewards, batch.terminated, next_values, self.spec.gamma)
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        """Named losses `[K, B]`. The pack weights them by λ and minimises their sum."""
+        raise NotImplementedError
+
+    def value(self, observations: Tensor) -> Tensor:
+        """V(s) `[K, B]`, as the algorithm's Bellman backup uses it."""
+        raise NotImplementedError
+
+    def policy_net(self) -> PolicyNet:
+        """Its largest output is the discrete action; tanh of its first outputs the continuous."""
+        raise NotImplementedError
+
+
+AlgorithmFactory = Callable[[Blueprint], Algorithm]

@@ -1,0 +1,47 @@
+"""Implicit Q-learning (Kostrikov et al., 2021), for discrete and continuous actions."""
+
+import torch
+from torch import Tensor
+
+from adaptlam.training.algorithms import losses
+from adaptlam.training.algorithms.base import Algorithm, Batch, Blueprint
+from adaptlam.training.networks.nets import Net, pick
+
+
+class IQL(Algorithm):
+    def __init__(self, plan: Blueprint) -> None:
+        super().__init__(plan)
+        self.critic_1, self.target_1 = self.critic_and_target(plan)
+        self.critic_2, self.target_2 = self.critic_and_target(plan)
+        self.state_value = Net(plan.init, plan.shape, 1)
+        self.state_value.start_at(plan.start_value)
+        self.actor = Net(plan.init, plan.shape, self.layout.action_size)
+        if not self.layout.discrete:
+            self.log_std = plan.init.constant((1, self.layout.action_size), 0.0)
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        taken = batch.observations, batch.actions
+        with torch.no_grad():
+            target_q = self.target_1.q(*taken).minimum(self.target_2.q(*taken))
+        y, value = self.backup(batch), self.value(batch.observations)
+        return {
+            "td": losses.td(self.critic_1.q(*taken), y) + losses.td(self.critic_2.q(*taken), y),
+            "value": losses.expectile(target_q, value, self.spec.expectile),
+            "actor": losses.advantage_weighted(
+                self._log_prob(*taken), target_q - value, self.spec.inverse_temperature
+            ),
+        }
+
+    def _log_prob(self, observations: Tensor, actions: Tensor) -> Tensor:
+        outputs = self.actor(observations)
+        if self.layout.discrete:
+            return pick(outputs.log_softmax(dim=-1), actions)
+        return losses.gaussian_log_prob(
+            actions, outputs.tanh(), self.log_std.clamp(*losses.LOG_STD_RANGE)
+        )
+
+    def value(self, observations: Tensor) -> Tensor:
+        return self.state_value(observations)[..., 0]
+
+    def policy_net(self) -> Net:
+        return self.actor

@@ -1,0 +1,138 @@
+"""Minibatches, as a pure function of seed and step."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from adaptlam.data.transitions import Transitions
+from adaptlam.training.algorithms.base import Batch
+from adaptlam.training.networks.memory import as_tensor, room, send
+from adaptlam.training.networks.scaler import Scaler
+
+# Random numbers are drawn for this many steps at once, so that a step runs no Python per member.
+BLOCK = 32
+# Several steps' samples are gathered and scaled together, while their observations fit in this.
+MOST_PREPARED_BYTES = {"cpu": 2**20, "cuda": 2**27}
+MOST_CACHED_BYTES = 2**29
+
+
+class Table:
+    """One dataset as tensors. `stream` keeps its random numbers apart from the other's."""
+
+    def __init__(self, data: Transitions, stream: int, scaler: Scaler, share: float) -> None:
+        """It stays in the host's memory when the `share` of the device is too small for it."""
+        self.stream, self.rows, device = stream, len(data), scaler.reward_scale.device
+        columns = data.frames, data.frame_index, data.next_frame_index
+        arrays = *columns, data.actions, data.rewards, data.terminated
+        if device.type == "cuda" and sum(a.nbytes for a in arrays) > room(device, share) / 2:
+            device = torch.device("cpu")
+        self.frames, self.index, self.next_index, self.actions, self.rewards, self.terminated = (
+            as_tensor(array, device) for array in arrays
+        )
+        # Whitening a frame costs more than the step that uses it, so each is done once.
+        thumbnails = len(data.frames) * scaler.observation_mean.nbytes
+        self.cache_whitened = scaler.whitened and thumbnails <= MOST_CACHED_BYTES
+
+
+class Feed:
+    """Some members' samples from one table.
+
+    No generator state is kept, so resuming needs only the step, and devices agree.
+    """
+
+    def __init__(
+        self,
+        table: Table,
+        seeds: Sequence[int],
+        pools: Sequence[np.ndarray | None],
+        size: int,
+        noise_size: int,
+        scaler: Scaler,
+    ) -> None:
+        """A member with a pool draws from those rows only."""
+        self._table, self._pools, self._scaler = table, pools, scaler
+        self._size, self._noise_size, self._device = size, noise_size, scaler.reward_scale.device
+        self._seeds, self._seed_of = np.unique(seeds, return_inverse=True)
+        self._block = -1
+        self._whitened: Tensor | None = None
+        self.step_bytes = 4 * len(seeds) * size * table.frames[0].numel()
+        if table.cache_whitened:
+            self.step_bytes = size * scaler.observation_mean.nbytes
+
+    def rescaled(self) -> None:
+        """To be called when the scaler has changed."""
+        self._whitened = None
+
+    def draw(self, block: int) -> tuple[Tensor, Tensor]:
+        """Rows `[K, BLOCK, size]` and their noise `[K, BLOCK, size, noise_size]`."""
+        if block != self._block:
+            self._block, self._drawn = block, self._draw(block)
+        return self._drawn
+
+    def _draw(self, block: int) -> tuple[Tensor, Tensor]:
+        table, shape = self._table, (BLOCK, self._size)
+        generators = [np.random.default_rng([seed, table.stream, block]) for seed in self._seeds]
+        uniform = [rng.random(shape) for rng in generators]
+        noise = [rng.standard_normal((*shape, self._noise_size), np.float32) for rng in generators]
+        rows = []
+        for own, pool in zip(self._seed_of, self._pools, strict=True):
+            drawn = (uniform[own] * (table.rows if pool is None else len(pool))).astype(np.int64)
+            rows.append(drawn if pool is None else pool[drawn])
+        owners = send(torch.from_numpy(self._seed_of), self._device)
+        return (
+            send(torch.from_numpy(np.stack(rows)), table.frames.device),
+            send(torch.from_numpy(np.stack(noise)), self._device).index_select(0, owners),
+        )
+
+    def samples(self, rows: Tensor, noise: Tensor) -> Batch:
+        """Scaled, for some steps of a draw: each part is `[K, steps, size, ...]`."""
+        table, scaler, flat = self._table, self._scaler, rows.flatten(1)
+        parts = (
+            self._observations(_gather(table.index, flat)),
+            scaler.actions(self._fetch(table.actions, flat)),
+            self._fetch(table.rewards, flat) / scaler.reward_scale,
+            self._observations(_gather(table.next_index, flat)),
+            self._fetch(table.terminated, flat).float(),
+        )
+        return Batch._make([*(part.unflatten(1, rows.shape[1:]) for part in parts), noise])
+
+    def _fetch(self, column: Tensor, rows: Tensor) -> Tensor:
+        return send(_gather(column, rows), self._device)
+
+    def _observations(self, frames: Tensor) -> Tensor:
+        scaler, members, raw = self._scaler, len(self._pools), self._table.frames
+        if not self._table.cache_whitened:
+            return scaler.observations(self._fetch(raw, frames))
+        if self._whitened is None:
+            shape = (len(raw), members, scaler.observation_mean.shape[-1])
+            self._whitened = torch.empty(shape, device=self._device)
+            for piece, kept in zip(raw.split(256), self._whitened.split(256), strict=True):
+                kept.copy_(scaler.observations(send(piece, self._device)[None]).transpose(0, 1))
+        member = torch.arange(members, device=self._device)[:, None]
+        return _gather(self._whitened.flatten(0, 1), send(frames, self._device) * members + member)
+
+
+def batches(feeds: Sequence[Feed], steps: range) -> Iterator[Batch]:
+    """The batch of each step, made of the feeds' samples in turn. `steps` lie in one block."""
+    block, first = divmod(steps.start, BLOCK)
+    drawn = [feed.draw(block) for feed in feeds]
+    most = MOST_PREPARED_BYTES["cuda" if drawn[0][1].is_cuda else "cpu"]
+    span, end = max(most // feeds[0].step_bytes, 1), first + len(steps)
+    for start in range(first, end, span):
+        part = slice(start, min(start + span, end))
+        halves = [
+            feed.samples(rows[:, part], noise[:, part])
+            for feed, (rows, noise) in zip(feeds, drawn, strict=True)
+        ]
+        # With the steps first, each batch is one piece of memory.
+        joined = (
+            torch.cat([half.transpose(0, 1) for half in pair], dim=2).contiguous().unbind()
+            for pair in zip(*halves, strict=True)
+        )
+        yield from map(Batch._make, zip(*joined, strict=True))
+
+
+def _gather(table: Tensor, rows: Tensor) -> Tensor:
+    return table.index_select(0, rows.flatten()).unflatten(0, rows.shape)

@@ -1,0 +1,109 @@
+"""Members that share a forward and backward pass: as many of a pack as suit the memory."""
+
+import copy
+import math
+from collections.abc import Sequence
+from contextlib import nullcontext
+from itertools import pairwise
+from typing import TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from adaptlam.training.algorithms.base import Algorithm, Batch
+from adaptlam.training.feed import Feed, batches
+from adaptlam.training.graph import Graphed
+from adaptlam.training.networks.memory import as_tensor
+from adaptlam.training.optimiser import Optimiser
+
+M = TypeVar("M", bound=nn.Module)
+
+
+def view(module: M, members: slice) -> M:
+    """A module of some members only, whose tensors share memory with the whole one's."""
+    parts = {
+        id(whole): nn.Parameter(whole.data[members], whole.requires_grad)
+        if isinstance(whole, nn.Parameter)
+        else whole[members]
+        for whole in module.state_dict(keep_vars=True).values()
+    }
+    return copy.deepcopy(module, parts)
+
+
+def member_bytes(algorithm: Algorithm, sample: Batch) -> int:
+    """What one member's step touches, found by a forward pass on a `[1, 1, ...]` sample."""
+    alone, kept = view(algorithm, slice(1)), {}
+
+    def note(tensor: Tensor) -> Tensor:
+        kept[id(tensor.untyped_storage())] = tensor.untyped_storage()
+        return tensor.detach()
+
+    with torch.enable_grad(), torch.autograd.graph.saved_tensors_hooks(note, lambda kept: kept):
+        alone.losses(Batch._make(part.clone() for part in sample))
+    for weights in alone.parameters():
+        kept.pop(id(weights.untyped_storage()), None)
+    activations = sum(storage.nbytes() for storage in kept.values()) * algorithm.spec.batch_size
+    # A trained weight has a gradient and two moments beside it.
+    return activations + sum(p.nbytes * (4 if p.requires_grad else 1) for p in alone.parameters())
+
+
+def divide(members: int, most: int) -> list[slice]:
+    """Into the fewest parts of at most `most`, as equal as they can be."""
+    parts = math.ceil(members / max(most, 1))
+    return [slice(*ends) for ends in pairwise(i * members // parts for i in range(parts + 1))]
+
+
+class Group:
+    def __init__(self, algorithm: Algorithm, feeds: Sequence[Feed]) -> None:
+        """`feeds` are the target's and the source's."""
+        self.algorithm, self.feeds, self.optimiser = algorithm, feeds, Optimiser(algorithm)
+        self._device = self.optimiser.steps.device
+        self._in_use: list[Feed] = []
+        self._names: list[str] = []
+        self._totals = self._weights = torch.zeros(())
+
+    def weigh(self, lambdas: Sequence[float]) -> None:
+        half = self.algorithm.spec.batch_size // 2
+        shares = np.array([[1 - lam, lam] for lam in lambdas], dtype=np.float32)
+        # A half that no member weights adds nothing to any gradient, so it is not computed.
+        used = [bool(share.any()) for share in shares.T]
+        weights = as_tensor(np.repeat(shares[:, used] / half, half, axis=1), self._device)
+        in_use = [feed for feed, wanted in zip(self.feeds, used, strict=True) if wanted]
+        if in_use == self._in_use:
+            self._weights.copy_(weights)
+        else:
+            self._in_use, self._weights = in_use, weights
+            self._graphed = Graphed() if self._device.type == "cuda" else None
+
+    def rescaled(self) -> None:
+        for feed in self.feeds:
+            feed.rescaled()
+
+    def value_size(self, step: int) -> Tensor:
+        """The mean |V| `[K]` over a step's batch."""
+        batch = next(batches(self._in_use, range(step, step + 1)))
+        return (self.algorithm.value(batch.observations).abs() * self._weights).sum(dim=1)
+
+    def train(self, steps: range) -> None:
+        for batch in batches(self._in_use, steps):
+            if self._graphed:
+                self._graphed.run(self._update, batch)
+            else:
+                self._update(batch)
+
+    def take_losses(self) -> dict[str, np.ndarray]:
+        """Each loss `[K]`, summed over the steps since the last call."""
+        totals = self._totals.to("cpu", copy=True).numpy()
+        self._totals.zero_()
+        return dict(zip(self._names, totals, strict=True))
+
+    def _update(self, batch: Batch) -> None:
+        bf16 = self.algorithm.spec.bf16
+        with torch.autocast("cuda", torch.bfloat16, cache_enabled=False) if bf16 else nullcontext():
+            named = self.algorithm.losses(batch)
+        losses = torch.stack(list(named.values()))
+        self.optimiser.step(losses, self._weights.expand_as(losses))
+        if not self._names:
+            self._names, self._totals = list(named), losses.new_zeros(losses.shape[:2])
+        self._totals += (losses.detach() * self._weights).sum(dim=-1)

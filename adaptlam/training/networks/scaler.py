@@ -1,0 +1,112 @@
+"""Per-member scaling between the data's units and the networks'."""
+
+from functools import cache
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from adaptlam.data.transitions import Transitions
+from adaptlam.training.networks import whitening
+from adaptlam.training.networks.moments import Mixture
+from adaptlam.training.networks.nets import Architecture, greedy
+
+# A column that varies less than this is constant, and is left at its own scale.
+SMALLEST_SPREAD = 1e-6
+# Keeps a member finite on the dataset it gives no weight, however far away that lies.
+LARGEST_INPUT = 100.0
+
+
+class Scaler(nn.Module):
+    """Belongs with the weights: it is fitted once, saved with them, and does not follow λ."""
+
+    observation_mean: Tensor
+    observation_spread: Tensor
+    whitening: Tensor
+    action_middle: Tensor
+    action_radius: Tensor
+    reward_scale: Tensor
+
+    def __init__(self, shape: Architecture, members: int) -> None:
+        super().__init__()
+        layout = shape.layout
+        self.layout, self.whitened = layout, shape.whitened
+        width = layout.observation_shape[0] if layout.observation_kind == "vector" else 1
+        if self.whitened:
+            width = whitening.thumbnail_size(layout.observation_shape)
+            self.register_buffer("whitening", torch.zeros(members, width, width))
+        actions = 1 if layout.discrete else layout.action_size
+        self.register_buffer("observation_mean", torch.zeros(members, 1, width))
+        self.register_buffer("observation_spread", torch.ones(members, 1, width))
+        self.register_buffer("action_middle", torch.zeros(members, 1, actions))
+        self.register_buffer("action_radius", torch.ones(members, 1, actions))
+        self.register_buffer("reward_scale", torch.ones(members, 1))
+
+    def fit(self, mixture: Mixture, scale_rewards: bool) -> None:
+        if self.layout.observation_kind == "vector":
+            mean, spread = mixture.observation_moments()
+            _fill(self.observation_mean, mean)
+            _fill(self.observation_spread, _or_one(spread))
+        if self.whitened:
+            self._fit_whitening(mixture)
+        if not self.layout.discrete:
+            low = -mixture.largest(lambda data: -_action_bounds(data)[0])
+            high = mixture.largest(lambda data: _action_bounds(data)[1])
+            _fill(self.action_middle, (low + high) / 2)
+            _fill(self.action_radius, np.maximum((high - low) / 2, SMALLEST_SPREAD))
+        if scale_rewards:
+            squares = mixture.mean(_mean_square_reward)
+            _fill(self.reward_scale, _or_one(np.sqrt(squares)))
+
+    def _fit_whitening(self, mixture: Mixture) -> None:
+        moments = cache(whitening.moments)
+        means = mixture.mean(lambda data: moments(data)[0])
+        seconds = mixture.mean(lambda data: moments(data)[1].ravel())
+        _fill(self.observation_mean, means)
+        matrices: dict[float, Tensor] = {}
+        for k, (lam, mean, second) in enumerate(zip(mixture.lambdas, means, seconds, strict=True)):
+            if lam not in matrices:
+                matrices[lam] = whitening.matrix(mean, second.reshape(len(mean), -1))
+            self.whitening[k] = matrices[lam]
+
+    def observations(self, raw: Tensor) -> Tensor:
+        """Network inputs `[K, B, ...]`. `raw` may be `[1, B, ...]`, for all members to share."""
+        if self.whitened:
+            scaled = torch.bmm(whitening.thumbnails(raw) - self.observation_mean, self.whitening)
+        elif self.layout.observation_kind == "image":
+            scaled = raw.float().div_(255)
+        elif self.layout.observation_kind == "state":
+            scaled = (raw[..., None] == torch.arange(self.layout.states, device=raw.device)).float()
+        else:
+            scaled = (raw - self.observation_mean) / self.observation_spread
+            scaled.clamp_(-LARGEST_INPUT, LARGEST_INPUT)
+        return scaled.expand(len(self.reward_scale), *scaled.shape[1:])
+
+    def actions(self, raw: Tensor) -> Tensor:
+        if self.layout.discrete:
+            return raw
+        return ((raw - self.action_middle) / self.action_radius).clamp_(-1, 1)
+
+    def raw_actions(self, outputs: Tensor) -> Tensor:
+        """The greedy actions that a policy network's outputs stand for."""
+        unit = greedy(outputs, self.layout)
+        return unit if self.layout.discrete else self.action_middle + self.action_radius * unit
+
+
+def _mean_square_reward(data: Transitions) -> float:
+    # einsum casts a piece at a time, so that a trial makes no copy of a large dataset's column.
+    return np.einsum("i,i", data.rewards, data.rewards, dtype=np.float64) / len(data)
+
+
+def _action_bounds(data: Transitions) -> np.ndarray:
+    if data.action_bounds is not None:
+        return data.action_bounds
+    return np.stack([data.actions.min(axis=0), data.actions.max(axis=0)])
+
+
+def _or_one(spread: np.ndarray) -> np.ndarray:
+    return np.where(spread < SMALLEST_SPREAD, 1.0, spread)
+
+
+def _fill(buffer: Tensor, values: np.ndarray) -> None:
+    buffer.copy_(torch.from_numpy(values).reshape(buffer.shape))

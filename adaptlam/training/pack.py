@@ -1,0 +1,218 @@
+"""The one training loop: K members, each a (λ, seed), trained together."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors.torch import load_file, save
+from torch import Tensor, nn
+
+from adaptlam import files
+from adaptlam.data.pair import Pair
+from adaptlam.settings.spec import Spec
+from adaptlam.training.algorithms.base import AlgorithmFactory, Batch, Blueprint
+from adaptlam.training.algorithms.registry import algorithm_for
+from adaptlam.training.feed import BLOCK, Feed, Table, batches
+from adaptlam.training.group import Group, divide, member_bytes, view
+from adaptlam.training.networks.layers import Init
+from adaptlam.training.networks.memory import as_tensor, keep_freed_memory, room
+from adaptlam.training.networks.moments import Mixture
+from adaptlam.training.networks.nets import Architecture
+from adaptlam.training.networks.scaler import Scaler
+from adaptlam.training.policies.policy import Actors
+
+# No true value exceeds max|r| / (1 − γ). Estimates overshoot it on their way, but not this far.
+DIVERGENCE_FACTOR = 10
+SMALL_PRODUCT = 2**23
+# Past this much for each thread, a group loses more to the cache than it saves in Python.
+CPU_GROUP_BYTES = 2**25
+# The backward pass and the samples need room too.
+GPU_GROUP_SHARE = 0.25
+
+
+@dataclass(frozen=True)
+class Member:
+    lam: float
+    seed: int
+    target_rows: np.ndarray | None = field(default=None, compare=False)
+    """The only target rows it trains on, for holding the rest out."""
+    source_rows: np.ndarray | None = field(default=None, compare=False)
+
+
+class Pack:
+    """Minimises (1 − λ)·L_target + λ·L_source for every member at once."""
+
+    def __init__(
+        self,
+        pair: Pair,
+        members: Sequence[Member],
+        spec: Spec,
+        algorithm: AlgorithmFactory | None = None,
+    ) -> None:
+        self.pair, self.spec, self.device = pair, spec, torch.device(spec.device)
+        self.seeds = [member.seed for member in members]
+        self.step = 0
+        shape = Architecture(pair.layout, spec.hidden, spec.encoder, spec.layer_norm)
+        lambdas = [member.lam for member in members]
+        mixture = Mixture(pair, lambdas)
+        self.scaler = Scaler(shape, len(members))
+        self.scaler.fit(mixture, spec.scale_rewards)
+        plan = Blueprint(
+            Init(self.seeds),
+            shape,
+            spec,
+            _best_constant(mixture, spec.gamma) / self.scaler.reward_scale[:, 0],
+        )
+        self.algorithm = (algorithm or algorithm_for(spec.algo, pair.layout))(plan)
+        self._weights = nn.ModuleDict({"scaler": self.scaler, "algorithm": self.algorithm})
+        self._weights.to(self.device)
+        keep_freed_memory()
+        self._groups = self._divide(members)
+        self.set_lambdas(lambdas)
+
+    def _divide(self, members: Sequence[Member]) -> list[tuple[slice, Group]]:
+        share, noise_size = self.spec.gpus_per_trial or 1, self.algorithm.noise_size
+        target = Table(self.pair.target, 0, self.scaler, share)
+        source = Table(self.pair.source, 1, self.scaler, share)
+
+        def feeds(part: slice, size: int) -> list[Feed]:
+            shared, seeds = (size, noise_size, view(self.scaler, part)), self.seeds[part]
+            return [
+                Feed(target, seeds, [member.target_rows for member in members[part]], *shared),
+                Feed(source, seeds, [member.source_rows for member in members[part]], *shared),
+            ]
+
+        parts = [slice(0, 1)]
+        if len(self) > 1:
+            sample = next(batches(feeds(slice(1), 1)[:1], range(1)))
+            if self.device.type == "cuda":
+                budget = GPU_GROUP_SHARE * room(self.device, share)
+            else:
+                budget = CPU_GROUP_BYTES * self._thread_count()
+            parts = divide(len(self), int(budget / member_bytes(self.algorithm, sample)))
+        half = self.spec.batch_size // 2
+        return [(part, Group(view(self.algorithm, part), feeds(part, half))) for part in parts]
+
+    def __len__(self) -> int:
+        return len(self.seeds)
+
+    def set_lambdas(self, lambdas: Sequence[float]) -> None:
+        """Takes effect at the next step. λ is not part of a checkpoint."""
+        if len(lambdas) != len(self) or not all(0 <= lam <= 1 for lam in lambdas):
+            raise ValueError(f"Expected {len(self)} values of λ in [0, 1], got {lambdas}.")
+        self.lambdas = [float(lam) for lam in lambdas]
+        for part, group in self._groups:
+            group.weigh(self.lambdas[part])
+
+    def train(
+        self, steps: int, advance: Callable[[int], object] | None = None
+    ) -> dict[str, np.ndarray]:
+        """Take gradient steps, and return each loss `[K]` averaged over them."""
+        end = self.step + steps
+        with self._backends():
+            while self.step < end:
+                # A group takes a block of steps in a row, while its weights are in the cache.
+                block = range(self.step, min((self.step // BLOCK + 1) * BLOCK, end))
+                for _, group in self._groups:
+                    group.train(block)
+                self.step = block.stop
+                if advance:
+                    advance(len(block))
+        totals = [group.take_losses() for _, group in self._groups]
+        return {name: np.concatenate([t[name] for t in totals]) / steps for name in totals[0]}
+
+    def _thread_count(self) -> int:
+        """Threads gain nothing on small layers, and on a busy machine they wait for each other."""
+        largest = max(parameter.numel() for parameter in self.algorithm.parameters())
+        small = largest * self.spec.batch_size // 2 < SMALL_PRODUCT
+        image = self.pair.layout.observation_kind == "image"
+        return 1 if small and not image else torch.get_num_threads()
+
+    @contextmanager
+    def _backends(self) -> Iterator[None]:
+        before = torch.get_num_threads()
+        torch.set_num_threads(self._thread_count())
+        try:
+            # Left to itself, cuDNN rounds its inputs to ten bits and sums in no fixed order.
+            with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
+                yield
+        finally:
+            torch.set_num_threads(before)
+
+    def batch(self) -> Batch:
+        """The scaled minibatch of the coming step: the target's half, then the source's."""
+        coming = range(self.step, self.step + 1)
+        found = [next(batches(group.feeds, coming)) for _, group in self._groups]
+        return Batch._make(map(torch.cat, zip(*found, strict=True)))
+
+    @torch.no_grad()
+    def divergence(self) -> list[str | None]:
+        """For each member, why it counts as diverged, or None."""
+        finite = [p.flatten(1).isfinite().all(dim=1) for p in self.algorithm.parameters()]
+        size = torch.cat([group.value_size(self.step) for _, group in self._groups]).tolist()
+        largest = Mixture(self.pair, self.lambdas).largest(
+            lambda data: max(data.rewards.max(), -data.rewards.min())
+        )
+        scale = self.scaler.reward_scale[:, 0].cpu().numpy()
+        bound = np.maximum(largest[:, 0] / scale, 1) / (1 - self.spec.gamma)
+        reasons: list[str | None] = []
+        for k, whole in enumerate(torch.stack(finite).all(dim=0).tolist()):
+            if not whole or not np.isfinite(size[k]):
+                reasons.append("its weights or values are no longer finite")
+            elif size[k] > DIVERGENCE_FACTOR * bound[k]:
+                ratio = size[k] / bound[k]
+                reasons.append(f"its values are {ratio:.3g} times the largest possible return")
+            else:
+                reasons.append(None)
+        return reasons
+
+    def values(self, frames: np.ndarray) -> np.ndarray:
+        """V `[K, M]` at each frame, in the units of the rewards."""
+        size = 2048 if self.pair.layout.observation_kind == "vector" else 256
+        pieces = []
+        with torch.no_grad():
+            for start in range(0, len(frames), size):
+                raw = as_tensor(frames[start : start + size], self.device)
+                pieces.append(self.algorithm.value(self.scaler.observations(raw[None])))
+            return (torch.cat(pieces, dim=1) * self.scaler.reward_scale).cpu().numpy()
+
+    def actors(self) -> Actors:
+        """The members' current greedy policies. They share the pack's weights."""
+        return Actors(self.scaler, self.algorithm.policy_net())
+
+    def see_like(self, other: Scaler) -> None:
+        """Scale observations and actions as another pack of this size does."""
+        self.scaler.load_state_dict(other.state_dict() | {"reward_scale": self.scaler.reward_scale})
+        for _, group in self._groups:
+            group.rescaled()
+
+    def save(self, path: Path) -> None:
+        tensors = {f"weights:{k}": v for k, v in self._weights.state_dict().items()}
+        moments = [group.optimiser.moments() for _, group in self._groups]
+        tensors |= {f"optimiser:{k}": torch.cat([m[k] for m in moments]) for k in moments[0]}
+        tensors["step:"] = torch.tensor(self.step)
+        files.write(path, save(tensors, metadata={"format": "1"}))
+
+    def load(self, path: Path) -> None:
+        """Go on from a checkpoint, keeping this pack's λ: a tuner may just have changed it."""
+        parts: dict[str, dict[str, Tensor]] = {"weights": {}, "optimiser": {}, "step": {}}
+        for key, tensor in load_file(path).items():
+            part, name = key.split(":")
+            parts[part][name] = tensor
+        self._weights.load_state_dict(parts["weights"])
+        self.step = int(parts["step"][""])
+        for members, group in self._groups:
+            for name, moment in group.optimiser.moments().items():
+                moment.copy_(parts["optimiser"][name][members])
+            group.optimiser.steps.fill_(self.step)
+            group.rescaled()
+
+
+def _best_constant(mixture: Mixture, gamma: float) -> Tensor:
+    """Solves c = E[r + γ(1 − terminated)·c]. Starting there saves the steps spent reaching it."""
+    reward = mixture.mean(lambda data: data.rewards.mean(dtype=np.float64))
+    ending = mixture.mean(lambda data: data.terminated.mean())
+    return torch.from_numpy(reward / (1 - gamma * (1 - ending)))[:, 0].float()

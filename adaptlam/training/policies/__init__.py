@@ -1,0 +1,1 @@
+"""Trained policies, their file format and their export."""

@@ -1,0 +1,140 @@
+"""Equation 13 iterated exactly on a table, behind the same methods as a pack."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from safetensors.numpy import load_file, save
+
+from adaptlam import files
+from adaptlam.data.pair import Layout, Pair
+from adaptlam.data.transitions import Transitions
+from adaptlam.errors import InputError
+from adaptlam.settings.spec import Spec
+from adaptlam.training.networks.layers import Init
+from adaptlam.training.networks.moments import Mixture
+from adaptlam.training.networks.nets import Architecture, Net
+from adaptlam.training.networks.scaler import Scaler
+from adaptlam.training.pack import Member
+from adaptlam.training.policies.policy import Actors
+
+MAX_PAIRS = 1_000_000
+# Once no entry moves by this share of the largest, further iterations are skipped.
+SETTLED = 1e-12
+
+
+def check_tabular(layout: Layout) -> None:
+    if layout.observation_kind != "state" or not layout.discrete:
+        raise InputError(
+            f"tabular needs integer observations and discrete actions, but the data has "
+            f"{layout.observation_kind} observations and {layout.action_kind} actions. "
+            "Use --algo cql or iql."
+        )
+    if layout.states * layout.action_size > MAX_PAIRS:
+        raise InputError(f"The table would have over {MAX_PAIRS:,} entries. Use --algo cql or iql.")
+
+
+def source_share(lam: ArrayLike, in_target: np.ndarray, in_source: np.ndarray) -> np.ndarray:
+    """Proposition 1: the source's weight in equation 13, given each dataset's frequencies.
+
+    The new Q is (1 − share) × the target's mean backup + share × the source's. At a pair that
+    neither weights, the share is 1, its limit as λ falls to 0.
+    """
+    source = np.multiply(lam, in_source)
+    total = np.multiply(np.subtract(1, lam), in_target) + source
+    return np.divide(source, total, out=np.ones_like(total), where=total > 0)
+
+
+def pair_ids(data: Transitions, layout: Layout) -> np.ndarray:
+    """Each row's place in a flattened table."""
+    return data.observations * layout.action_size + data.actions
+
+
+class _Model:
+    """A dataset's frequencies, mean rewards and transitions."""
+
+    def __init__(self, data: Transitions, layout: Layout) -> None:
+        ids, self._size = pair_ids(data, layout), layout.states * layout.action_size
+        counts = np.bincount(ids, minlength=self._size)
+        self.frequencies = counts / len(data)
+        self._rewards = np.bincount(ids, data.rewards, self._size) / np.maximum(counts, 1)
+        moves = (ids * layout.states + data.next_observations)[~data.terminated]
+        distinct, repeats = np.unique(moves, return_counts=True)
+        self._origins, self._destinations = np.divmod(distinct, layout.states)
+        self._chances = repeats / counts[self._origins]
+
+    def backup(self, values: np.ndarray, gamma: float) -> np.ndarray:
+        """The mean of r + γ(1 − terminated)·V(s') at each pair, `[K, S]` to `[K, S·A]`."""
+        weighted = values[:, self._destinations] * self._chances
+        ahead = np.array([np.bincount(self._origins, row, self._size) for row in weighted])
+        return self._rewards + gamma * ahead
+
+
+class TabularPack:
+    """A step is one iteration over all the data, so seeds make no difference to training."""
+
+    def __init__(self, pair: Pair, members: Sequence[Member], spec: Spec) -> None:
+        self.pair, self.spec, self._layout = pair, spec, pair.layout
+        check_tabular(self._layout)
+        self.seeds, self.step = [member.seed for member in members], 0
+        self._models = _Model(pair.target, self._layout), _Model(pair.source, self._layout)
+        self.q = np.zeros((len(members), self._layout.states, self._layout.action_size))
+        self.set_lambdas([member.lam for member in members])
+
+    def __len__(self) -> int:
+        return len(self.seeds)
+
+    def set_lambdas(self, lambdas: Sequence[float]) -> None:
+        self.lambdas = [float(lam) for lam in lambdas]
+        lam, (target, source) = np.array(self.lambdas)[:, None], self._models
+        self._share = source_share(lam, target.frequencies, source.frequencies)
+        self._known = (1 - lam) * target.frequencies + lam * source.frequencies > 0
+        # Equation 13 leaves a pair with no data undefined. It gets the worst possible return.
+        loss = Mixture(self.pair, self.lambdas).largest(lambda data: -float(data.rewards.min()))
+        self._worst = -np.maximum(loss, 0) / (1 - self.spec.gamma)
+
+    def train(
+        self, steps: int, advance: Callable[[int], object] | None = None
+    ) -> dict[str, np.ndarray]:
+        """Iterate, and return the mean squared Bellman residual `[K]` of the last iteration."""
+        settled, change = False, np.zeros_like(self._share)
+        for _ in range(steps):
+            if not settled:
+                target, source = (
+                    m.backup(self.q.max(axis=2), self.spec.gamma) for m in self._models
+                )
+                mixed = (1 - self._share) * target + self._share * source
+                new = np.where(self._known, mixed, self._worst)
+                change, self.q = new - self.q.reshape(new.shape), new.reshape(self.q.shape)
+                settled = np.abs(change).max() <= SETTLED * np.abs(new).max()
+            self.step += 1
+            if advance:
+                advance(1)
+        return {"td": np.mean(change**2, axis=1)}
+
+    def divergence(self) -> list[str | None]:
+        """The iteration is a contraction, so there is none."""
+        return [None] * len(self)
+
+    def values(self, frames: np.ndarray) -> np.ndarray:
+        return self.q.max(axis=2)[:, frames]
+
+    def actors(self) -> Actors:
+        """On one-hot states, a table is a network with no hidden layer."""
+        shape = Architecture(self._layout, (), self.spec.encoder, layer_norm=False)
+        net = Net(Init(self.seeds), shape, self._layout.action_size).requires_grad_(False)
+        # Advantages keep their order in float32, and a known action wins a tie with an unknown.
+        advantage = self.q - self.q.max(axis=2, keepdims=True)
+        known = self._known.reshape(self.q.shape)
+        net.head.last.weight.copy_(torch.from_numpy(np.where(known, advantage, advantage - 1)))
+        net.head.last.bias.zero_()
+        return Actors(Scaler(shape, len(self)), net)
+
+    def save(self, path: Path) -> None:
+        files.write(path, save({"q": self.q, "step": np.array([self.step])}, {"format": "1"}))
+
+    def load(self, path: Path) -> None:
+        stored = load_file(path)
+        self.q, self.step = stored["q"], int(stored["step"][0])

@@ -1,0 +1,101 @@
+import pytest
+
+from adaptlam import InputError
+from adaptlam.settings import specfile
+from adaptlam.settings.spec import make_spec
+
+
+def test_the_preset_is_table_5_and_yields_to_the_user():
+    spec = make_spec({"preset": "paper", "batch_size": 64})
+    assert (spec.learning_rate, spec.hidden, spec.gamma, spec.episodes) == (5e-4, (256,), 0.99, 500)
+    assert (spec.cql_alpha, spec.grad_clip) == (4, 0.1)
+    assert (spec.expectile, spec.inverse_temperature) == (0.8, 0.1)
+    assert spec.grid == (0, 0.2, 0.4, 0.5, 0.6, 0.8, 1)
+    assert (make_spec({"preset": "paper"}).batch_size, spec.batch_size) == (256, 64)
+
+
+def test_lists_in_any_spelling():
+    assert make_spec({"lam": "0, 0.5,0.5"}).lam == make_spec({"lam": [0, 0.5]}).lam == (0, 0.5)
+    assert make_spec({"lam": 0.3}).lam == (0.3,)
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        "cql_alpha, learning-rate=5e-4:1e-2",
+        ["cql_alpha", "learning_rate=5e-4:0.01"],
+        {"cql_alpha": None, "learning_rate": ["5e-4", 0.01]},
+    ],
+)
+def test_ranges_in_any_spelling(given):
+    wanted = {"cql_alpha": (0.01, 10), "learning_rate": (5e-4, 0.01)}
+    assert make_spec({"also_search": given}).also_search == wanted
+
+
+def test_choices_in_any_case():
+    assert make_spec({"algo": "IQL"}).algo == "iql"
+
+
+def test_fresh_seeds_are_not_the_search_seeds():
+    spec = make_spec({"seed": 10, "seeds": 2})
+    assert (spec.training_seeds, spec.fresh_seeds) == ((10, 11), (12, 13, 14, 15))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"lam": 1.5}, "lam cannot be 1.5.*between 0 and 1"),
+        ({"lam": "0,-0.1"}, "between 0 and 1"),
+        ({"lam": "nan"}, "between 0 and 1"),
+        ({"learning_rat": 1}, "Did you mean 'learning_rate'"),
+        ({"algo": "sac"}, "'td3bc' or 'tabular'"),
+        ({"gamma": 1}, "less than 1"),
+        ({"steps": True}, "steps cannot be True"),
+        ({"batch_size": 33}, "multiple of 2"),
+        ({"device": "tpu"}, "'cpu' or 'cuda'"),
+        ({"gpus_per_trial": 0.5}, "--device cuda"),
+        ({"grid": "0,1"}, "--tuner grid"),
+        ({"tuner": "grid", "warm_start": True}, "--tuner optuna"),
+        ({"generations": 3}, "--tuner pbt"),
+        ({"tuner": "pb2", "trials": 1}, "2 or more trials"),
+        ({"max_episodes": 9}, "--env"),
+        ({"also_search": "learning_rat"}, "Did you mean 'learning_rate'"),
+        ({"also_search": "cql_alpha=2:1"}, "LOW:HIGH"),
+        ({"also_search": {"expectile": [0.5, 1]}, "algo": "iql"}, "HIGH < 1"),
+        ({"also_search": "expectile"}, "cql does not use expectile"),
+    ],
+)
+def test_refusals(options, message):
+    with pytest.raises(InputError, match=message):
+        make_spec(options)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_file_as_people_save_it(tmp_path, encoding):
+    text = "# λ\r\ntarget: t.npz\r\nlearning_rate: 5e-4\r\nenv: X\r\nenv_args: {g: 1e1}\r\n"
+    (tmp_path / "spec.yaml").write_bytes(text.encode(encoding))
+    spec = make_spec(specfile.read_options(tmp_path / "spec.yaml"))
+    assert (spec.target, spec.learning_rate) == (str(tmp_path / "t.npz"), 5e-4)
+    assert spec.env_args == {"g": 10}
+
+
+def test_a_dumped_spec_reads_back(tmp_path):
+    options = {"preset": "paper", "target": tmp_path / "t.npz", "lam": "0,1"}
+    spec = make_spec(options | {"history": "past.json", "also_search": "cql_alpha"})
+    (tmp_path / "spec.yaml").write_text(specfile.dump(spec))
+    assert make_spec(specfile.read_options(tmp_path / "spec.yaml")) == spec
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("steps: 1\nsteps: 2", "'steps' is set twice"),
+        ("steps: [1", "not valid YAML.*line 1"),
+        ("", "holds no settings"),
+        ("seed: !!python/object/apply:os.getpid []", "not valid YAML"),
+    ],
+)
+def test_bad_files(tmp_path, text, message):
+    (tmp_path / "spec.yaml").write_text(text)
+    with pytest.raises(InputError, match=message):
+        specfile.read_options(tmp_path / "spec.yaml")
