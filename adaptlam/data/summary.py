@@ -17,6 +17,8 @@ class Summary(BaseModel):
     action_size: int
     mean_return: float
     reward_range: tuple[float, float]
+    mean_cost: float | None
+    """The mean over episodes of the sum of their costs, where the dataset has costs."""
     warnings: tuple[str, ...]
 
 
@@ -32,5 +34,6 @@ def summarise(data: Transitions) -> Summary:
         action_size=data.action_size,
         mean_return=float(data.returns().mean()),
         reward_range=(float(data.rewards.min()), float(data.rewards.max())),
+        mean_cost=None if data.costs is None else data.costs.sum(dtype=float) / data.episodes,
         warnings=data.warnings,
     )

@@ -46,6 +46,8 @@ class Transitions:
     """Its images were stored as JPEG."""
     name: str = "data"
     warnings: tuple[str, ...] = field(default=())
+    costs: np.ndarray | None = None
+    """float32 `[N]`: something to keep low, such as alarms, where the dataset has it."""
 
     def __len__(self) -> int:
         return len(self.rewards)
@@ -111,12 +113,16 @@ class Transitions:
             next_frame_index=renumbered[len(rows) :],
             actions=self.actions[rows],
             rewards=self.rewards[rows],
+            costs=None if self.costs is None else self.costs[rows],
             terminated=self.terminated[rows],
             truncated=(self.truncated[rows] | leaves) & ~self.terminated[rows],
         )
 
     def fingerprint(self) -> str:
-        """A hash of the transitions, whatever file they came from and however frames are shared."""
+        """A hash of the transitions, whatever file they came from and however frames are shared.
+
+        Costs are left out, since training does not use them.
+        """
         digest = hashlib.sha256(repr((self.observation_shape, self.action_size)).encode())
         for index in (self.frame_index, self.next_frame_index):
             for start in range(0, len(index), 4096):

@@ -43,6 +43,8 @@ def show_dataset(summary: Summary) -> None:
         ("Mean return", number(summary.mean_return)),
     ):
         table.add_row(label, value)
+    if summary.mean_cost is not None:
+        table.add_row("Mean cost", number(summary.mean_cost))
     out.print(summary.name, style="bold", soft_wrap=True)
     out.print(table)
     show_warnings(out, summary.warnings)

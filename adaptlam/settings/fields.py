@@ -14,7 +14,7 @@ ON_SERVER = "server:"
 MINARI_ID = r"(\w[\w-]*/)*\w[\w-]*-v\d+"
 
 ROLES = (
-    *("observations", "next_observations", "actions", "rewards"),
+    *("observations", "next_observations", "actions", "rewards", "costs"),
     *("terminals", "timeouts", "done", "episode", "step"),
 )
 

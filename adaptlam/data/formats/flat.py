@@ -22,6 +22,7 @@ NAMES = {
     "terminals": ("terminals", "terminations", "terminated"),
     "timeouts": ("timeouts", "truncations", "truncated"),
     "next_observations": ("next_observations", "next_obs"),
+    "costs": ("costs",),
 }
 
 
@@ -34,6 +35,7 @@ class Steps:
     terminated: np.ndarray
     ends: np.ndarray
     warnings: list[str]
+    costs: np.ndarray | None = None
 
     @classmethod
     def read(cls, fields: Mapping[str, np.ndarray], action_kind: ActionKind | None) -> "Steps":
@@ -44,7 +46,10 @@ class Steps:
         if "timeouts" in fields:
             ends |= checks.flags("timeouts", fields["timeouts"])
         ends[-1] = True
-        return cls(actions, rewards, terminated, ends, warnings)
+        costs = None
+        if "costs" in fields:
+            costs = checks.column("costs", fields["costs"]).astype(np.float32)
+        return cls(actions, rewards, terminated, ends, warnings, costs)
 
     def with_frames(
         self, frames: np.ndarray, index: np.ndarray, next_index: np.ndarray
@@ -56,6 +61,7 @@ class Steps:
             next_frame_index=next_index,
             actions=self.actions,
             rewards=self.rewards,
+            costs=self.costs,
             terminated=self.terminated,
             truncated=self.ends & ~self.terminated,
             action_size=int(self.actions.max()) + 1 if discrete else self.actions.shape[1],
@@ -111,7 +117,7 @@ def _find(arrays: Mapping[str, Any]) -> dict[str, str]:
             found[name] = present[0]
     spare = {key.lower(): key for key in keys if key not in found.values()}
     for name, spellings in NAMES.items():
-        if name in found:
+        if name in found or name == "costs":
             continue
         # Passing over a misspelt optional array would join episodes without a word.
         for spelling in spellings:

@@ -39,6 +39,8 @@ def to_arrays(data: Transitions) -> dict[str, np.ndarray]:
         "timeouts": data.truncated,
         "action_size": np.array([data.action_size]),
     }
+    if data.costs is not None:
+        arrays["costs"] = data.costs
     if data.action_bounds is not None:
         arrays["action_bounds"] = data.action_bounds
     if data.observation_names or data.action_names or data.lossy:
@@ -94,6 +96,8 @@ def _read_images(arrays: Mapping[str, Any], action_kind: ActionKind | None) -> T
     frames = observations.canonical("frames", checks.numbers("frames", arrays["frames"]))
     keys = ("frame_index", "next_frame_index", "actions", "rewards", "terminals", "timeouts")
     fields = {key: checks.numbers(key, _need(arrays, key)) for key in keys}
+    if "costs" in arrays:
+        fields["costs"] = checks.numbers("costs", arrays["costs"])
     checks.same_length(**fields)
     indices = [checks.column(key, fields[key]) for key in keys[:2]]
     for key, index in zip(keys, indices, strict=False):

@@ -13,6 +13,8 @@ MOST_COLUMNS = 20_000
 # Where a table has several of a role's names, the earliest here is taken.
 _SINGLE = {
     "rewards": ("reward", "rewards", "rew", "rews", "r"),
+    # Only --columns gives this role, since a column named 'cost' may be an observation.
+    "costs": (),
     "terminals": (
         *("terminal", "terminals", "terminated", "termination", "terminations"),
         *("is_terminal", "terminateds"),
@@ -60,7 +62,10 @@ def assign(header: Sequence[str], mapping: Columns) -> Roles:
         raise InputError(f"It has over {MOST_COLUMNS:,} columns, the limit. Use an npz file.")
     keys = [_key(name) for name in header]
     places = {role: _mapped(role, wanted, header, keys) for role, wanted in mapping.items()}
-    free = {p: key for p, key in enumerate(keys) if all(p not in own for own in places.values())}
+    taken = {place for own in places.values() for place in own}
+    # A measurement can be both observed and a cost.
+    taken -= {p for p in places.get("costs", ()) if _within("observations", keys[p]) is not None}
+    free = {place: key for place, key in enumerate(keys) if place not in taken}
 
     def take(role: str, found: dict[int, str]) -> None:
         if found and role not in places:

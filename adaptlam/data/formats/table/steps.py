@@ -103,7 +103,7 @@ def _check_filled(
 ) -> None:
     places = list(sheet.roles.places[role])
     table, blank = values.reshape(len(values), -1), _blank(values)
-    if role in (*_FLAGS, "rewards") and table.shape[1] > 1:
+    if role in (*_FLAGS, "rewards", "costs") and table.shape[1] > 1:
         sheet.refuse(places[0], 0, f"{table.shape[1]} values", "Give one for each step.")
     wrong = blank & ~excused[:, None]
     if role in _FLAGS:
