@@ -9,6 +9,8 @@ from tuners import cluster
 pytest_plugins = ["tests.procgen_fixtures"]
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# Ray's workers yield to every other process by default, and so starve on a busy machine.
+os.environ["RAY_worker_niceness"] = "0"  # noqa: SIM112
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("quick")
 # The networks here are tiny, and a second thread only gets in the way.

@@ -1,5 +1,6 @@
 """Small datasets and helpers that several tests share."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -61,6 +62,12 @@ def pendulum_files():
     """The two datasets that the docs' examples name, in the working directory."""
     save(recorded("Pendulum-v1", 200), Path("target.npz"))
     save(recorded("Pendulum-v1", 1000, 1, g=6.0), Path("source.npz"))
+
+
+def users_variables():
+    """The environment without what the suite's own Ray and bucket put there."""
+    kept = {k: v for k, v in os.environ.items() if not k.startswith(("RAY_", "AWS_"))}
+    return kept | {"RAY_worker_niceness": "0"}
 
 
 def command(*arguments):

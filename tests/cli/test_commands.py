@@ -2,7 +2,6 @@
 
 import ipaddress
 import json
-import os
 import signal
 import subprocess
 import sys
@@ -14,7 +13,7 @@ import pytest
 
 from adaptlam.cli import flags
 from adaptlam.settings.spec import Spec
-from tests.samples import command, run
+from tests.samples import command, run, users_variables
 
 DATA = ["--target", "target.npz", "--source", "source.h5"]
 SMALL = ["--steps", 20, "--hidden", 16, "--batch-size", 16]
@@ -104,7 +103,7 @@ def test_a_failure_is_one_line_and_a_status(folder, arguments, status, message):
 @pytest.fixture
 def start(folder):
     """Starts a command with none of the suite's own Ray settings, and a home of its own."""
-    env = {k: v for k, v in os.environ.items() if not k.startswith(("RAY_", "AWS_"))}
+    env = users_variables()
     env["HOME"] = str(folder / "home")
     (folder / "home").mkdir(exist_ok=True)
     pipes, jobs = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}, []

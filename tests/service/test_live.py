@@ -21,7 +21,7 @@ ALARM = "<img src=x onerror=document.title='hijacked'>"
 @pytest.fixture(scope="module")
 def service(tmp_path_factory, ray_cluster):
     """Another Ray runs beside its own, and must get none of its jobs or ports."""
-    env = {k: v for k, v in os.environ.items() if not k.startswith(("RAY_", "AWS_"))}
+    env = samples.users_variables()
     with rig.Service(tmp_path_factory.mktemp("service"), env=env) as service:
         service.data = rig.datasets(service.folder)
         yield service
