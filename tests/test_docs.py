@@ -1,5 +1,6 @@
-"""The docs' examples, run as written but with less training."""
+"""The manual: its examples run as written but at tiny sizes, and its flags and links exist."""
 
+import json
 import re
 from pathlib import Path
 
@@ -7,31 +8,63 @@ import numpy as np
 import pytest
 import typer
 
+import adaptlam
 from adaptlam.cli.commands import app
 from adaptlam.settings.spec import Spec, make_spec
 from adaptlam.settings.specfile import read_options
 from adaptlam.study.plan import read_plan
 from adaptlam.training.pack import Member, Pack
 from tests import samples
-from tests.pages import ROOT, blocks, commands, example
+from tests.pages import PAGES, ROOT, anchors, blocks, commands, example, links, prose
 
-PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
-BRIEF = ["--steps=4", "--hidden=8", "--batch-size=8", "--history=none"]
-BRIEFER = {"predict": BRIEF, "train": BRIEF, "tune": [*BRIEF, "--episodes=1", "--seeds=1"]}
-BRIEFER["tune"] += ["--trials=2", "--folds=2"]
+# A low γ shortens the prediction's rollouts in its model.
+LEARNING = {"--steps": 4, "--hidden": 8, "--batch-size": 8, "--gamma": 0.5, "--history": "none"}
+SCORING = {"--episodes": 1, "--seeds": 1}
+TINY = {
+    "collect": {"--transitions": 400},
+    "predict": LEARNING,
+    "train": LEARNING | SCORING,
+    "tune": LEARNING | SCORING | {"--tuner": "grid", "--trials": 2},
+}
+TINY_OPTIONS = "steps=4, hidden=8, batch_size=8, gamma=0.5, episodes=1"
 
 
-def follow(page, kinds=("", "python", "yaml")):
-    """The names that its Python leaves."""
+def shrunk(line):
+    """The command with tiny sizes in place of its own."""
+    words = list(line)
+    for flag, value in TINY.get(line[0], {}).items():
+        at = words.index(flag) if flag in words else len(words)
+        words[at : at + 2] = flag, str(value)
+    return words
+
+
+def follow(page):
+    """Runs a page's examples in order, and returns the names that its Python leaves."""
     names = {}
-    for kind, text in (block for block in blocks(page) if block[0] in kinds):
+    for kind, text in blocks(page):
         if kind == "python":
-            exec(re.sub(r"steps=\d+", "steps=4", text), names)
+            exec(re.sub(r"steps=\d+", TINY_OPTIONS, text), names)
         elif kind == "yaml":
             Path("job.yaml").write_text(text)
         for line in commands(text):
-            assert not app([*line, *BRIEFER.get(line[0], ())], standalone_mode=False)
+            assert not app(shrunk(line), standalone_mode=False)
     return names
+
+
+def subcommands(group):
+    for name in getattr(group, "commands", ()):
+        # A command gets its flags only when it is resolved.
+        command = group.resolve_command(group.context_class(group), [name])[1]
+        yield command
+        yield from subcommands(command)
+
+
+def parse(line):
+    """Raises as the command line would for an unknown command or flag, or a missing value."""
+    command = typer.main.get_command(app)
+    while line and hasattr(command, "resolve_command") and not line[0].startswith("-"):
+        _, command, line = command.resolve_command(command.context_class(command), line)
+    command.make_context("adaptlam", list(line))
 
 
 @pytest.fixture(autouse=True)
@@ -47,33 +80,57 @@ def test_the_settings_page_has_every_setting_with_its_default():
     assert make_spec({name: text for name, text in rows.items() if text}) == make_spec({})
 
 
-def test_the_readme_and_then_the_export_page(ray_cluster):
-    action = follow("README.md")["action"]
-    exported = follow("docs/export.md")
-    assert np.ravel([exported["actions"], exported["same"].detach()]) == pytest.approx(
-        [action[0]] * 2, abs=1e-5
-    )
+def test_the_readme(ray_cluster):
+    policy = follow("README.md")["policy"]
+    predicted, tuned = map(adaptlam.load_result, ("runs/predicted", "runs/tuned"))
+    assert predicted.policy.lam == pytest.approx(predicted.predicted.calibrated.lam, abs=0.01)
+    assert policy.lam == max(tuned.comparison, key=lambda row: row.score).lam
 
 
 def test_the_tutorial(ray_cluster):
-    assert follow("docs/tutorial.md")["push"] in (0, 1)
-    assert Path("cart.onnx").exists() and Path("differences.png").exists()
+    import onnxruntime
+
+    names = follow("docs/tutorial.md")
+    # Every episode of the log ends in a fall, so no row is lost for want of a next observation.
+    assert adaptlam.load_result("runs/tuned").target_transitions == len(names["rows"])
+    exported = onnxruntime.InferenceSession("cart.onnx")
+    about = json.loads(exported.get_modelmeta().custom_metadata_map["adaptlam"])
+    assert " ".join(about["observation_names"]).lower() == "position speed angle spin"
+    logged = np.array(names["rows"], np.float32)[:, 1:5]
+    (pushes,) = exported.run(None, {"observations": logged})
+    assert pushes.tolist() == names["policy"].act(logged).tolist()
+    assert Path("differences.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_the_commands_that_open_the_manual_pages(ray_cluster, capsys):
+def test_the_training_page():
     samples.pendulum_files()
-    for page in ("prediction", "training", "tuning"):
-        follow(f"docs/{page}.md", kinds=[""])
-    assert "Corollary 2" in capsys.readouterr().out
-    assert all(Path("runs", name, "report.html").exists() for name in ("three", "first"))
+    names = follow("docs/training.md")
+    assert sorted(row.lam for row in adaptlam.load_result("runs/three").comparison) == [0, 0.5, 1]
+    action = adaptlam.load_policy("runs/three").act(names["observations"])
+    assert names["actions"] == pytest.approx(action, abs=1e-5)
+    assert names["same"].detach().numpy() == pytest.approx(action, abs=1e-5)
 
 
-def test_the_python_examples():
+def test_the_prediction_page_names_every_key(capsys):
+    samples.pendulum_files()
+    line = commands(example("docs/prediction.md", ""))[0]
+    app([*shrunk(line), "--json"], standalone_mode=False)
+    section = prose("docs/prediction.md").split("## Reading the result")[1].split("\n## ")[0]
+    assert json.loads(capsys.readouterr().out).keys() <= set(re.findall(r"`(\w+)`", section))
+
+
+def test_the_python_page():
     samples.pendulum_files()
     names = follow("docs/python.md")
-    assert (abs(names["action"][0]) <= 2, names["result"].env) == (True, "python:heavy")
-    exec(example("docs/scoring.md", "python"), names)
-    assert names["result"].scoring == "custom"
+    assert names["policy"].lam == names["prediction"].calibrated.lam
+
+    options = read_options(Path("runs/two/spec.yaml")) | {"env": "Pendulum-v1"}
+    by_id = adaptlam.train(**options | {"env_args": {"g": 12.0}}, out="by-id").table()
+    assert adaptlam.load_result("runs/two").table()["score"].tolist() == by_id["score"].tolist()
+
+    scores = {row.lam: row.score for row in adaptlam.load_result("runs/own").comparison}
+    policies = {lam: adaptlam.load_policy("runs/own", lam=lam) for lam in (0, 0.5, 1)}
+    assert scores == pytest.approx({lam: names["steadiness"](p) for lam, p in policies.items()})
 
 
 def test_the_example_algorithm_learns():
@@ -90,22 +147,52 @@ def test_the_example_files_are_valid():
     assert make_spec(read_options(ROOT / "examples/hopper/job.yaml")).seeds == 3
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_commands_exist_and_take_their_flags(page):
-    root = typer.main.get_command(app)
-    for line in commands("".join(text for _, text in blocks(page))):
-        command = root
-        while line and hasattr(command, "resolve_command") and not line[0].startswith("-"):
-            _, command, line = command.resolve_command(command.context_class(command), line)
-        known = {name for option in command.params for name in option.opts + option.secondary_opts}
-        assert {word.split("=")[0] for word in line if word.startswith("--")} <= known
+def test_every_command_parses():
+    lines = [line for page in PAGES for _, text in blocks(page) for line in commands(text)]
+    assert {"collect", "tune", "history", "submit"} <= {line[0] for line in lines}
+    for line in lines:
+        parse(line)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
-        target = page.parent / file if file else page
-        assert target.exists()
-        if anchor:
-            headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.M)
-            assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
+@pytest.mark.parametrize(
+    ("line", "complaint"),
+    [
+        ("tunes", "No such command"),
+        ("history forget", "No such command"),
+        ("tune --out x --trails 5", "No such option"),
+        ("export runs/a --out", "requires an argument"),
+    ],
+)
+def test_a_mistyped_command_would_not(line, complaint):
+    with pytest.raises(Exception, match=complaint):
+        parse(line.split())
+
+
+def test_every_flag_in_the_text_exists():
+    options = [p for command in subcommands(typer.main.get_command(app)) for p in command.params]
+    known = {name for option in options for name in option.opts + option.secondary_opts}
+    ours = re.compile(r"--|(adaptlam|train|tune|predict|collect|export|serve|assess) ")
+    spans = [span for page in PAGES for span in re.findall(r"`([^`]+)`", prose(page))]
+    flags = {flag for span in spans if ours.match(span) for flag in re.findall(r"--[\w-]+", span)}
+    assert "--warm-start" in flags
+    assert flags - known - {"--help"} == set()
+
+
+def test_links_lead_somewhere_and_reach_every_page():
+    found = [(page, *link) for page in PAGES for link in links(page)]
+    broken = [
+        f"{page.name} -> {target.name}#{anchor}"
+        for page, target, anchor in found
+        if not target.exists() or (anchor and anchor not in anchors(target))
+    ]
+    assert broken == []
+    reached = {target for page, target, _ in found if target != page}
+    assert set(ROOT.glob("docs/**/*.md")) - reached == set()
+
+
+def test_pages_that_the_code_names_exist():
+    folders = ("adaptlam", "tuners", "deploy", "examples", "experiments")
+    files = [f for d in folders for f in (ROOT / d).rglob("*") if f.suffix in (".py", ".yaml")]
+    named = {name for file in files for name in re.findall(r"docs/[\w/-]+\.md", file.read_text())}
+    assert "docs/settings.md" in named
+    assert [name for name in named if not (ROOT / name).exists()] == []

@@ -1,1 +1,1 @@
-"""The formulas of arXiv 2408.12136 as printed. docs/theory.md says where they do not hold."""
+"""The formulas of arXiv 2408.12136 as printed. docs/prediction.md says where they fail."""
