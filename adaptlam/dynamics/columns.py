@@ -1,0 +1,85 @@
+"""The values that observations can take: bounds, whole steps, one-hot groups and angles."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+MOST_LEVELS = 256
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    bounds: np.ndarray
+    """The lowest and highest value seen `[2, D]`."""
+    steps: np.ndarray
+    """`[D]`: the spacing of a column that takes evenly spaced values, and 0 for any other."""
+    one_hot: np.ndarray
+    """`[groups, 2]`: where each run of columns with exactly one of them high starts and stops."""
+    angles: np.ndarray
+    """`[pairs, 2]`: the columns that are the cosine and sine of one angle."""
+    radii: np.ndarray
+    """`[pairs, 2]`: their amplitudes."""
+
+    @classmethod
+    def of(cls, observations: np.ndarray, bounds: np.ndarray) -> "Columns":
+        """As found in `observations` `[N, D]`, with `bounds` `[2, D]` widened to hold them."""
+        seen = observations.astype(np.float64)
+        low, high = np.minimum(bounds[0], seen.min(axis=0)), np.maximum(bounds[1], seen.max(axis=0))
+        steps = np.array([_step(column) for column in seen.T])
+        binary = (steps > 0) & (high - low < 1.5 * steps)
+        return cls(
+            np.stack([low, high]), steps, _one_hot(seen > low, binary), *_angles(seen, ~binary)
+        )
+
+    def shifted(
+        self, observations: np.ndarray, shifts: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        """`observations + shifts` `[N, D]`, as possible values. Rounding is unbiased, so random."""
+        moved = observations + shifts
+        if len(whole := np.flatnonzero(self.steps)):
+            steps = self.steps[whole]
+            count = np.floor(shifts[:, whole] / steps + rng.random((len(shifts), len(whole))))
+            moved[:, whole] = observations[:, whole] + steps * count
+        for start, stop in self.one_hot:
+            low, high = self.bounds[:, start:stop]
+            wanted = observations[:, start:stop] + shifts[:, start:stop]
+            total = ((wanted - low) / (high - low)).clip(1e-12).cumsum(axis=1)
+            chosen = (total < rng.random((len(total), 1)) * total[:, -1:]).sum(axis=1)
+            moved[:, start:stop] = np.where(chosen[:, None] == np.arange(stop - start), high, low)
+        for pair, radii in zip(self.angles, self.radii, strict=True):
+            length = np.linalg.norm(moved[:, pair] / radii, axis=1, keepdims=True)
+            moved[:, pair] /= length.clip(1e-9)
+        return moved.clip(*self.bounds).astype(np.float32)
+
+
+def _step(column: np.ndarray) -> float:
+    levels = np.unique(column)
+    if not 2 <= len(levels) <= min(MOST_LEVELS, len(column) // 4):
+        return 0.0
+    gaps = np.diff(levels)
+    counts = np.round(gaps / gaps.min())
+    even = np.abs(gaps / gaps.min() - counts).max() < 0.01 and counts.sum() <= 4 * MOST_LEVELS
+    return float(gaps.sum() / counts.sum()) if even else 0.0
+
+
+def _one_hot(high: np.ndarray, binary: np.ndarray) -> np.ndarray:
+    groups, start = [], 0
+    while start < len(binary):
+        count, stop = np.zeros(len(high)), start
+        while stop < len(binary) and binary[stop] and count.min() == 0 and count.max() <= 1:
+            count, stop = count + high[:, stop], stop + 1
+        if found := bool((count == 1).all()):
+            groups.append((start, stop))
+        start = stop if found else start + 1
+    return np.array(groups, dtype=np.int64).reshape(-1, 2)
+
+
+def _angles(seen: np.ndarray, allowed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Pairs on an ellipse about 0, which is when one's square falls linearly with the other's."""
+    squares = np.square(seen)
+    varied = np.flatnonzero(allowed & (squares.std(axis=0) > 1e-6 * squares.max(axis=0)))
+    mean, size = squares.mean(axis=0), squares.std(axis=0)
+    unit = (squares[:, varied] - mean[varied]) / size[varied]
+    pairs = varied[np.argwhere(np.triu(unit.T @ unit / len(unit) < -1 + 1e-6))]
+    radii = np.sqrt(size[pairs] * (mean[pairs] / size[pairs]).sum(axis=1, keepdims=True))
+    return pairs, radii

@@ -1,0 +1,191 @@
+"""What the source's rows say about rewards, moves and endings. It never sees the target."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from torch.nn import functional
+
+from adaptlam.data.pair import Layout
+from adaptlam.data.transitions import Transitions
+from adaptlam.dynamics.network import Network
+from adaptlam.dynamics.storing import Storable
+from adaptlam.errors import InputError
+
+# Steps for a source of USUAL_ROWS. They follow the square root of its size.
+STEPS, USUAL_ROWS = 1200, 20_000
+MOST_ROWS = 200_000
+SAMPLE_ROWS = 1000
+# One row in this many is kept from the networks, to tell what they learnt from what they memorised.
+CHECK_EVERY = 10
+# Below this share of a column's size, a variation is float32 rounding.
+ROUNDING = 1e-6
+NEVER_ENDS = -20.0
+
+
+def check_can_model(layout: Layout) -> None:
+    if layout.observation_kind != "vector":
+        kind = "images" if layout.observation_kind == "image" else "state ids"
+        raise InputError(
+            f"A source can be modelled and corrected only when observations are vectors, and "
+            f"these are {kind}. Use --method plain."
+        )
+
+
+def effects(data: Transitions) -> np.ndarray:
+    """`[N, 1 + D]`: each row's reward, then its change of observation."""
+    changes = data.next_observations.astype(np.float64) - data.observations
+    return np.column_stack([data.rewards, changes])
+
+
+def spread(table: np.ndarray) -> np.ndarray:
+    """Each column's standard deviation, and exactly 0 where it is constant."""
+    deviation = table.std(axis=0, dtype=np.float64)
+    return np.where(deviation > ROUNDING * np.abs(table).max(axis=0), deviation, 0)
+
+
+def inverse(scale: np.ndarray) -> np.ndarray:
+    """1 / scale, and 0 for a constant column, which so drops out whatever its units."""
+    return np.divide(1, scale, out=np.zeros(scale.shape), where=scale > 0)
+
+
+class Fitted(NamedTuple):
+    effects: np.ndarray
+    """`[N, K]`"""
+    hidden: np.ndarray
+    """The network's last hidden layer `[N, width]`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Regression:
+    """A linear fit, and a network for what that leaves. Only the linear part extrapolates."""
+
+    centre: np.ndarray
+    scale: np.ndarray
+    limits: np.ndarray
+    """The lowest and highest standardised inputs `[2, I]`."""
+    mean: np.ndarray
+    slopes: np.ndarray
+    """`[I, K]`, for standardised inputs."""
+    network: Network
+    gain: np.ndarray
+    """Turns the network's outputs into the columns' units."""
+
+    @classmethod
+    def fit(
+        cls,
+        inputs: np.ndarray,
+        outputs: np.ndarray,
+        width: int,
+        steps: int,
+        rng: np.random.Generator,
+        device: str,
+    ) -> "Regression":
+        """Fit `outputs` `[N, K]` from `inputs` `[N, I]`, in any units."""
+        centre, scale, mean = inputs.mean(axis=0), spread(inputs), outputs.mean(axis=0)
+        x = (inputs - centre) * inverse(scale)
+        penalty = 1e-5 * len(x) * np.eye(x.shape[1])
+        slopes = np.linalg.solve(x.T @ x + penalty, x.T @ (outputs - mean)) * (spread(outputs) > 0)
+        left = outputs - mean - x @ slopes
+        # A column that is all but linear must not have its rounding learnt.
+        size = np.maximum(left.std(axis=0), 0.01 * spread(outputs)) * (spread(outputs) > 0)
+        y = left * inverse(size)
+        check = np.arange(len(x)) % CHECK_EVERY == CHECK_EVERY - 1
+        steps = steps if size.any() else 0
+        network = Network.fit(x[~check], y[~check], functional.mse_loss, width, steps, rng, device)
+        guess = network(x[check])
+        trust = (guess * y[check]).sum(axis=0) * inverse(np.square(guess).sum(axis=0))
+        limits = np.stack([x.min(axis=0), x.max(axis=0)])
+        return cls(centre, scale, limits, mean, slopes, network, size * trust.clip(0, 1))
+
+    def __call__(self, inputs: np.ndarray) -> Fitted:
+        x = (inputs - self.centre) * inverse(self.scale)
+        hidden = self.network.hidden(x.clip(*self.limits))
+        return Fitted(self.mean + x @ self.slopes + self.gain * self.network.read(hidden), hidden)
+
+
+@dataclass(frozen=True, eq=False)
+class SourceModel(Storable):
+    """Observations are `[N, D]`. `inputs` are those with the actions beside them, `[N, I]`."""
+
+    choices: int
+    """How many discrete actions there are, or 0 when they are continuous."""
+    forward: Regression
+    """(s, a) to the reward and the change of observation."""
+    arrival_reward: Regression
+    """(s′, a) to the reward."""
+    step_reward: Regression
+    """(s, a, s′ − s) to the reward."""
+    ending: Network
+    """Standardised s′ to the log odds that it ends the episode."""
+    noise: np.ndarray
+    """`[1 + D]`: the usual size of what `forward` leaves, whatever a few rows do."""
+    bounds: np.ndarray
+    """The lowest and highest observation `[2, D]`."""
+    sample: np.ndarray
+    """The inputs of some rows."""
+    seed: int
+
+    @classmethod
+    def fit(
+        cls,
+        source: Transitions,
+        layout: Layout,
+        seed: int = 0,
+        device: str = "cpu",
+        effort: float = 1.0,
+    ) -> "SourceModel":
+        """Train the networks on `device`. `effort` scales their steps, and so the time taken."""
+        check_can_model(layout)
+        rng = np.random.default_rng([seed, 0xD1])
+        data = source.take(rng.permutation(len(source))[:MOST_ROWS])
+        steps = round(effort * STEPS * np.sqrt(len(data) / USUAL_ROWS))
+        choices = layout.action_size if layout.discrete else 0
+        inputs, outputs = _inputs(data.observations, data.actions, choices), effects(data)
+        after, size = data.next_observations, layout.observation_shape[0]
+        forward = Regression.fit(inputs, outputs, 96 if size <= 16 else 160, steps, rng, device)
+        arrival, step = (
+            Regression.fit(seen, outputs[:, :1], 48, 2 * steps // 3, rng, device)
+            for seen in _reward_inputs(inputs, after)
+        )
+        ending = Network.fit(
+            (after - forward.centre[:size]) * inverse(forward.scale[:size]),
+            data.terminated[:, None],
+            functional.binary_cross_entropy_with_logits,
+            *(48, 2 * steps // 3 if data.terminated.any() else 0, rng, device),
+        )
+        if not data.terminated.any():
+            ending.last[-1] = NEVER_ENDS
+        left = outputs[:USUAL_ROWS] - forward(inputs[:USUAL_ROWS]).effects
+        # For normal noise this is the standard deviation.
+        noise = np.median(np.abs(left), axis=0) / 0.6745
+        bounds = np.stack([source.frames.min(axis=0), source.frames.max(axis=0)])
+        sample = inputs[:SAMPLE_ROWS].astype(np.float32)
+        return cls(choices, forward, arrival, step, ending, noise, bounds, sample, seed)
+
+    @property
+    def size(self) -> int:
+        """D, the number of observation columns."""
+        return self.bounds.shape[1]
+
+    def inputs(self, observations: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        return _inputs(observations, actions, self.choices)
+
+    def rewards(self, inputs: np.ndarray, after: np.ndarray) -> np.ndarray:
+        """`[N, 2]`: the reward for arriving at `after`, by each of the two models of it."""
+        arrival, step = _reward_inputs(inputs, after)
+        return np.hstack([self.arrival_reward(arrival).effects, self.step_reward(step).effects])
+
+    def standardised(self, observations: np.ndarray) -> np.ndarray:
+        centre, scale = self.forward.centre[: self.size], self.forward.scale[: self.size]
+        return (observations - centre) * inverse(scale)
+
+
+def _inputs(observations: np.ndarray, actions: np.ndarray, choices: int) -> np.ndarray:
+    coded = actions[:, None] == np.arange(choices) if choices else actions
+    return np.hstack([observations, coded], dtype=np.float64)
+
+
+def _reward_inputs(inputs: np.ndarray, after: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    before, actions = np.hsplit(inputs, [after.shape[1]])
+    return np.hstack([after, actions]), np.hstack([inputs, after - before])

@@ -1,0 +1,243 @@
+"""A model of the target: the source's model, plus a difference fitted on the target's rows."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from adaptlam.data import splits
+from adaptlam.data.transitions import Transitions
+from adaptlam.dynamics.columns import Columns
+from adaptlam.dynamics.difference import Rows, fit_difference
+from adaptlam.dynamics.features import Design, Features
+from adaptlam.dynamics.source import SourceModel, effects, inverse, spread
+from adaptlam.dynamics.storing import Storable
+from adaptlam.errors import InputError
+
+FOLDS = 4
+LEAST_ROWS = 10
+# A difference below this share of a column's usual effect is not worth fitting.
+NEGLIGIBLE = 0.01
+# The source's rows keep their noise up to this many times the target's.
+MOST_NOISE = 1.5
+PIECE = 4096
+
+
+class Prediction(NamedTuple):
+    """For N pairs of an observation and an action."""
+
+    rewards: np.ndarray
+    """The mean `[N]`."""
+    next_observations: np.ndarray
+    """The mean `[N, D]`. `Columns.shifted` turns it, with any noise, into a possible value."""
+    uncertainty: np.ndarray
+    """`[N]`: how many times `TargetModel.error` to expect here. It is about 1 on held-out rows of
+    the target, and grows with the distance from the rows that were fitted."""
+
+
+@dataclass(frozen=True, eq=False)
+class TargetModel(Storable):
+    """Arrays over `1 + D` columns have the reward first, then the observation's columns."""
+
+    source: SourceModel
+    features: Features
+    columns: Columns
+    weights: np.ndarray
+    """`[1 + D, F]`: the difference."""
+    reward_shares: np.ndarray
+    """`[2]`: how far the reward follows each of the source's models of it that see s′."""
+    ending: np.ndarray
+    """`[2 + D]`: what the target adds to the log odds of an ending."""
+    residuals: np.ndarray
+    """`[rows, 1 + D]`: each fitted row, less a prediction whose weights left out its episode."""
+    leverage: np.ndarray
+    """The posterior covariance of a fit with the smooth features, over the noise's variance."""
+    usual_leverage: float
+    alone: bool
+
+    @classmethod
+    def fit(
+        cls,
+        source: SourceModel,
+        target: Transitions,
+        rows: np.ndarray | None = None,
+        alone: bool = False,
+    ) -> "TargetModel":
+        """Fit the difference on the target's `rows`, by default all.
+
+        Pass a bootstrap draw as `rows`, repeats and all, so that copies are held out together.
+        With `alone`, rewards and moves are fitted from nothing: a yardstick for the source's worth.
+        """
+        counts = np.ones(len(target))
+        if rows is not None:
+            kept, counts = np.unique(rows, return_counts=True)
+            target = target.take(kept)
+        if len(target) < LEAST_ROWS:
+            raise InputError(
+                f"{target.name} has {len(target)} transitions, and correcting a source needs "
+                f"{LEAST_ROWS}. Collect more, or use --method plain."
+            )
+        inputs, after = source.inputs(target.observations, target.actions), target.next_observations
+        features = Features.fit(source, inputs, alone)
+        design, seen = features(source, inputs), effects(target)
+        left, shares = seen - design.given * (not alone), np.zeros(2)
+        if not alone:
+            news = source.rewards(inputs, after) - design.given[:, :1]
+            shares = _shares(news, left[:, 0])
+            left[:, 0] -= news @ shares
+        fold = _folds(target)
+        follows = np.diff(target.episode_ids, prepend=-1) == 0
+        priors = [features.prior(source, k) for k in range(left.shape[1])]
+        floors = NEGLIGIBLE * effect_scales(target)
+        found = fit_difference(design, left, floors, priors, Rows(counts, follows, fold))
+        frames = np.vstack([source.sample[:, : source.size], target.frames])
+        model = cls(
+            source,
+            features,
+            Columns.of(frames, source.bounds),
+            found.weights,
+            shares,
+            _fit_ending(source, target, counts),
+            found.held_out,
+            *_leverage(design.shared[:, : features.smooth], fold),
+            alone,
+        )
+        # The reward was fitted knowing s′, which a prediction does not.
+        unknown = seen[:, 0] - model._effects(inputs, design)[:, 0]
+        model.residuals[:, 0] += unknown - (left - design.times(found.weights))[:, 0]
+        return model
+
+    @property
+    def error(self) -> np.ndarray:
+        """`[1 + D]`: the root mean square error on held-out episodes, in the columns' units."""
+        return np.sqrt(np.square(self.residuals).mean(axis=0))
+
+    def predict(self, observations: np.ndarray, actions: np.ndarray) -> Prediction:
+        """For `observations` `[N, D]`, and `actions` `[N]` if discrete or else `[N, A]`."""
+        found, uncertainty = [], []
+        for part in _pieces(len(observations)):
+            inputs = self.source.inputs(observations[part], actions[part])
+            design = self.features(self.source, inputs)
+            found.append(self._effects(inputs, design))
+            uncertainty.append(self._uncertainty(design))
+        mean = np.vstack(found)
+        return Prediction(mean[:, 0], observations + mean[:, 1:], np.concatenate(uncertainty))
+
+    def termination(self, next_observations: np.ndarray) -> np.ndarray:
+        """The chance `[N]` that reaching each of `next_observations` `[N, D]` ends an episode."""
+        odds, design = _ending_design(self.source, next_observations)
+        return expit(odds + design @ self.ending)
+
+    def correct(self, source: Transitions) -> Transitions:
+        """The source's rows, in order, with the rewards, moves and endings of the target.
+
+        An episode still ends where it did, and also at a row that has been moved into an ending.
+        """
+        rng = np.random.default_rng([self.source.seed, 0xC0])
+        moved = [self._move(source, part, rng) for part in _pieces(len(source))]
+        rewards, after, terminated = map(np.concatenate, zip(*moved, strict=True))
+        return replace(
+            source,
+            frames=np.vstack([source.observations, after]),
+            frame_index=np.arange(len(source)),
+            next_frame_index=np.arange(len(source), 2 * len(source)),
+            rewards=rewards.astype(source.rewards.dtype),
+            terminated=terminated,
+            truncated=(source.truncated | source.terminated) & ~terminated,
+        )
+
+    def _move(
+        self, source: Transitions, part: slice, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        before, after = (
+            source.frames[index[part]] for index in (source.frame_index, source.next_frame_index)
+        )
+        inputs, rewards = self.source.inputs(before, source.actions[part]), source.rewards[part]
+        design = self.features(self.source, inputs)
+        shifts = design.times(self.weights)
+        excess = (1 - MOST_NOISE * self.error * inverse(self.source.noise)).clip(0)
+        excess *= self.source.noise > 0
+        noise = after - inputs[:, : self.source.size] - design.given[:, 1:]
+        moved = self.columns.shifted(after, shifts[:, 1:] - excess[1:] * noise, rng)
+        old, new = (self._reward(inputs, design, arrival) for arrival in (after, moved))
+        rewards = new + shifts[:, 0] + (1 - excess[0]) * (rewards - old)
+        # A flag changes only where the model changes its mind, so that its own errors cancel.
+        ended, ends = _ending_design(self.source, after)[0] > 0, self.termination(moved) > 0.5
+        return rewards, moved, np.where(ended == ends, source.terminated[part], ends)
+
+    def _reward(self, inputs: np.ndarray, design: Design, after: np.ndarray) -> np.ndarray:
+        """The source's reward for arriving at `after`."""
+        if not self.reward_shares.any():
+            return design.given[:, 0]
+        news = self.source.rewards(inputs, after) - design.given[:, :1]
+        return design.given[:, 0] + news @ self.reward_shares
+
+    def _effects(self, inputs: np.ndarray, design: Design) -> np.ndarray:
+        shifts = design.times(self.weights)
+        if self.alone:
+            return shifts
+        after = inputs[:, : self.source.size] + design.given[:, 1:]
+        old, new = (self._reward(inputs, design, s) for s in (after, after + shifts[:, 1:]))
+        shifts[:, 0] += new - old
+        return design.given + shifts
+
+    def _uncertainty(self, design: Design) -> np.ndarray:
+        x = design.shared[:, : self.features.smooth]
+        return np.sqrt((1 + (x @ self.leverage * x).sum(axis=1)) / (1 + self.usual_leverage))
+
+
+def effect_scales(target: Transitions) -> np.ndarray:
+    """`[1 + D]`: how much the reward and each column's change vary in the target."""
+    # A clock's change varies by rounding alone.
+    least = np.append(0, 1e-3 * spread(target.frames))
+    return np.maximum(spread(effects(target)), least)
+
+
+def _pieces(rows: int) -> list[slice]:
+    return [slice(start, start + PIECE) for start in range(0, rows, PIECE)]
+
+
+def _folds(target: Transitions) -> np.ndarray:
+    if len(target) < FOLDS * splits.MIN_ROWS_PER_FOLD:
+        return np.arange(len(target)) * FOLDS // len(target)
+    return splits.split(target, FOLDS, seed=0)[1]
+
+
+def _shares(news: np.ndarray, left: np.ndarray) -> np.ndarray:
+    """The shares `[2]`, summing to at most 1, for which `news @ shares` best follows `left`."""
+    tenths = np.array([(i, j) for i in range(11) for j in range(11 - i)]) / 10
+    products = np.cov(np.column_stack([news, left]).T)
+    misses = (tenths @ products[:2, :2] * tenths).sum(axis=1) - 2 * tenths @ products[:2, 2]
+    return tenths[misses.argmin()]
+
+
+def _leverage(x: np.ndarray, fold: np.ndarray) -> tuple[np.ndarray, float]:
+    system = x.T @ x + np.eye(x.shape[1])
+    total = 0.0
+    for held in (x[fold == k] for k in np.unique(fold)):
+        gram = held.T @ held
+        total += np.trace(np.linalg.solve(system - gram, gram))
+    return np.linalg.inv(system), total / len(x)
+
+
+def _ending_design(source: SourceModel, after: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The source's log odds of an ending `[N]`, and features `[N, 2 + D]` to adjust them by."""
+    x = source.standardised(after)
+    odds = source.ending(x)[:, 0].clip(-12, 12)
+    return odds, np.column_stack([np.full(len(x), 2), odds / 4, x.clip(-5, 5) / 2])
+
+
+def _fit_ending(source: SourceModel, target: Transitions, counts: np.ndarray) -> np.ndarray:
+    """Logistic regression with a standard normal prior, by Newton steps of limited length."""
+    odds, x = _ending_design(source, target.next_observations)
+    weights = np.zeros(x.shape[1])
+    for _ in range(30):
+        chance = expit(odds + x @ weights)
+        curvature = x.T * (counts * chance * (1 - chance)) @ x + np.eye(len(weights))
+        step = np.linalg.solve(curvature, x.T @ (counts * (target.terminated - chance)) - weights)
+        longest = np.abs(x @ step).max()
+        weights += step / max(1, longest / 2)
+        if longest < 1e-3:
+            break
+    return weights
