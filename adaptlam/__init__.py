@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from adaptlam.data.transitions import Transitions
     from adaptlam.errors import InputError, RunError
     from adaptlam.jobs.policies import load_policy
-    from adaptlam.runs.results import Prediction, Result
+    from adaptlam.report.notebook import Prediction, Result
     from adaptlam.service.client import Client
     from adaptlam.service.wire import Job
     from adaptlam.training.policies.export import export_policy
@@ -43,8 +43,8 @@ _HOMES = {
     "InputError": "errors",
     "Job": "service.wire",
     "Policy": "training.policies.policy",
-    "Prediction": "runs.results",
-    "Result": "runs.results",
+    "Prediction": "report.notebook",
+    "Result": "report.notebook",
     "RunError": "errors",
     "Transitions": "data.transitions",
     "export_policy": "training.policies.export",

@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from adaptlam.data.io import Dataset
-from adaptlam.jobs import jobs
 from adaptlam.jobs.inputs import prepare
+from adaptlam.jobs.predict import predict as predict_job
+from adaptlam.jobs.train import train as train_job
+from adaptlam.jobs.tune import tune as tune_job
 from adaptlam.progress import Progress, TerminalProgress
-from adaptlam.runs.results import Prediction, Result
+from adaptlam.report.notebook import Prediction, Result
 from adaptlam.runs.rundir import RunDir
 from adaptlam.training.policies.policy import Policy
 
@@ -19,8 +21,15 @@ from adaptlam.training.policies.policy import Policy
 def predict(
     target: Dataset, source: Dataset, *, progress: bool = False, **options: Any
 ) -> Prediction:
-    """Predict λ* from the data alone. It needs no environment and no Ray, and writes nothing."""
-    return jobs.predict(prepare(target, source, options), _display(progress))
+    """Predict λ* from the data alone. It needs no environment and no Ray, and writes nothing.
+
+    Args:
+        target: The small dataset from the real system, as anything that `load` takes.
+        source: The large dataset from elsewhere, with the same columns.
+        progress: Show progress on stderr.
+        **options: Settings by name.
+    """
+    return Prediction.of(predict_job(prepare(target, source, options), _display(progress)))
 
 
 def train(
@@ -35,9 +44,14 @@ def train(
     """Train in this process with `lam`: a value, several, "auto" or "adaptive".
 
     `seeds` is 1 unless given. With `env` or `scorer`, the policies are scored and compared too.
+
+    Args:
+        target, source, progress, **options: As for `predict`.
+        out: A new run directory or `s3://BUCKET/PREFIX`, or this same run's, to resume it.
+        scorer: From a policy to one number, higher being better.
     """
-    inputs = prepare(target, source, {"seeds": 1} | options, scorer)
-    return jobs.train(inputs, out, _display(progress))
+    inputs = prepare(target, source, {"seeds": 1} | options, scorer, out=out)
+    return Result.of(train_job(inputs, out, _display(progress)))
 
 
 def tune(
@@ -52,13 +66,15 @@ def tune(
     """Predict λ*, search for it on Ray Tune, compare the two, and keep the best policy.
 
     Policies are scored in `env`, or by `scorer` (higher is better), or with neither, offline.
+    The arguments are those of `train`.
     """
-    return jobs.tune(prepare(target, source, options, scorer), out, _display(progress))
+    inputs = prepare(target, source, options, scorer, out=out)
+    return Result.of(tune_job(inputs, out, _display(progress)))
 
 
 def load_result(directory: str | Path) -> Result:
-    """What a finished run found."""
-    return RunDir(directory).result()
+    """What the finished run in `directory` found."""
+    return Result.of(RunDir(directory).result())
 
 
 def _display(wanted: bool) -> Progress:

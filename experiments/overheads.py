@@ -8,7 +8,7 @@ from pathlib import Path
 
 import adaptlam
 from adaptlam.data.io import save
-from adaptlam.jobs.collecting import collect
+from adaptlam.jobs.collect import collect
 from adaptlam.progress import Progress
 
 TASKS = {"CartPole-v1": {"length": 1.0}, "Pendulum-v1": {"g": 6.0}}

@@ -18,7 +18,7 @@ from adaptlam import files
 from adaptlam.data.transitions import Transitions
 from adaptlam.envs.experts.plans import plan_folder
 from adaptlam.envs.experts.play import GAMES, GUIDES
-from adaptlam.jobs.collecting import collect
+from adaptlam.jobs.collect import collect
 from adaptlam.progress import Progress
 
 RESULTS = Path(__file__).parent / "results" / "procgen_experts.json"

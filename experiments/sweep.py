@@ -16,10 +16,10 @@ from pathlib import Path
 import numpy as np
 
 from adaptlam.data.io import save
-from adaptlam.jobs.collecting import collect
+from adaptlam.jobs.collect import collect
 from adaptlam.progress import Progress
 from adaptlam.scoring import stats
-from adaptlam.settings.spec import PAPER_GRID
+from adaptlam.settings.groups import PAPER_GRID
 
 CARTPOLE = {"env": "CartPole-v1", "lam": PAPER_GRID, "seeds": 3}
 ONE_LAMBDA = {"lam": (0.5,), "seeds": 6}

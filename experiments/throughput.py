@@ -20,7 +20,8 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from adaptlam.data.pair import Pair
-from adaptlam.settings.spec import PAPER_GRID, Spec, make_spec
+from adaptlam.settings.groups import PAPER_GRID
+from adaptlam.settings.spec import Spec, make_spec
 from adaptlam.training.graph import EAGER_CALLS
 from adaptlam.training.pack import Member, Pack
 from experiments import synthetic

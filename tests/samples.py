@@ -10,7 +10,7 @@ import numpy as np
 import adaptlam
 from adaptlam.data.io import save
 from adaptlam.data.pair import Pair
-from adaptlam.jobs.collecting import collect
+from adaptlam.jobs.collect import collect
 from adaptlam.progress import Progress
 
 TINY = {"steps": 20, "hidden": "16", "batch_size": 16}

@@ -1,4 +1,4 @@
-"""Searching one scalar in [0, 1] on Ray Tune. Internal to adaptlam, and free of RL.
+"""Searching a value in [0, 1], and settings beside it, on Ray Tune. It knows nothing of RL.
 
-Only `trainable` and `search` import Ray when loaded, so `cluster` can set it up first.
+Internal to adaptlam. Import the modules that need Ray only after `cluster` has set it up.
 """

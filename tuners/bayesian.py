@@ -1,6 +1,5 @@
 """Optuna, set up for about ten noisy trials."""
 
-import json
 import math
 import tempfile
 import time
@@ -9,14 +8,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import optuna
-from optuna.distributions import BaseDistribution, FloatDistribution
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
 from optuna.trial import FrozenTrial, TrialState
 
-from tuners.history import History, Row
-from tuners.strategy import Proposal, evenly_spaced
+from tuners.history import History, Point, Row
+from tuners.strategy import evenly_spaced
 
 NAME = "value"
 # Trials closer than this measure the same thing twice.
@@ -34,6 +33,15 @@ class Range(NamedTuple):
     """The first trial uses this, or the nearest value in range."""
 
 
+class Choice(NamedTuple):
+    """Another setting that is one of a few words, usually the first."""
+
+    options: tuple[str, ...]
+
+
+Space = Mapping[str, Range | Choice]
+
+
 @dataclass
 class Bayesian:
     """Opens with given or evenly spaced values, then lets a model of the scores choose.
@@ -44,8 +52,9 @@ class Bayesian:
     trials: int
     seed: int
     sampler: Literal["gp", "tpe", "random"] = "gp"
-    opening: Sequence[float] | None = None
-    others: Mapping[str, Range] = field(default_factory=dict)
+    opening: Sequence[Point] | None = None
+    """The first points. Settings that they leave out are usual in the first, and then searched."""
+    others: Space = field(default_factory=dict)
     prune: bool = False
     """Stop a trial whose score on the way is below the median of finished trials' at that round."""
     seconds: float = math.inf
@@ -56,9 +65,9 @@ class Bayesian:
         spaced = evenly_spaced(count) if count != 2 else [0.25, 0.75]
         # The middle goes first, so that pruning has a fair standard and a short budget a safe try.
         spaced.sort(key=lambda value: abs(value - 0.5))
-        self._opening = list(dict.fromkeys(spaced if self.opening is None else self.opening))
+        self._opening = list(map(Point, spaced) if self.opening is None else self.opening)
         self._space = _space(NAME, self.others)
-        self._asked: list[float] = []
+        self._asked: list[Point] = []
         self._running: dict[str, optuna.Trial] = {}
         with _quiet():
             pruner = optuna.pruners.MedianPruner(2) if self.prune else optuna.pruners.NopPruner()
@@ -74,28 +83,26 @@ class Bayesian:
 
     def start(self, done: History, slots: int) -> int:
         self._study.add_trials(_frozen(done, NAME, self.others))
-        self._asked += [row.value for row in done.final_rows()]
+        self._asked += [row.point for row in done.final_rows()]
         # A resumed search must not draw the same numbers again.
         self._study.sampler = self._sampler(self.seed + len(self._asked))
         self._deadline = time.monotonic() + self.seconds
         # With more at once, the later trials would be chosen before any score is in.
         return min(slots, max(len(self._opening), 1))
 
-    def ask(self) -> Proposal | None:
+    def ask(self) -> list[Point] | None:
         late = self._asked and time.monotonic() > self._deadline
         if late or len(self._asked) >= self.trials:
             return None
         with _quiet():
-            chosen = self._choose()
-            self._study.enqueue_trial(chosen)
-            trial = self._study.ask(self._space)
-        value, settings = chosen[NAME], {name: chosen[name] for name in self.others}
-        self._running[_key(value, settings)] = trial
-        self._asked.append(value)
-        return Proposal([value], settings)
+            point = self._choose()
+            self._study.enqueue_trial({NAME: point.value} | point.settings)
+            self._running[point.id] = self._study.ask(self._space)
+        self._asked.append(point)
+        return [point]
 
     def tell(self, row: Row, last: bool) -> bool:
-        trial = self._running[_key(row.value, row.settings)]
+        trial = self._running[row.point.id]
         with _quiet():
             if row.score is not None:
                 trial.report(row.score, row.round)
@@ -107,50 +114,65 @@ class Bayesian:
                 return False
         return True
 
-    def _choose(self) -> dict[str, float]:
-        waiting = [value for value in self._opening if value not in self._asked]
-        if waiting and not (self.others and self._asked):
-            usual = {name: min(max(r.usual, r.low), r.high) for name, r in self.others.items()}
-            return usual | {NAME: waiting[0]}
+    def _choose(self) -> Point:
+        waiting = [point for point in self._opening if not self._was_asked(point)]
+        if waiting and (not self._asked or waiting[0].settings.keys() == self.others.keys()):
+            usual = {name: _usual(domain) for name, domain in self.others.items()}
+            return Point(waiting[0].value, usual | waiting[0].settings)
         trial = self._study.ask(self._space)
         # Withdrawn, since the value that runs may be a neighbour of it.
         self._study.tell(trial, state=TrialState.FAIL)
-        return trial.params | {NAME: waiting[0] if waiting else self._untried(trial.params[NAME])}
+        settings = {name: trial.params[name] for name in self.others}
+        if waiting:
+            return Point(waiting[0].value, settings | waiting[0].settings)
+        return Point(self._untried(trial.params[NAME], settings), settings)
 
-    def _untried(self, proposal: float) -> float:
+    def _was_asked(self, opening: Point) -> bool:
+        shown = (Point(p.value, {k: p.settings[k] for k in opening.settings}) for p in self._asked)
+        return opening.id in {point.id for point in shown}
+
+    def _untried(self, proposal: float, settings: Mapping[str, object]) -> float:
         """Trials share their seeds, so a repeated value would repeat its score and add nothing."""
+        words = [name for name, domain in self.others.items() if isinstance(domain, Choice)]
+        asked = [p.value for p in self._asked if all(p.settings[w] == settings[w] for w in words)]
         lattice = evenly_spaced(round(1 / RESOLUTION) + 1)
-        distance = {v: min((abs(v - a) for a in self._asked), default=1) for v in lattice}
-        # With other settings to vary, a near value is a new trial.
-        wanted = RESOLUTION / 2 if self.others else 0.4 / self.trials
+        distance = {v: min((abs(v - a) for a in asked), default=1) for v in lattice}
+        # With other numbers to vary, a near value is a new trial.
+        wanted = RESOLUTION / 2 if len(self.others) > len(words) else 0.4 / self.trials
         apart = min(wanted, max(distance.values()))
         return min((v for v in lattice if distance[v] >= apart), key=lambda v: abs(v - proposal))
 
 
-def _key(value: float, settings: dict[str, Any]) -> str:
-    return json.dumps([value, settings], sort_keys=True)
+def _usual(domain: Range | Choice) -> float | str:
+    if isinstance(domain, Choice):
+        return domain.options[0]
+    return min(max(domain.usual, domain.low), domain.high)
 
 
-def _space(name: str, others: Mapping[str, Range]) -> dict[str, BaseDistribution]:
-    ranges = {key: FloatDistribution(r.low, r.high, r.log) for key, r in others.items()}
-    return {name: FloatDistribution(0.0, 1.0), **ranges}
+def _space(name: str, others: Space) -> dict[str, BaseDistribution]:
+    return {name: FloatDistribution(0.0, 1.0)} | {
+        key: CategoricalDistribution(domain.options)
+        if isinstance(domain, Choice)
+        else FloatDistribution(domain.low, domain.high, domain.log)
+        for key, domain in others.items()
+    }
 
 
-def _frozen(history: History, name: str, others: Mapping[str, Range]) -> Iterator[FrozenTrial]:
+def _frozen(history: History, name: str, others: Space) -> Iterator[FrozenTrial]:
     for row in history.final_rows():
-        own = (r for r in history.rows if (r.trial, r.value) == (row.trial, row.value))
+        own = (r for r in history.rows if (r.trial, r.point.id) == (row.trial, row.point.id))
         ended = TrialState.PRUNED if row.stopped else TrialState.COMPLETE
         yield optuna.trial.create_trial(
             state=TrialState.FAIL if row.score is None else ended,
             value=row.score,
-            params={name: row.value} | row.settings,
+            params={name: row.point.value} | row.point.settings,
             distributions=_space(name, others),
             user_attrs={"error": row.error} if row.error else {},
             intermediate_values={r.round: r.score for r in own if r.score is not None},
         )
 
 
-def export_study(history: History, name: str, others: Mapping[str, Range] | None = None) -> bytes:
+def export_study(history: History, name: str, others: Space | None = None) -> bytes:
     """Any search's trials as an SQLite file, which optuna-dashboard opens."""
     from sqlalchemy import URL
 

@@ -2,21 +2,21 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Generic, Protocol
+
+from tuners.history import D, Point
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """One round's result for one value."""
+class Outcome(Generic[D]):
+    """One round's result for one point."""
 
     score: float | None
-    """Higher is better. None when this round is not scored, or the value failed."""
-    cost: dict[str, float] = field(default_factory=dict)
-    """What the round spent, in any units that add up."""
-    details: dict[str, Any] = field(default_factory=dict)
-    """JSON data to keep in the history."""
+    """Higher is better. None when this round is not scored, or the point failed."""
+    details: D | None = None
+    """Kept in the history."""
     payload: Any = None
     """Anything else for the caller, handed over once and not kept."""
 
@@ -26,15 +26,16 @@ class Outcome:
 
 
 class Objective(Protocol):
-    """One trial's work, which may cover several values at once."""
+    """One trial's work, which may cover several points at once."""
 
-    def advance(self, values: Sequence[float]) -> list[Outcome]:
-        """Do one more round with these values."""
+    def advance(self) -> Sequence[Outcome]:
+        """Do one more round, and give an outcome for each point."""
 
     def save(self, directory: Path) -> None: ...
 
-    def load(self, directory: Path) -> None: ...
+    def load(self, directory: Path) -> None:
+        """Go on from what `save` wrote, keeping this objective's own points."""
 
 
-ObjectiveFactory = Callable[[Sequence[float], dict[str, Any]], Objective]
-"""Starts a trial from its values and settings. Its arrays travel through the object store."""
+ObjectiveFactory = Callable[[Sequence[Point]], Objective]
+"""Starts a trial from its points. Its arrays travel through the object store."""

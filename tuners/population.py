@@ -15,10 +15,10 @@ from ray.tune.search import BasicVariantGenerator
 
 from tuners import runner
 from tuners.errors import SearchError
-from tuners.history import History, Row
-from tuners.ledger import TRIES
+from tuners.history import History, Point, Row
 from tuners.nodes import Resources
 from tuners.objective import ObjectiveFactory, Outcome
+from tuners.search import TRIES
 from tuners.trainable import Round, State
 
 # How far a copy's value moves from its donor's.
@@ -42,8 +42,8 @@ class Population:
     """After each round but the last, the worst quarter go on from copies of the best quarter."""
 
     kind: Literal["pbt", "pb2"]
-    values: Sequence[float]
-    """Where the members start."""
+    initial: Sequence[Point]
+    """Where the members start. A copy inherits its donor's settings, and explores the value."""
     rounds: int
     seed: int
 
@@ -63,28 +63,31 @@ class Population:
         """
         stalls = 0
         while True:
-            census = _Census(len(self.values), self.rounds, start, on_outcome, on_round)
-            self._run(factory, resources, storage, census)
-            if census.complete:
-                return census.history
-            if census.failure is None:
+            generations = _Generations(self.initial, self.rounds, start, on_outcome, on_round)
+            self._run(factory, resources, storage, generations)
+            if generations.complete:
+                return generations.history
+            if generations.failure is None:
                 raise SearchError("Ray Tune stopped before the search had finished.")
-            stalls, start = stalls + 1 if census.latest is start else 1, census.latest
-            if not census.failure.lost or stalls >= TRIES:
-                raise SearchError(f"A member of the population failed: {census.failure.error}.")
+            stalls, start = stalls + 1 if generations.latest is start else 1, generations.latest
+            if not generations.failure.lost or stalls >= TRIES:
+                raise SearchError(
+                    f"A member of the population failed: {generations.failure.error}."
+                )
 
     def _run(
         self,
         factory: ObjectiveFactory,
         resources: Resources,
         storage: runner.Storage,
-        census: "_Census",
+        generations: "_Generations",
     ) -> None:
-        values, done, earlier = [float(value) for value in self.values], 0, []
-        if start := census.latest:
+        points, done, earlier = generations.initial, 0, []
+        if start := generations.latest:
             rows = start.history.final_rows()
-            values, done = [row.value for row in rows], start.round
+            done = start.round
             earlier = [(row.score, state) for row, state in zip(rows, start.states, strict=True)]
+        values = [float(point.value) for point in points]
         space = {
             "member": tune.grid_search(list(range(len(values)))),
             "value": tune.sample_from(lambda config: values[config["member"]]),
@@ -96,9 +99,9 @@ class Population:
             warnings.simplefilter("ignore")
             tuning: dict[str, Any] = {
                 "scheduler": self._scheduler(),
-                "search_alg": _Founders(census),
+                "search_alg": _InitialMembers(generations),
             }
-            runner.run(factory, resources, census, storage, space, earlier, **tuning)
+            runner.run(factory, resources, generations, storage, space, points, earlier, **tuning)
 
     def _scheduler(self) -> PopulationBasedTraining:
         shared: dict[str, Any] = {
@@ -131,24 +134,26 @@ def explore(config: dict[str, Any]) -> dict[str, Any]:
     return config | {"value": value, "inherited": value}
 
 
-class _Census:
+class _Generations:
     def __init__(
         self,
-        members: int,
+        initial: Sequence[Point],
         rounds: int,
         start: Snapshot | None,
         on_outcome: Callable[[Row, Outcome], None] | None,
         on_round: Callable[[Snapshot], None] | None,
     ) -> None:
-        self.history, self.latest = History(list(start.history.rows) if start else []), start
-        self._members, self._rounds, self._resumed = members, rounds, start is not None
+        self.history: History = History(list(start.history.rows) if start else [])
+        self.latest = start
+        self.initial = [row.point for row in start.history.final_rows()] if start else initial
+        self._members, self._rounds, self._resumed = len(initial), rounds, start is not None
         self._on_outcome, self._on_round = on_outcome, on_round
         self.failure: Round | None = None
         self._raised = False
         self._numbers: dict[str, int] = {}
         self._states: dict[int, State] = {}
 
-    def hear(self, trial: str, config: dict[str, Any], round_: Round) -> bool:
+    def on_round(self, trial: str, config: dict[str, Any], round_: Round) -> bool:
         try:
             return self._record(trial, config, round_)
         except Exception:
@@ -166,12 +171,12 @@ class _Census:
             if self._resumed:
                 return True
         (outcome,), number = round_.outcomes, self._numbers[trial]
-        row = Row(
+        row: Row = Row(
             trial=number,
             round=1 + sum(row.trial == number for row in self.history.rows),
-            value=config["value"],
+            point=Point(config["value"], self.initial[config["member"]].settings),
             score=outcome.finite_score,
-            cost=outcome.cost,
+            node=round_.node,
             details=outcome.details,
             parent=None if round_.parent == trial else self._numbers[round_.parent],
         )
@@ -195,18 +200,18 @@ class _Census:
         return self.failure is not None or self._raised
 
 
-class _Founders(runner.LocalOnly, BasicVariantGenerator):
+class _InitialMembers(runner.LocalOnly, BasicVariantGenerator):
     """With no trial left to make, Tune would close its workers whenever all members pause."""
 
-    def __init__(self, census: _Census) -> None:
+    def __init__(self, generations: _Generations) -> None:
         super().__init__()
-        self._census = census
+        self._generations = generations
 
     def is_finished(self) -> bool:
-        return self._census.complete or self._census.has_given_up()
+        return self._generations.complete or self._generations.has_given_up()
 
     def save_to_dir(self, dirpath: str, session_str: str = "", **more: Any) -> None:
-        """Tune would pickle the census, and with it the caller's callbacks."""
+        """Tune would pickle the generations, and with it the caller's callbacks."""
 
 
 @contextmanager

@@ -10,9 +10,10 @@ from ray import tune
 
 from tuners.environ import environ
 from tuners.errors import SearchError
+from tuners.history import Point
 from tuners.nodes import Resources
 from tuners.objective import ObjectiveFactory
-from tuners.trainable import Round, State, Trial
+from tuners.trainable import Round, State, Trainable
 
 _TUNE_SETTINGS = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
@@ -33,7 +34,7 @@ class Storage(NamedTuple):
 
 
 class Listener(Protocol):
-    def hear(self, trial: str, config: dict[str, Any], round_: Round) -> bool:
+    def on_round(self, trial: str, config: dict[str, Any], round_: Round) -> bool:
         """Take in a trial's round, and say whether the trial goes on."""
 
     def has_given_up(self) -> bool: ...
@@ -45,15 +46,16 @@ def run(
     listener: Listener,
     storage: Storage,
     space: dict[str, Any] | None = None,
+    initial: Sequence[Point] = (),
     earlier: Sequence[tuple[float | None, State]] = (),
     **tuning: Any,
 ) -> None:
     """`tuning` goes to Tune's `TuneConfig`. What the listener raises is raised here."""
     trainable = tune.with_resources(
-        tune.with_parameters(Trial, factory=factory, earlier=earlier),
+        tune.with_parameters(Trainable, factory=factory, initial=initial, earlier=earlier),
         {"cpu": resources.cpus, "gpu": resources.gpus},
     )
-    relay = _Relay(listener)
+    callback = _Callback(listener)
     try:
         with environ(_TUNE_SETTINGS), _silenced():
             tune.Tuner(
@@ -64,8 +66,8 @@ def run(
                     storage_path=storage.path,
                     storage_filesystem=storage.files,
                     verbose=0,
-                    stop=relay,
-                    callbacks=[relay],
+                    stop=callback,
+                    callbacks=[callback],
                     # With two or fewer, Tune can delete a checkpoint that another trial is to copy.
                     checkpoint_config=tune.CheckpointConfig(num_to_keep=4, checkpoint_at_end=False),
                 ),
@@ -74,9 +76,9 @@ def run(
         # The run has ended, and Tune cannot read back a trial's error from a full disk.
         pass
     except (tune.TuneError, OSError, RuntimeError) as error:
-        raise relay.raised or SearchError(f"Ray Tune failed: {_last_line(error)}.") from None
-    if relay.raised:
-        raise relay.raised
+        raise callback.raised or SearchError(f"Ray Tune failed: {_last_line(error)}.") from None
+    if callback.raised:
+        raise callback.raised
 
 
 def _last_line(error: object) -> str:
@@ -93,7 +95,7 @@ class LocalOnly:
         return self
 
 
-class _Relay(LocalOnly, tune.Stopper, tune.Callback):
+class _Callback(LocalOnly, tune.Stopper, tune.Callback):
     """A stopper, since only that sees every result before Tune decides what follows."""
 
     def __init__(self, listener: Listener) -> None:
@@ -120,7 +122,7 @@ class _Relay(LocalOnly, tune.Stopper, tune.Callback):
 
     def _tell(self, trial: str, config: dict[str, Any], round_: Round) -> bool:
         try:
-            return not self.raised and self._listener.hear(trial, config, round_)
+            return not self.raised and self._listener.on_round(trial, config, round_)
         except Exception as error:
             # Raised inside Tune, it would leave the trials' workers running.
             self.raised = error

@@ -1,7 +1,7 @@
 """The application, and the commands that run jobs."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -10,6 +10,9 @@ import adaptlam
 from adaptlam.cli import data, flags, history, service
 from adaptlam.cli.flags import Json, Seed
 from adaptlam.progress import TerminalProgress
+
+if TYPE_CHECKING:
+    from adaptlam.runs.results import Result
 
 app = typer.Typer(
     cls=flags.Commands, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False
@@ -72,7 +75,7 @@ def predict(options: dict[str, Any], spec: flags.SpecFile = None, json: Json = F
 
 
 @app.command()
-@flags.with_settings({"Mix": ["lam"]} | flags.DATA | flags.LEARNING | flags.SCORING, seeds=1)
+@flags.with_settings(flags.MIX | flags.DATA | flags.LEARNING | flags.SCORING, seeds=1)
 def train(
     options: dict[str, Any], out: Out, spec: flags.SpecFile = None, json: Json = False
 ) -> None:
@@ -82,7 +85,7 @@ def train(
 
 
 @app.command()
-@flags.with_settings(flags.DATA | flags.SCORING | flags.SEARCH | flags.LEARNING)
+@flags.with_settings(flags.DATA | flags.METHOD | flags.SCORING | flags.SEARCH | flags.LEARNING)
 def tune(
     options: dict[str, Any],
     out: Out,
@@ -156,7 +159,7 @@ app.command()(service.submit)
 app.add_typer(service.jobs, name="jobs")
 
 
-def _show(result: "adaptlam.Result", directory: str | Path, json: bool) -> None:
+def _show(result: "Result", directory: str | Path, json: bool) -> None:
     from adaptlam.report.terminal import show_result
 
     if json:

@@ -86,7 +86,7 @@ def collect(
     """Record a dataset from an environment, with changed physics if you like."""
     from adaptlam.data import containers, io
     from adaptlam.data.summary import summarise
-    from adaptlam.jobs.collecting import collect
+    from adaptlam.jobs.collect import collect
     from adaptlam.report.terminal import show_dataset
 
     containers.check_writable(out)

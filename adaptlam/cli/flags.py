@@ -10,7 +10,6 @@ import typer
 from typer.core import TyperGroup
 
 from adaptlam.errors import InputError
-from adaptlam.settings.searchable import CLUSTER_SETTINGS, SEARCH_SETTINGS
 
 Groups = Mapping[str, Iterable[str]]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object on stdout.")]
@@ -19,6 +18,7 @@ SpecFile = Annotated[
     Path | None, typer.Argument(metavar="SPEC.yaml", help="Settings, which flags override.")
 ]
 
+# By name, since importing the groups of settings would slow --help.
 DATA = {
     "Data": (
         "target",
@@ -31,6 +31,8 @@ DATA = {
         "columns",
     )
 }
+METHOD = {"Mix": ("method",)}
+MIX = {"Mix": ("lam", *METHOD["Mix"])}
 LEARNING = {
     "Learning": (
         *("algo", "preset", "steps", "seed", "device", "bf16", "hidden", "encoder", "layer_norm"),
@@ -40,9 +42,18 @@ LEARNING = {
     ),
     "Prediction": ("estimator", "form", "beta", "history", "folds", "pilot_steps"),
 }
-SCORING = {"Scoring": ("env", "env_args", "episodes", "max_episodes", "episode_cap", "seeds")}
-SEARCH = {"Search": SEARCH_SETTINGS}
-STUDY = {"Settings": ("steps", "pilot_steps", "episodes", "device", "bf16", *CLUSTER_SETTINGS)}
+SCORING = {
+    "Scoring": ("env", "env_args", "episodes", "max_episodes", "episode_cap", "seeds", "score_by")
+}
+_CLUSTER = ("address", "autoscale", "cpus_per_trial", "gpus_per_trial")
+SEARCH = {
+    "Search": (
+        *("tuner", "trials", "warm_start", "grid", "sampler", "prune", "time_budget"),
+        *("also_search", "generations", "fqe_steps", "compare_seeds", "compare_adaptive"),
+        *_CLUSTER,
+    )
+}
+STUDY = {"Settings": ("steps", "pilot_steps", "episodes", "device", "bf16", *_CLUSTER)}
 
 ENV_ARG_HELP = "A constructor argument or attribute of the environment, such as g=5. Repeatable."
 
@@ -127,7 +138,7 @@ def _flag(name: str, title: str, shown: Mapping[str, object]) -> inspect.Paramet
     elif isinstance(default, bool):
         kind, names, placeholder = bool | None, f"--{flag}/--no-{flag}", ""
     elif isinstance(default, tuple):
-        default = ",".join(f"{item:g}" for item in default)
+        default = ",".join(item if isinstance(item, str) else f"{item:g}" for item in default)
     option = typer.Option(
         names,
         help=text if default is None else f"{text} Default: {default}.",

@@ -81,7 +81,9 @@ def serve(
     )
 
 
-@flags.with_settings(flags.DATA | flags.SCORING | {"Search": _SEARCH} | flags.LEARNING)
+@flags.with_settings(
+    flags.DATA | flags.METHOD | flags.SCORING | {"Search": _SEARCH} | flags.LEARNING
+)
 def submit(
     options: dict[str, Any],
     spec: flags.SpecFile = None,

@@ -22,7 +22,7 @@ from adaptlam.data.levels import parse_levels
 from adaptlam.data.transitions import Transitions
 from adaptlam.errors import InputError
 from adaptlam.settings.fields import ActionKind, Columns
-from adaptlam.settings.spec import make_spec
+from adaptlam.settings.groups import DataSettings
 
 Dataset: TypeAlias = Any
 """Whatever `load` takes. Most of those types belong to packages that need not be installed."""
@@ -66,7 +66,7 @@ def load(
     """
     if size is not None and size < 1:
         raise InputError(f"size cannot be {size}: ask for 1 or more transitions.")
-    spec = make_spec({"action_kind": action_kind, "columns": columns or {}})
+    spec = DataSettings.checked({"action_kind": action_kind, "columns": columns or {}})
     return load_as("data", data, Reading(spec.action_kind, size, levels, seed, spec.columns))
 
 

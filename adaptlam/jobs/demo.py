@@ -6,9 +6,9 @@ from typing import Any
 
 from adaptlam.data.io import save
 from adaptlam.errors import InputError
-from adaptlam.jobs import jobs
-from adaptlam.jobs.collecting import collect
+from adaptlam.jobs.collect import collect
 from adaptlam.jobs.inputs import prepare
+from adaptlam.jobs.tune import tune
 from adaptlam.progress import Progress
 from adaptlam.runs.results import Result
 from adaptlam.runs.storage import local_path
@@ -82,7 +82,7 @@ def demo(task: str, out: Path, seed: int, progress: Progress) -> Result:
     }
     target, source = datasets.values()
     options = chosen.settings | {"env": chosen.env, "seed": seed, "history": "none"}
-    result = jobs.tune(prepare(target, source, options), out, progress)
+    result = tune(prepare(target, source, options, out=out), out, progress)
     for name, data in datasets.items():
         if not (out / name).exists():
             save(data, out / name)

@@ -1,28 +1,29 @@
 """A population's latest generations in the run directory, for resuming."""
 
 import io
-import json
 import re
 import zipfile
-
-from pydantic import TypeAdapter
+from typing import TYPE_CHECKING
 
 from adaptlam.progress import Progress
-from adaptlam.runs import rundir
+from adaptlam.runs import migrations
 from adaptlam.runs.rundir import RunDir
+from adaptlam.runs.trials import TrialLog
 from tuners.history import History
-from tuners.population import Snapshot
+
+if TYPE_CHECKING:
+    from tuners.population import Snapshot
 
 # The one before the latest is there to fall back on.
 KEPT = 2
 _FOLDER, _RECORD = "generations", "history.json"
 
 
-def keep(run: RunDir, snapshot: Snapshot) -> None:
-    content, rows = io.BytesIO(), TypeAdapter(History).dump_python(snapshot.history, mode="json")
+def keep(run: RunDir, snapshot: "Snapshot") -> None:
+    content = io.BytesIO()
     # One file is written whole or not at all, and a zip file carries checksums.
     with zipfile.ZipFile(content, "w") as archive:
-        archive.writestr(_RECORD, json.dumps({"format": rundir.FORMAT} | rows))
+        archive.writestr(_RECORD, migrations.dump(TrialLog(rows=snapshot.history.rows)))
         for member, state in enumerate(snapshot.states):
             for name, file in state.items():
                 archive.writestr(f"{member}/{name}", file)
@@ -30,7 +31,7 @@ def keep(run: RunDir, snapshot: Snapshot) -> None:
     run.folder.remove(f"{_FOLDER}/{snapshot.round - KEPT}.zip")
 
 
-def latest(run: RunDir, progress: Progress) -> Snapshot | None:
+def latest(run: RunDir, progress: Progress) -> "Snapshot | None":
     folder = run.folder.child(_FOLDER)
     rounds = [int(name[:-4]) for name in folder.names() if re.fullmatch(r"\d+\.zip", name)]
     for number in sorted(rounds, reverse=True):
@@ -48,9 +49,11 @@ def discard(run: RunDir) -> None:
     run.folder.remove(_FOLDER)
 
 
-def _parse(content: bytes) -> Snapshot:
+def _parse(content: bytes) -> "Snapshot":
+    from tuners.population import Snapshot
+
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
-        history = TypeAdapter(History).validate_json(archive.read(_RECORD))
+        history = History(migrations.parse(archive.read(_RECORD), TrialLog).rows)
         states: list[dict[str, bytes]] = [{} for _ in history.final_rows()]
         for path in archive.namelist():
             if path != _RECORD:

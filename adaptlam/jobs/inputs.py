@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -15,9 +16,11 @@ from adaptlam.data.transitions import Transitions
 from adaptlam.envs import foreign
 from adaptlam.envs.factory import EnvFactory, env_factory
 from adaptlam.errors import InputError
-from adaptlam.prediction.history.store import Memory, Store
-from adaptlam.runs.rundir import Manifest
-from adaptlam.settings.spec import Spec, make_spec
+from adaptlam.methods import method_named
+from adaptlam.prediction.history.store import HistoryStore, Store
+from adaptlam.runs.manifest import Manifest
+from adaptlam.runs.rundir import RunDir
+from adaptlam.settings.spec import TUNE_SETTINGS, Spec, make_spec
 from adaptlam.training.build import check_learnable
 from adaptlam.training.policies.policy import Policy
 
@@ -28,7 +31,7 @@ class Inputs:
     pair: Pair
     env: EnvFactory | None
     scorer: Callable[[Policy], float] | None = None
-    memory: Memory = field(default_factory=Store)
+    history: HistoryStore = field(default_factory=Store)
 
     def manifest(self, command: str) -> Manifest:
         return Manifest.of(command, self.spec, self._fingerprints)
@@ -63,8 +66,19 @@ def prepare(
     options: dict[str, Any],
     scorer: Callable[[Policy], float] | None = None,
     by_role: bool = False,
+    out: str | Path | None = None,
 ) -> Inputs:
-    """With `by_role`, messages say target and source, not paths that mean nothing to the user."""
+    """Check the settings, load the datasets, and try the environment.
+
+    Args:
+        target, source: Anything that `adaptlam.load` takes.
+        options: Settings by name. `env` may be a function that makes an environment.
+        scorer: The user's own function from a policy to a number.
+        by_role: Messages say target and source, not paths that mean nothing to the user.
+        out: The run directory, whose run keeps the defaults of the release that began it.
+    """
+    if out is not None:
+        options = RunDir(out).implied_settings() | options
     given = {"target": target, "source": source}
     paths = {role: os.fspath(d) for role, d in given.items() if isinstance(d, str | os.PathLike)}
     make = None if isinstance(options.get("env"), str | None) else options["env"]
@@ -81,6 +95,9 @@ def prepare(
     env = env_factory(spec.env, spec.env_args, spec.episode_cap, make) if spec.env else None
     pair = matched(*datasets, env.adapter.observation_names if env else None)
     check_learnable(pair.layout, spec)
+    for name in spec.method:
+        if reason := method_named(name).objection(pair.layout):
+            raise InputError(f"The method {name} cannot be used: {reason}. Use --method plain.")
     if env:
         env.adapter.check_fits(pair.layout, "the data")
     return Inputs(spec, pair, env, scorer)
@@ -98,6 +115,12 @@ def _dataset(
         raise InputError(f"There is no {role} dataset. Name one with --{role}.")
     reading = Reading(spec.action_kind, size, levels, spec.seed, spec.columns)
     return load_as(role, dataset, reading, by_role)
+
+
+def refuse_tune_settings(spec: Spec) -> None:
+    for name in TUNE_SETTINGS:
+        if not spec.is_default(name):
+            raise InputError(f"{name} is a setting of tune, which alone searches. Leave it out.")
 
 
 def check_device(spec: Spec) -> None:

@@ -2,11 +2,14 @@
 
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 
 from adaptlam.errors import InputError, RunError
 from adaptlam.progress import Progress
+from adaptlam.runs import rundir
+from adaptlam.runs.manifest import Manifest
+from adaptlam.runs.rundir import RunDir
 from adaptlam.runs.storage import open_folder
 from adaptlam.runs.storage.folder import Folder
 from adaptlam.settings.spec import Spec
@@ -36,7 +39,23 @@ def ray_for(spec: Spec, progress: Progress) -> Iterator[nodes.Resources]:
         raise RunError(f"{error} Repeat the command to resume.") from None
 
 
-def check_shared(folder: Folder, spec: Spec, progress: Progress) -> None:
+@contextmanager
+def claim_on_ray(
+    run: RunDir, manifest: Manifest, spec: Spec, progress: Progress
+) -> Iterator[nodes.Resources]:
+    """Hold the run as its only writer, with a Ray that can take its trials."""
+    with ExitStack() as stack:
+        # A new run leaves nothing if the cluster is refused; a rival is refused before Ray starts.
+        if started := run.has(rundir.MANIFEST):
+            stack.enter_context(run.claim(manifest, spec))
+        resources = stack.enter_context(ray_for(spec, progress))
+        if not started:
+            stack.enter_context(run.claim(manifest, spec))
+        _check_shared(run.folder, spec, progress)
+        yield resources
+
+
+def _check_shared(folder: Folder, spec: Spec, progress: Progress) -> None:
     """Every node must see a new file in the folder, and be able to write beside it."""
     probes, name = folder.child(_PROBES), secrets.token_hex(8)
     probes.write(name, name)

@@ -5,6 +5,7 @@ from pathlib import Path
 from adaptlam.errors import InputError
 from adaptlam.runs import rundir
 from adaptlam.runs.rundir import RunDir
+from adaptlam.runs.trials import TrialRow, candidate_of
 from adaptlam.training.policies.policy import Policy, read_policy
 
 # Lets a λ be named as the summary prints it.
@@ -43,6 +44,10 @@ def load_policy(path: str | Path, *, lam: float | None = None, seed: int | None 
         )
     chosen = seeds[0] if seed is None else seed
     return stored_policy(run, rundir.policy_file(row.policy_name, chosen))
+
+
+def policy_file(row: TrialRow, seed: int) -> str:
+    return rundir.policy_file(candidate_of(row.point).policy_name, seed)
 
 
 def stored_policy(run: RunDir, name: str) -> Policy:

@@ -1,4 +1,4 @@
-"""Successive halving: further episodes go to the λ that are still in contention."""
+"""Successive halving: further episodes go to the candidates that are still in contention."""
 
 import math
 from collections.abc import Callable
@@ -6,26 +6,48 @@ from dataclasses import replace
 
 import numpy as np
 
-from tuners.history import History, Row
+from adaptlam.jobs.context import Context
+from adaptlam.jobs.policies import policy_file, stored_policy
+from adaptlam.runs.results import Cost
+from adaptlam.runs.trials import TrialRow, Trials, round_of
+from adaptlam.scoring.rollouts import Purpose, episode_seeds, rollouts
+from adaptlam.training.policies.policy import stack
+from tuners.history import History
 
-Play = Callable[[Row, list[int], slice], np.ndarray]
+Play = Callable[[TrialRow, list[int], slice], np.ndarray]
 """The mean returns of a row's policies with these seeds, over these of the race's episodes."""
 
 
-def race(history: History, play: Play, budget: int, most: int) -> History:
+def race_in_env(job: Context, record: str, trials: Trials, budget: int) -> Trials:
+    """Spend `budget` episodes on a stage's stored policies, and write its `record` again."""
+    env, most = job.inputs.env, job.spec.episodes
+    if not (env and budget):
+        return trials
+
+    def play(row: TrialRow, seeds: list[int], episodes: slice) -> np.ndarray:
+        actors = stack([stored_policy(job.run, policy_file(row, seed)) for seed in seeds])
+        starts = np.array([episode_seeds(seed, Purpose.RACE, most)[episodes] for seed in seeds])
+        return rollouts(actors, env, starts).mean(axis=1)
+
+    job.progress.note("Giving more episodes to the λ still in contention...")
+    trials = race(trials, play, budget, most)
+    job.run.write_trials(record, trials)
+    return trials
+
+
+def race(trials: Trials, play: Play, budget: int, most: int) -> Trials:
     """Spend at most `budget` episodes, and bring no policy past `most`.
 
-    A λ that drops out has met fewer episodes than the winner, and perhaps easier ones. So it is
-    scored by how far it trailed the winner on the episodes that both played.
+    A candidate that drops out has met fewer episodes than the winner, and perhaps easier ones. So
+    it is scored by how far it trailed the winner on the episodes that both played.
     """
-    rows = history.completed()
-    if len(rows) < 2 or any("raced" in row.details for row in rows):
-        return history
-    seeds = sorted({seed for row in rows for seed in row.details["seed_scores"]})
-    means = np.array(
-        [[r.details["seed_scores"].get(s, np.nan) for s in seeds] for r in rows], float
-    )
-    first = played = rows[0].details["episodes"]
+    rows = trials.completed()
+    if len(rows) < 2 or any(round_of(row).raced for row in rows):
+        return trials
+    before = [round_of(row).scores for row in rows]
+    seeds = sorted({seed for scores in before for seed in scores})
+    means = np.array([[own[s].value if s in own else np.nan for s in seeds] for own in before])
+    first = played = next(iter(before[0].values())).episodes
     tables, episodes, spent = {played: means.copy()}, np.full(len(rows), played), [0] * len(rows)
     field = list(range(len(rows)))
     for halvings_left in range(max(math.ceil(math.log2(len(rows))) - 1, 1), 0, -1):
@@ -35,11 +57,8 @@ def race(history: History, play: Play, budget: int, most: int) -> History:
         )
         for i in field if more else ():
             whole = np.flatnonzero(np.isfinite(means[i]))
-            new = play(
-                rows[i],
-                [int(seeds[k]) for k in whole],
-                slice(played - first, played - first + more),
-            )
+            coming = slice(played - first, played - first + more)
+            new = play(rows[i], [seeds[k] for k in whole], coming)
             means[i, whole] = (played * means[i, whole] + more * new) / (played + more)
             episodes[i] += more
             spent[i] += more * len(whole)
@@ -50,13 +69,18 @@ def race(history: History, play: Play, budget: int, most: int) -> History:
     raced = {}
     for i, row in enumerate(rows):
         drift = means[winner] - tables[episodes[i]][winner]
-        scores = means[i] + np.where(np.isfinite(drift), drift, np.nanmean(drift))
-        by_seed = {s: float(x) for s, x in zip(seeds, scores, strict=True) if np.isfinite(x)}
-        raced[row.trial, row.round, row.value] = replace(
+        values = means[i] + np.where(np.isfinite(drift), drift, np.nanmean(drift))
+        scores = {
+            seed: before[i][seed].model_copy(update={"value": x, "episodes": int(episodes[i])})
+            for seed, x in zip(seeds, values.tolist(), strict=True)
+            if np.isfinite(x)
+        }
+        cost = round_of(row).cost + Cost(target_episodes=spent[i])
+        raced[id(row)] = replace(
             row,
-            score=float(np.mean(list(by_seed.values()))) if by_seed else None,
-            cost=row.cost | {"target_episodes": row.cost["target_episodes"] + spent[i]},
-            details=row.details
-            | {"seed_scores": by_seed, "episodes": int(episodes[i]), "raced": True},
+            score=float(np.mean([score.value for score in scores.values()])) if scores else None,
+            details=round_of(row).model_copy(
+                update={"scores": scores, "cost": cost, "raced": True}
+            ),
         )
-    return History([raced.get((row.trial, row.round, row.value), row) for row in history.rows])
+    return History([raced.get(id(row), row) for row in trials.rows])

@@ -1,156 +1,182 @@
-"""Turning the history of trials into scores, regrets and costs."""
+"""Turning a stage's trials into scores, regrets and costs."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from adaptlam.errors import RunError
 from adaptlam.jobs import schedules
-from adaptlam.runs.results import Candidate, Cost, Generation, LearningCurve, Score, Searched
+from adaptlam.runs.results import (
+    ComparisonRow,
+    Cost,
+    Generation,
+    LearningCurve,
+    ScoreSummary,
+    Searched,
+)
+from adaptlam.runs.trials import TrialRow, Trials, candidate_of, round_of, total_cost
 from adaptlam.scoring import stats
+from adaptlam.settings.candidate import PLAIN, Candidate
 from adaptlam.settings.spec import Spec
-from tuners.history import History, Row
-from tuners.strategy import Proposal
 
 
-def total_cost(rows: Iterable[Row]) -> Cost:
-    return sum((Cost.model_validate(row.cost) for row in rows), Cost())
-
-
-def scores(rows: Sequence[Row], seeds: Sequence[int]) -> list[Score]:
-    """Final rows as scores, each with its regret against the best of them."""
-    by_seed: list[dict] = [
-        {} if row.stopped else row.details.get("seed_scores", {}) for row in rows
+def summaries(rows: Sequence[TrialRow], seeds: Sequence[int]) -> list[ScoreSummary]:
+    """Final rows over their seeds, each with its regret against the best of them."""
+    by_seed = [
+        {} if row.stopped else {seed: s.value for seed, s in round_of(row).scores.items()}
+        for row in rows
     ]
-    table = np.array([[found.get(str(seed), np.nan) for seed in seeds] for found in by_seed])
+    table = np.array([[found.get(seed, np.nan) for seed in seeds] for found in by_seed])
     found = []
     for row, own, values, regret in zip(rows, by_seed, table, stats.regrets(table), strict=True):
-        (mean, interval), schedule = stats.estimate(values), row.details.get("schedule")
+        (mean, interval), last = stats.estimate(values), round_of(row)
+        candidate = candidate_of(row.point)
         found.append(
-            Score(
-                lam=schedules.mean_lambda(schedule, row.details["step"]) if schedule else row.value,
-                schedule=schedule,
-                settings=schedules.overrides(row.settings),
-                episodes=row.details.get("episodes", 0),
-                stopped_at=row.details["step"] if row.stopped else None,
+            ScoreSummary(
+                lam=schedules.mean_lambda(last.schedule, last.step)
+                if last.schedule
+                else candidate.lam,
+                method=candidate.method,
+                schedule=last.schedule,
+                settings=candidate.overrides,
+                episodes=max((score.episodes for score in last.scores.values()), default=0),
+                stopped_at=last.step if row.stopped else None,
                 score=mean,
                 interval=interval,
                 regret=regret.mean,
                 regret_interval=regret.interval,
                 tied_with_best=stats.includes_zero(regret),
                 seed_scores=own,
-                diverged=row.details.get("diverged", {}),
+                diverged=last.diverged,
             )
         )
     return found
 
 
-def searched(history: History, spec: Spec) -> Searched:
-    if (best := history.best()) is None:
-        raise RunError(f"No trial of the search succeeded. {first_failure(history)}")
+def searched(trials: Trials, spec: Spec) -> tuple[Candidate, Searched]:
+    """The candidate that won a search, and the search's summary."""
+    if (best := trials.best()) is None:
+        raise RunError(f"No trial of the search succeeded. {first_failure(trials)}")
     # Not in the order of the trials, which an interruption changes.
-    rows = sorted(history.final_rows(), key=lambda row: row.value)
+    rows = sorted(trials.final_rows(), key=lambda row: row.point.value)
     place = rows.index(best)
     if spec.population:
-        rows = [_with_schedule(history, row) for row in rows]
-    trials = scores(rows, spec.training_seeds)
-    return Searched(
-        lam=trials[place].lam,
-        schedule=trials[place].schedule,
-        settings=trials[place].settings,
+        rows = [_with_schedule(trials, row) for row in rows]
+    tried = summaries(rows, spec.training_seeds)
+    top, winner = tried[place], candidate_of(best.point)
+    if top.schedule:
+        winner = replace(winner, lam=top.schedule[0][1], schedule=top.schedule)
+    return winner, Searched(
+        lam=top.lam,
+        method=top.method,
+        schedule=top.schedule,
+        settings=top.settings,
         tuner=spec.tuner,
         warm_start=spec.warm_start,
-        trials=tuple(sorted(trials, key=lambda trial: trial.lam)),
-        lineage=_lineage(history, best) if spec.population else (),
-        cost=total_cost(history.rows),
+        trials=tuple(sorted(tried, key=lambda trial: trial.lam)),
+        lineage=_lineage(trials, best) if spec.population else (),
+        cost=total_cost(trials.rows),
     )
 
 
-def _with_schedule(history: History, last: Row) -> Row:
-    line = history.lineage(last)
-    starts = [0, *(row.details["step"] for row in line)]
-    schedule = schedules.without_repeats([(starts[i], row.value) for i, row in enumerate(line)])
-    return replace(last, details=last.details | {"schedule": schedule})
+def _with_schedule(trials: Trials, last: TrialRow) -> TrialRow:
+    line = trials.lineage(last)
+    starts = [0, *(round_of(row).step for row in line)]
+    schedule = schedules.without_repeats([(starts[i], r.point.value) for i, r in enumerate(line)])
+    return replace(last, details=round_of(last).model_copy(update={"schedule": schedule}))
 
 
-def _lineage(history: History, winner: Row) -> tuple[Generation, ...]:
-    ancestors = history.lineage(winner)
-    ends = [0, *(row.details["step"] for row in ancestors)]
+def _lineage(trials: Trials, winner: TrialRow) -> tuple[Generation, ...]:
+    ancestors = trials.lineage(winner)
+    ends = [0, *(round_of(row).step for row in ancestors)]
     return tuple(
         Generation(
             member=row.trial,
             start=ends[row.round - 1],
             end=ends[row.round],
-            lam=row.value,
+            lam=row.point.value,
             score=row.score,
             parent=row.parent,
             ancestor=row is ancestors[row.round - 1],
         )
-        for row in sorted(history.rows, key=lambda row: (row.round, row.trial))
+        for row in sorted(trials.rows, key=lambda row: (row.round, row.trial))
     )
 
 
-def candidates(
-    history: History,
-    named: dict[str, Proposal],
+def comparison(
+    trials: Trials,
+    candidates: dict[str, Candidate],
     seeds: Sequence[int],
     cost_of_choosing: dict[str, Cost],
-) -> tuple[Candidate, ...]:
-    """One row per name. Names that share a choice share its training."""
-    trained = {
-        name: [row for row in history.rows if Proposal([row.value], row.settings) == choice]
-        for name, choice in named.items()
-    }
-    found = dict(zip(named, scores([rows[-1] for rows in trained.values()], seeds), strict=True))
+) -> tuple[ComparisonRow, ...]:
+    """One row for each name. Names for the same candidate share its training."""
+    by_id: dict[str, list[TrialRow]] = {}
+    for row in trials.rows:
+        by_id.setdefault(candidate_of(row.point).id, []).append(row)
+    last_rows = [by_id[candidate.id][-1] for candidate in candidates.values()]
+    found = dict(zip(candidates, summaries(last_rows, seeds), strict=True))
     table = []
-    for name, rows in trained.items():
-        score, reference = found[name], found.get("searched")
-        comparable = reference and not (reference.schedule or score.schedule)
+    for name, candidate in candidates.items():
+        summary, reference = found[name], found.get("searched")
+        # A λ means something else after another method, and a schedule's mean is no λ*.
+        if reference and (
+            reference.schedule or summary.schedule or reference.method != summary.method
+        ):
+            reference = None
+        rounds = [round_of(row) for row in by_id[candidate.id]]
         one_policy = Cost(
-            gradient_steps=rows[-1].details["step"],
-            cpu_seconds=sum(row.cost["training_seconds"] for row in rows) / len(seeds),
+            gradient_steps=rounds[-1].step,
+            cpu_seconds=sum(each.training.cpu_seconds for each in rounds) / len(seeds),
         )
         table.append(
-            Candidate(
-                **dict(score),
+            ComparisonRow(
+                **dict(summary),
                 name=name,
-                seeds=tuple(seed for seed in seeds if seed not in score.diverged),
-                policy_name=schedules.policy_name(rows[-1].value, rows[-1].settings),
-                lambda_error=abs(score.lam - reference.lam) if reference and comparable else None,
+                seeds=tuple(seed for seed in seeds if seed not in summary.diverged),
+                policy_name=candidate.policy_name,
+                lambda_error=abs(summary.lam - reference.lam) if reference else None,
                 cost=cost_of_choosing.get(name, Cost()) + one_policy,
-                curve=_curve([row.details for row in rows if "losses" in row.details]),
+                curve=_curve(by_id[candidate.id]),
             )
         )
     return tuple(table)
 
 
-def _curve(points: list[dict]) -> LearningCurve:
+def _curve(rows: list[TrialRow]) -> LearningCurve:
+    points = {each.step: each.curve for each in map(round_of, rows) if each.curve}
+    names = next(iter(points.values())).losses
     return LearningCurve(
-        steps=tuple(point["step"] for point in points),
-        returns=tuple(point["return"] for point in points),
-        losses={name: tuple(p["losses"][name] for p in points) for name in points[0]["losses"]},
+        steps=tuple(points),
+        returns=tuple(point.mean_return for point in points.values()),
+        losses={name: tuple(point.losses[name] for point in points.values()) for name in names},
     )
 
 
-def first_failure(history: History) -> str:
-    for row in history.final_rows():
+def described(row: TrialRow) -> str:
+    """Its candidate, for a message."""
+    candidate = candidate_of(row.point)
+    return f"λ = {candidate.lam:.3g}" + f" ({candidate.method})" * (candidate.method != PLAIN)
+
+
+def first_failure(trials: Trials) -> str:
+    for row in trials.final_rows():
         if row.error:
-            return f"At λ = {row.value:.3g}: {row.error}. Mend that and repeat the command."
-        for reason in row.details["diverged"].values():
-            return f"Training diverged at λ = {row.value:.3g}: {reason}. Lower --learning-rate."
+            return f"At {described(row)}: {row.error}. Mend that and repeat the command."
+        for reason in round_of(row).diverged.values():
+            return f"Training diverged at {described(row)}: {reason}. Lower --learning-rate."
     return "No policy got a finite score."
 
 
-def failures(history: History, stage: str) -> list[str]:
-    """A warning for each λ that lost a seed or failed altogether."""
+def failures(trials: Trials, stage: str) -> list[str]:
+    """A warning for each candidate that lost a seed or failed altogether."""
     notes = []
-    for row in history.final_rows():
+    for row in trials.final_rows():
         if row.error:
-            notes.append(f"{stage}, λ = {row.value:.3g} failed and was left out: {row.error}.")
-        elif diverged := row.details["diverged"]:
+            notes.append(f"{stage}, {described(row)} failed and was left out: {row.error}.")
+        elif diverged := round_of(row).diverged:
             notes.append(
-                f"{stage}, λ = {row.value:.3g} diverged on seed {', '.join(diverged)}, which was "
-                f"left out: {next(iter(diverged.values()))}."
+                f"{stage}, {described(row)} diverged on seed {', '.join(map(str, diverged))}, "
+                f"which was left out: {next(iter(diverged.values()))}."
             )
     return notes

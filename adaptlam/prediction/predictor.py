@@ -17,7 +17,7 @@ from adaptlam.prediction.shortfall import shortfall_lambda
 from adaptlam.prediction.theory.bounds import optimal_lambda
 from adaptlam.progress import Progress
 from adaptlam.runs.results import Cost, Estimate, Interval, Prediction
-from adaptlam.settings.spec import Spec
+from adaptlam.settings.groups import PredictorSettings
 from adaptlam.training.build import AnyPack, make_pack
 from adaptlam.training.pack import Member
 
@@ -30,27 +30,29 @@ LOW_OVERLAP = 0.25
 WIDE = 0.5
 
 
-def pilot_steps(spec: Spec) -> int:
-    wanted = spec.steps if spec.algo == "tabular" else max(spec.steps // 2, 1)
-    return spec.pilot_steps or min(wanted, MOST_PILOT_STEPS)
+def pilot_steps(settings: PredictorSettings) -> int:
+    wanted = settings.steps if settings.algo == "tabular" else max(settings.steps // 2, 1)
+    return settings.pilot_steps or min(wanted, MOST_PILOT_STEPS)
 
 
 class Predictor:
     """All that depends on the data alone, ready to be asked about any value function."""
 
-    def __init__(self, pair: Pair, spec: Spec) -> None:
+    def __init__(self, pair: Pair, settings: PredictorSettings) -> None:
         table = pair.layout.observation_kind == "state" and pair.layout.discrete
-        whole, self.spec = pair.target, spec
-        cuts = (splits.at_most(data, MOST_ROWS, spec.seed) for data in (whole, pair.source))
+        whole, self.settings = pair.target, settings
+        cuts = (splits.at_most(data, MOST_ROWS, settings.seed) for data in (whole, pair.source))
         self.pair = pair if table else pair.replacing(*cuts)
         # The variance of a fit falls as one over its rows.
         self._scale = np.array([[len(self.pair.target) / len(whole)], [1]])
-        self.groups, fold = splits.split(self.pair.target, spec.folds, spec.seed)
-        self.fits = Counts(pair) if table else Regressions(self.pair, fold, spec.seed)
+        self.groups, fold = splits.split(self.pair.target, settings.folds, settings.seed)
+        self.fits = Counts(pair) if table else Regressions(self.pair, fold, settings.seed)
         if isinstance(self.fits, Counts):
             self.density = self.fits.density()
         else:
-            self.density = density(self.pair, self.groups, fold, np.random.default_rng(spec.seed))
+            self.density = density(
+                self.pair, self.groups, fold, np.random.default_rng(settings.seed)
+            )
         self.cells = {"mean": np.zeros_like(fold), "max": self.fits.cells()}
 
     def backups(self, pack: AnyPack) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -58,7 +60,7 @@ class Predictor:
 
         def of(data: Transitions) -> np.ndarray:
             values = pack.values(data.frames)[:, data.next_frame_index].astype(np.float64)
-            return data.rewards + self.spec.gamma * ~data.terminated * np.nan_to_num(values)
+            return data.rewards + self.settings.gamma * ~data.terminated * np.nan_to_num(values)
 
         return list(zip(of(self.pair.target), of(self.pair.source), strict=True))
 
@@ -86,23 +88,23 @@ class Predictor:
         )
 
     def lambdas(self, pack: AnyPack) -> np.ndarray:
-        """By the spec's choices, for each member's present values; NaN where they cannot tell."""
-        method, form, beta = self.spec.estimator, self.spec.form, self.spec.beta
+        """By the settings, for each member's present values; NaN where they cannot tell."""
+        method, form, beta = self.settings.estimator, self.settings.form, self.settings.beta
         found = [
             self.estimate(self.terms(y, method), method, form, beta) for y in self.backups(pack)
         ]
         return np.array([e.lam if e.informed else np.nan for e in found])
 
 
-def predict_lambda(pair: Pair, spec: Spec, progress: Progress) -> Prediction:
-    started, steps = time.process_time(), pilot_steps(spec)
-    splits.check_can_hold_out(pair.target, spec.folds)
+def predict_lambda(pair: Pair, settings: PredictorSettings, progress: Progress) -> Prediction:
+    started, steps = time.process_time(), pilot_steps(settings)
+    splits.check_can_hold_out(pair.target, settings.folds)
     # The two ends serve the second opinion, whose model needs vector observations.
     lambdas = (0.0, 0.5, 1.0) if pair.layout.observation_kind == "vector" else (0.5,)
     # Continuous CQL spends most of a step on the penalty's samples, and a pilot can do with one.
-    spec = spec.model_copy(update={"cql_samples": 1})
+    settings = settings.model_copy(update={"cql_samples": 1})
     pilots, middle = (
-        make_pack(pair, [Member(lam, spec.seed) for lam in lambdas], spec),
+        make_pack(pair, [Member(lam, settings.seed) for lam in lambdas], settings),
         lambdas.index(0.5),
     )
     with progress.stage("Predicting λ", steps) as advance:
@@ -110,29 +112,31 @@ def predict_lambda(pair: Pair, spec: Spec, progress: Progress) -> Prediction:
         reasons = pilots.divergence()
         if reason := reasons[middle]:
             raise RunError(f"The predictor's pilot diverged: {reason}. Lower --learning-rate.")
-        prediction = _predict(Predictor(pair, spec), pilots, middle, not any(reasons))
+        prediction = _predict(Predictor(pair, settings), pilots, middle, not any(reasons))
     cost = Cost(gradient_steps=steps * len(lambdas), cpu_seconds=time.process_time() - started)
     return prediction.model_copy(update={"cost": cost})
 
 
 def _predict(predictor: Predictor, pilots: AnyPack, middle: int, all_healthy: bool) -> Prediction:
-    spec, backups = predictor.spec, predictor.backups(pilots)[middle]
-    methods = ("held-out", "literal") if spec.algo == "tabular" else ("held-out",)
+    settings, backups = predictor.settings, predictor.backups(pilots)[middle]
+    methods = ("held-out", "literal") if settings.algo == "tabular" else ("held-out",)
     terms = {method: predictor.terms(backups, method) for method in methods}
     estimates = {
         choice: predictor.estimate(terms[choice[0]], *choice)
-        for choice in product(methods, ("mean", "max"), (None, spec.beta or 1.0))
+        for choice in product(methods, ("mean", "max"), (None, settings.beta or 1.0))
     }
-    chosen = estimates[spec.estimator, spec.form, spec.beta]
+    chosen = estimates[settings.estimator, settings.form, settings.beta]
     resampled, shortfall = (0.0, 1.0), None
     if chosen.informed:
-        cells, rng = predictor.cells[spec.form], np.random.default_rng(spec.seed)
+        cells, rng = predictor.cells[settings.form], np.random.default_rng(settings.seed)
         resampled = decomposition.bootstrap(
-            terms[spec.estimator], cells, predictor.groups, chosen.beta, rng
+            terms[settings.estimator], cells, predictor.groups, chosen.beta, rng
         )
         if len(pilots) > 1 and all_healthy:
-            shortfall = shortfall_lambda(predictor.pair, pilots.actors(), spec.gamma, spec.folds)
-    margin = MARGIN["tabular" if spec.algo == "tabular" else "neural"]
+            shortfall = shortfall_lambda(
+                predictor.pair, pilots.actors(), settings.gamma, settings.folds
+            )
+    margin = MARGIN["tabular" if settings.algo == "tabular" else "neural"]
     low, high = min(resampled[0], chosen.lam) - margin, max(resampled[1], chosen.lam) + margin
     return Prediction(
         **dict(chosen),
@@ -159,7 +163,8 @@ def _warnings(predictor: Predictor, chosen: Estimate, resampled: Interval) -> li
         )
     if predictor.groups.max() + 1 > predictor.pair.target.episodes:
         notes.append(
-            f"The target's episodes are too few or too uneven for {predictor.spec.folds} folds, so "
-            "blocks of steps were held out instead. The interval is probably too narrow."
+            f"The target's episodes are too few or too uneven for {predictor.settings.folds} "
+            "folds, so blocks of steps were held out instead. The interval is probably too "
+            "narrow."
         )
     return notes

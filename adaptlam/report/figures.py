@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from adaptlam.prediction.theory.bounds import Ratios, bound_terms
 from adaptlam.report.wording import MEASURES, mix, weight
-from adaptlam.runs.results import Prediction, Result, Score
+from adaptlam.runs.results import Prediction, Result, ScoreSummary
 
 # The Okabe-Ito palette, which stays distinct with colour blindness.
 ORANGE, BLUE, GREEN, PINK, SKY, GREY = "#D55E00", "#0072B2", "#009E73", "#CC79A7", "#56B4E9", "#999"
@@ -59,11 +59,11 @@ def _mark_choices(plot: Axes, result: Result) -> None:
     plot.set(xlim=(-0.03, 1.03), xlabel=LAMBDA_AXIS)
 
 
-def _scored(rows: Sequence[Score]) -> list[Score]:
+def _scored(rows: Sequence[ScoreSummary]) -> list[ScoreSummary]:
     return sorted((row for row in rows if row.score is not None), key=lambda row: row.lam)
 
 
-def _arrays(rows: Sequence[Score]) -> np.ndarray:
+def _arrays(rows: Sequence[ScoreSummary]) -> np.ndarray:
     """λ, score, and the two ends of the interval."""
     return np.array([(r.lam, r.score, *(r.interval or (r.score, r.score))) for r in rows]).T
 

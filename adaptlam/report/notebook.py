@@ -1,17 +1,56 @@
-"""Results as a table, and as a notebook shows them."""
+"""The results that Python users get: the stored records, able to show themselves in a notebook."""
 
 from html import escape
-from typing import Any
+from typing import Any, Self
 
-from adaptlam.report import figures, wording
-from adaptlam.report.page import data_url
-from adaptlam.runs.results import Prediction, Result, Score, best
+from adaptlam.report import wording
+from adaptlam.runs import results
+from adaptlam.runs.results import ScoreSummary, best
 
 
-def table(result: Result, trials: bool) -> Any:
+class Prediction(results.Prediction):
+    """The predicted λ*, and what it rests on. It has the keys of `predict --json`."""
+
+    @classmethod
+    def of(cls, record: results.Prediction) -> Self:
+        return cls(**dict(record))
+
+    def _repr_html_(self) -> str:
+        return _list([*wording.predictions(self), wording.disagreement(self)], self.warnings)
+
+
+class Result(results.Result):
+    """What a job found. It has the keys of result.json."""
+
+    predicted: Prediction | None
+
+    @classmethod
+    def of(cls, record: results.Result) -> Self:
+        predicted = record.predicted and Prediction.of(record.predicted)
+        return cls.model_validate(dict(record) | {"predicted": predicted})
+
+    def table(self, *, trials: bool = False) -> Any:
+        """The comparison as a pandas DataFrame, or with `trials`, the search."""
+        return _table(self, trials)
+
+    def _repr_html_(self) -> str:
+        from adaptlam.report.figures import return_against_lambda
+        from adaptlam.report.page import data_url
+
+        parts = [f"<p><b>{escape(wording.verdict(self))}</b></p>"]
+        if best(self.comparison):
+            parts.append(
+                f'<img src="{data_url(return_against_lambda(self))}" alt="Return against λ">'
+            )
+        table = self.table().drop(columns=list(results.Cost.model_fields))
+        parts.append(table.to_html(float_format=wording.number, na_rep=""))
+        return "".join(parts) + _list(wording.findings(self), self.warnings)
+
+
+def _table(result: Result, trials: bool) -> Any:
     import pandas as pd
 
-    def row(score: Score) -> dict[str, Any]:
+    def row(score: ScoreSummary) -> dict[str, Any]:
         found: dict[str, Any] = {"lam": score.lam}
         for name, value, ends in (
             ("score", score.score, score.interval),
@@ -24,23 +63,11 @@ def table(result: Result, trials: bool) -> Any:
         return found | {"tied_with_best": score.tied_with_best} | score.settings
 
     if trials:
-        return pd.DataFrame(map(row, result.searched.trials if result.searched else ()))
+        tried = result.searched.trials if result.searched else ()
+        return pd.DataFrame([row(trial) | {"method": trial.method} for trial in tried])
     names = pd.Index([choice.name for choice in result.comparison], name="choice")
-    return pd.DataFrame([row(c) | c.cost.model_dump() for c in result.comparison], names)
-
-
-def result_html(result: Result) -> str:
-    parts = [f"<p><b>{escape(wording.verdict(result))}</b></p>"]
-    if best(result.comparison):
-        picture = data_url(figures.return_against_lambda(result))
-        parts.append(f'<img src="{picture}" alt="Return against λ">')
-    parts.append(result.table().iloc[:, :8].to_html(float_format=wording.number, na_rep=""))
-    return "".join(parts) + _list(wording.findings(result), result.warnings)
-
-
-def prediction_html(prediction: Prediction) -> str:
-    lines = [*wording.predictions(prediction), wording.disagreement(prediction)]
-    return _list(lines, prediction.warnings)
+    rows = [row(c) | c.cost.model_dump() | {"method": c.method} for c in result.comparison]
+    return pd.DataFrame(rows, names)
 
 
 def _list(lines: list[str], warnings: tuple[str, ...]) -> str:

@@ -9,8 +9,9 @@ from matplotlib.figure import Figure
 
 from adaptlam.report import figures, wording
 from adaptlam.runs import rundir
+from adaptlam.runs.manifest import Manifest
 from adaptlam.runs.results import best
-from adaptlam.runs.rundir import Manifest, RunDir
+from adaptlam.runs.rundir import RunDir
 
 
 def write_report(run: RunDir) -> None:

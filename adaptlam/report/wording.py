@@ -4,12 +4,12 @@ import math
 
 from adaptlam.runs.results import (
     Calibration,
-    Candidate,
+    ComparisonRow,
     Estimate,
     Interval,
     Prediction,
     Result,
-    Score,
+    ScoreSummary,
     best,
 )
 
@@ -59,12 +59,12 @@ def score_scale(result: Result) -> float:
     )
 
 
-def mix(row: Score) -> str:
+def mix(row: ScoreSummary) -> str:
     """A row's λ, for a table."""
     return f"mean {weight(row.lam)}" if row.schedule and len(row.schedule) > 1 else weight(row.lam)
 
 
-def label(row: Candidate) -> str:
+def label(row: ComparisonRow) -> str:
     """What a row was trained with, for a sentence."""
     if row.name == "adaptive":
         return f"adaptive λ (mean {weight(row.lam)})"
@@ -73,16 +73,16 @@ def label(row: Candidate) -> str:
     return f"λ = {weight(row.lam)}" + (f" with {settings(row)}" if row.settings else "")
 
 
-def settings(row: Score) -> str:
+def settings(row: ScoreSummary) -> str:
     return _listed([f"{name} {value:.3g}" for name, value in row.settings.items()])
 
 
-def leads(row: Candidate, result: Result) -> bool:
+def leads(row: ComparisonRow, result: Result) -> bool:
     top = best(result.comparison)
     return top is not None and row.policy_name == top.policy_name
 
 
-def standing(row: Candidate, result: Result) -> str:
+def standing(row: ComparisonRow, result: Result) -> str:
     if not row.seeds:
         return "diverged"
     if row.score is None:
@@ -188,7 +188,7 @@ def _interval(interval: Interval) -> str:
     return f"90% interval {weight(interval[0])} to {weight(interval[1])}"
 
 
-def _kept(result: Result, row: Candidate) -> str:
+def _kept(result: Result, row: ComparisonRow) -> str:
     policy, scale = result.policy, score_scale(result)
     assert policy
     kept = f"The saved policy was trained with {label(row)} and seed {policy.seed}"
@@ -202,7 +202,7 @@ def _kept(result: Result, row: Candidate) -> str:
     return f"{kept}."
 
 
-def _fate(row: Candidate, result: Result) -> str:
+def _fate(row: ComparisonRow, result: Result) -> str:
     scale = score_scale(result)
     if row.score is None:
         return "got no score on any fresh seed"

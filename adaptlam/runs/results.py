@@ -1,17 +1,17 @@
 """What a job finds. `Result` is the content of result.json."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from adaptlam.settings.candidate import PLAIN, Candidate, Schedule
+
 Interval = tuple[float, float]
-Schedule = tuple[tuple[int, float], ...]
-"""Each λ, with the step from which it holds."""
 Scoring = Literal["rollouts", "offline", "custom"]
 
 
-class _Record(BaseModel):
+class Record(BaseModel):
     # `lambda` is a keyword in Python, so the attribute is `lam` and the JSON key `lambda`.
     model_config = ConfigDict(
         frozen=True,
@@ -21,7 +21,7 @@ class _Record(BaseModel):
     )
 
 
-class Cost(_Record):
+class Cost(Record):
     gradient_steps: int = 0
     """Counted per member, so a pack of ten taking one step counts ten."""
     target_episodes: int = 0
@@ -35,7 +35,16 @@ class Cost(_Record):
         )
 
 
-class Estimate(_Record):
+class Score(Record):
+    """What a scorer makes of one policy."""
+
+    value: float
+    """Higher is better."""
+    episodes: int = 0
+    """The target episodes behind it."""
+
+
+class Estimate(Record):
     """λ* by Corollary 2: `lam` equals βς / (βς + ξ) of the values beside it."""
 
     lam: float
@@ -55,7 +64,7 @@ class Estimate(_Record):
         return bool(self.varsigma or self.xi)
 
 
-class HistoryUsed(_Record):
+class HistoryUsed(Record):
     origin: str
     """A path, or none."""
     entries: int
@@ -65,7 +74,7 @@ class HistoryUsed(_Record):
     """The digest of the benchmark entries that ship with adaptlam."""
 
 
-class Calibration(_Record):
+class Calibration(Record):
     """Corollary 2's λ, corrected by how it fared on similar jobs."""
 
     lam: float
@@ -90,15 +99,17 @@ class Prediction(Estimate):
     warnings: tuple[str, ...] = ()
     cost: Cost = Cost()
 
-    def _repr_html_(self) -> str:
-        return _notebook().prediction_html(self)
+    def candidate(self, method: str) -> Candidate:
+        """How to train after this method: with the calibrated λ, where there is one."""
+        return Candidate((self.calibrated or self).lam, method)
 
 
-class Score(_Record):
-    """The return of one λ over seeds. Intervals are 95%."""
+class ScoreSummary(Record):
+    """The return of one candidate over seeds. Intervals are 95%."""
 
     lam: float
     """Where λ moved during training, its mean over the steps."""
+    method: str = PLAIN
     schedule: Schedule | None = None
     settings: dict[str, float] = Field(default_factory=dict)
     """Other settings that a search chose along with λ."""
@@ -118,7 +129,7 @@ class Score(_Record):
     """Seeds that were left out, with the reason."""
 
 
-class Generation(_Record):
+class Generation(Record):
     """One member of a population between two scorings."""
 
     member: int
@@ -132,26 +143,27 @@ class Generation(_Record):
     """The winner descends from it."""
 
 
-class Searched(_Record):
+class Searched(Record):
     lam: float
     """For a population, the mean of `schedule`, which is not a λ*."""
+    method: str = PLAIN
     schedule: Schedule | None = None
     settings: dict[str, float] = Field(default_factory=dict)
     tuner: str
     warm_start: bool = False
-    trials: tuple[Score, ...]
+    trials: tuple[ScoreSummary, ...]
     """Every λ tried, in increasing order. The best of these scores is biased upward."""
     lineage: tuple[Generation, ...] = ()
     cost: Cost
 
 
-class LearningCurve(_Record):
+class LearningCurve(Record):
     steps: tuple[int, ...] = ()
     returns: tuple[float | None, ...] = ()
     losses: dict[str, tuple[float | None, ...]] = Field(default_factory=dict)
 
 
-class Candidate(Score):
+class ComparisonRow(ScoreSummary):
     name: str
     seeds: tuple[int, ...]
     """Those that gave a policy."""
@@ -164,9 +176,11 @@ class Candidate(Score):
     curve: LearningCurve
 
 
-class ChosenPolicy(_Record):
+class ChosenPolicy(Record):
     candidate: str
+    """The name of its row in the comparison."""
     lam: float
+    method: str = PLAIN
     seed: int
     score: float | None = None
     """Its return on episodes that played no part in choosing it, unless `same_episodes`."""
@@ -174,8 +188,8 @@ class ChosenPolicy(_Record):
     episodes: int = 0
 
 
-class Result(_Record):
-    format: int
+class Result(Record):
+    format: int = 1
     command: Literal["train", "tune"]
     algo: str
     env: str | None
@@ -183,33 +197,21 @@ class Result(_Record):
     source_transitions: int
     scoring: Scoring | None
     """Scores are returns in `env`, offline estimates of discounted return, or a user's own."""
+    scorer: str | None = None
+    """Its name, as `score_by` takes it."""
     episodes: int
     """The most behind any seed's score."""
     same_episodes: bool = False
     """Every score is the exact mean over one fixed set of levels."""
     predicted: Prediction | None
     searched: Searched | None
-    comparison: tuple[Candidate, ...]
+    comparison: tuple[ComparisonRow, ...]
     policy: ChosenPolicy | None
     """None when several λ were trained and there was no environment to choose by."""
     total_cost: Cost
     warnings: tuple[str, ...]
 
-    def table(self, *, trials: bool = False) -> Any:
-        """The comparison as a pandas DataFrame, or with `trials`, the search."""
-        return _notebook().table(self, trials)
 
-    def _repr_html_(self) -> str:
-        return _notebook().result_html(self)
-
-
-def _notebook() -> Any:
-    """The one import that points up: a notebook asks the object itself how it looks."""
-    from adaptlam.report import notebook
-
-    return notebook
-
-
-def best(rows: Sequence[Candidate]) -> Candidate | None:
+def best(rows: Sequence[ComparisonRow]) -> ComparisonRow | None:
     scored = [row for row in rows if row.score is not None]
     return max(scored, key=lambda row: row.score or 0, default=None)

@@ -1,21 +1,23 @@
 """The run directory: its files, and the rule that a run is resumed but never overwritten."""
 
-import hashlib
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import BaseModel
 
 from adaptlam.errors import InputError
+from adaptlam.runs import migrations
+from adaptlam.runs.manifest import Manifest
+from adaptlam.runs.migrations import R
 from adaptlam.runs.results import Result
 from adaptlam.runs.storage import open_folder
+from adaptlam.runs.trials import TrialLog, Trials
 from adaptlam.settings import specfile
-from adaptlam.settings.spec import PLACEMENT, Spec, make_spec
+from adaptlam.settings.spec import Spec
+from tuners.history import History
 
-FORMAT = 1
 MANIFEST = "run.json"
 SPEC = "spec.yaml"
 PREDICTION = "prediction.json"
@@ -29,41 +31,6 @@ REPORT = "report.html"
 POLICY = "policy.safetensors"
 POLICIES = "policies"
 TENSORBOARD = "tensorboard"
-
-T = TypeVar("T")
-
-
-class Manifest(BaseModel):
-    """What a run is. Two commands are the same run when their manifests agree."""
-
-    format: int = FORMAT
-    command: str
-    settings: dict[str, Any]
-    fingerprints: dict[str, str]
-
-    @classmethod
-    def of(cls, command: str, spec: Spec, fingerprints: dict[str, str]) -> "Manifest":
-        settings = spec.model_dump(mode="json", exclude=PLACEMENT)
-        return cls(command=command, settings=settings, fingerprints=fingerprints)
-
-    def digest(self) -> str:
-        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:10]
-
-    def differences(self, new: "Manifest") -> list[str]:
-        if self.command != new.command:
-            return [f"it was made by '{self.command}'"]
-        # A setting added since the run was stored counts as having had its default.
-        old = Manifest.of(self.command, make_spec(self.settings), self.fingerprints)
-        changes = [
-            f"{key} was {old.settings[key]} and is now {value}"
-            for key, value in new.settings.items()
-            if old.settings[key] != value
-        ]
-        return changes + [
-            "the scorer differs" if role == "scorer" else f"the {role} data differs"
-            for role in old.fingerprints | new.fingerprints
-            if old.fingerprints.get(role) != new.fingerprints.get(role)
-        ]
 
 
 class RunDir:
@@ -102,25 +69,35 @@ class RunDir:
                 self.folder.write(SPEC, specfile.dump(spec))
             yield
 
-    def write(self, name: str, record: object) -> None:
-        content = TypeAdapter(type(record)).dump_python(record, mode="json", by_alias=True)
-        text = json.dumps({"format": FORMAT} | content, indent=1, allow_nan=False)
-        self.folder.write(name, text + "\n")
+    def implied_settings(self) -> dict[str, Any]:
+        """What a run that began under an earlier release did, where the defaults have changed."""
+        stored = self.read(MANIFEST, Manifest)
+        return {name: stored.settings[name] for name in stored.implied} if stored else {}
 
-    def read(self, name: str, kind: type[T]) -> T | None:
+    def write(self, name: str, record: BaseModel) -> None:
+        self.folder.write(name, migrations.dump(record))
+
+    def read(self, name: str, kind: type[R]) -> R | None:
         """A stage's record, or None when the stage has not written one."""
         if (stored := self.folder.read(name)) is None:
             return None
         try:
-            content = json.loads(stored)
-            if (version := content["format"]) == FORMAT:
-                return TypeAdapter(kind).validate_python(content)
-        except (ValueError, KeyError, TypeError, ValidationError):
+            return migrations.parse(stored, kind)
+        except migrations.NewerFormatError as error:
+            raise InputError(f"{self}/{name} has {error}. Upgrade adaptlam.") from None
+        except ValueError:
             raise InputError(
                 f"{self}/{name} is damaged. Remove it and run the job again, or choose another "
                 "--out."
             ) from None
-        raise InputError(f"{self}/{name} has run format {version}, not {FORMAT}. Upgrade adaptlam.")
+
+    def write_trials(self, name: str, trials: Trials) -> None:
+        self.write(name, TrialLog(rows=trials.rows))
+
+    def read_trials(self, name: str) -> Trials:
+        """Those of a stage that have finished."""
+        log = self.read(name, TrialLog)
+        return History(log.rows if log else [])
 
     def result(self) -> Result:
         if (result := self.read(RESULT, Result)) is not None:

@@ -4,30 +4,33 @@ import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Self
 
 import numpy as np
 from torch import Tensor
 
-from adaptlam.runs.results import Cost
-from adaptlam.scoring.grounding import Grounding
-from adaptlam.settings.spec import Spec
+from adaptlam.runs.results import Cost, Score
+from adaptlam.scoring.base import Scorer, ScorerSetup, finite_scores
+from adaptlam.scoring.held_out import EvaluationData, evaluation_data
+from adaptlam.settings.groups import ScoringSettings
 from adaptlam.training.algorithms import losses
-from adaptlam.training.algorithms.base import Algorithm, Batch, Blueprint
+from adaptlam.training.algorithms.base import Algorithm, AlgorithmSetup, Batch
 from adaptlam.training.networks.nets import PolicyNet, greedy
 from adaptlam.training.pack import Member, Pack
 from adaptlam.training.policies.policy import Actors
 
 # The source's weight in an evaluator's loss. It is the same for every policy, whatever its λ.
 SOURCE_WEIGHT = {"vector": 0.9, "state": 0.5, "image": 0.5}
+MOST_STARTS = 1000
 
 
 class Evaluator(Algorithm):
     """Q of fixed greedy policies, one for each member."""
 
-    def __init__(self, policy: PolicyNet, plan: Blueprint) -> None:
-        super().__init__(plan)
+    def __init__(self, policy: PolicyNet, setup: AlgorithmSetup) -> None:
+        super().__init__(setup)
         self.policy = copy.deepcopy(policy).requires_grad_(False)
-        self.critic, self.target = self.critic_and_target(plan)
+        self.critic, self.target = self.critic_and_target(setup)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         y = self.backup(batch)
@@ -38,28 +41,39 @@ class Evaluator(Algorithm):
 
 
 @dataclass(frozen=True)
-class FittedQ:
-    grounding: Grounding
+class FittedQ(Scorer):
+    kind = "offline"
+    data: EvaluationData
     starts: np.ndarray
     """The observations at which returns are estimated."""
-    spec: Spec
+    settings: ScoringSettings
+
+    @classmethod
+    def build(cls, setup: ScorerSetup) -> Self:
+        assert setup.held_out is not None and setup.groups is not None
+        data = evaluation_data(setup.pair, setup.held_out, setup.groups, setup.seeds)
+        return cls(data, setup.pair.target.first_observations()[:MOST_STARTS], setup.settings)
 
     @property
     def cost(self) -> Cost:
-        return Cost(gradient_steps=self.spec.fqe_steps or max(self.spec.steps // 2, 1))
+        return Cost(gradient_steps=self.settings.fqe_steps or max(self.settings.steps // 2, 1))
 
-    def score(self, actors: Actors, members: Sequence[Member], skip: Sequence[bool]) -> np.ndarray:
-        ground, weight = self.grounding, SOURCE_WEIGHT[self.grounding.pair.layout.observation_kind]
+    def score(
+        self, actors: Actors, members: Sequence[Member], skip: Sequence[bool]
+    ) -> list[Score | None]:
+        data, weight = self.data, SOURCE_WEIGHT[self.data.pair.layout.observation_kind]
         evaluators = [
-            Member(weight, m.seed, ground.target_rows[m.seed], ground.source_rows[m.seed])
+            Member(weight, m.seed, data.target_rows[m.seed], data.source_rows[m.seed])
             for m in members
         ]
         # In half the steps, twice the rate looks as far ahead as the learner did.
-        spec = self.spec.model_copy(update={"target_rate": min(2 * self.spec.target_rate, 1)})
-        pack = Pack(ground.pair, evaluators, spec, partial(Evaluator, actors.net))
-        pack.see_like(actors.scaler)
+        faster = {"target_rate": min(2 * self.settings.target_rate, 1)}
+        settings = self.settings.model_copy(update=faster)
+        pack = Pack(data.pair, evaluators, settings, partial(Evaluator, actors.net))
+        pack.copy_input_scaling(actors.scaler)
         pack.train(self.cost.gradient_steps)
         failed = [
             skipped or bool(why) for skipped, why in zip(skip, pack.divergence(), strict=True)
         ]
-        return np.where(failed, np.nan, pack.values(self.starts).mean(axis=1, dtype=np.float64))
+        values = pack.values(self.starts).mean(axis=1, dtype=np.float64)
+        return finite_scores(np.where(failed, np.nan, values))

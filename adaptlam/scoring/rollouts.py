@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass
 from enum import IntEnum
+from typing import Self
 
 import gymnasium as gym
 import numpy as np
@@ -10,7 +12,10 @@ import numpy as np
 from adaptlam.envs.factory import EnvFactory
 from adaptlam.envs.procgen import Settings
 from adaptlam.envs.spaces import Adapter
+from adaptlam.runs.results import Cost, Score
+from adaptlam.scoring.base import Scorer, ScorerSetup, finite_scores
 from adaptlam.scoring.levels import level_returns, spread
+from adaptlam.training.pack import Member
 from adaptlam.training.policies.policy import Actors, actors_of
 
 # Environments open at once. More make larger batches for the policies, and cost memory.
@@ -24,6 +29,35 @@ class Purpose(IntEnum):
     CURVE = 2
     CONFIRM = 3
     RACE = 4
+
+
+@dataclass(frozen=True)
+class Rollouts(Scorer):
+    """The mean undiscounted return of episodes in the target environment."""
+
+    kind = "rollouts"
+    env: EnvFactory
+    episodes: int
+    purpose: Purpose = Purpose.SCORE
+
+    @classmethod
+    def objection(cls, setup: ScorerSetup) -> str | None:
+        return None if setup.env else "it needs the target environment, named with --env"
+
+    @classmethod
+    def build(cls, setup: ScorerSetup) -> Self:
+        assert setup.env
+        return cls(setup.env, setup.settings.episodes)
+
+    @property
+    def cost(self) -> Cost:
+        return Cost(target_episodes=self.episodes)
+
+    def score(
+        self, actors: Actors, members: Sequence[Member], skip: Sequence[bool]
+    ) -> list[Score | None]:
+        starts = np.array([episode_seeds(m.seed, self.purpose, self.episodes) for m in members])
+        return finite_scores(rollouts(actors, self.env, starts, skip).mean(axis=1), self.episodes)
 
 
 def episode_seeds(seed: int, purpose: Purpose, episodes: int) -> np.ndarray:

@@ -8,10 +8,11 @@ from typing import Any
 import gymnasium as gym
 from pydantic import BaseModel, ConfigDict
 
+from adaptlam import methods, scoring
 from adaptlam.envs.procgen.settings import GAMES
 from adaptlam.errors import InputError, suggestion
-from adaptlam.settings.searchable import MOST_CANDIDATES
-from adaptlam.settings.spec import NO_HISTORY, Spec, make_spec
+from adaptlam.settings.groups import NO_HISTORY
+from adaptlam.settings.spec import Spec, make_spec
 
 # The operator's to set, not a job's.
 OWN_SETTINGS = ("address", "autoscale")
@@ -70,6 +71,9 @@ def admit(options: Mapping[str, Any], rules: Rules) -> Spec:
             f"The environment {spec.env!r} is not permitted here.{close} The service's operator "
             "can add one with --allow-env."
         )
+    methods.check_names(spec.method)
+    if spec.score_by:
+        scoring.check_name(spec.score_by)
     _check_arguments(spec.env_args)
     _check_size(spec, rules.limits)
     return spec
@@ -92,8 +96,7 @@ def _numeric(value: Any, depth: int = 2) -> bool:
 
 
 def _check_size(spec: Spec, limits: Limits) -> None:
-    seeds = len(spec.fresh_seeds)
-    policies = spec.trial_count * spec.seeds + (MOST_CANDIDATES + spec.compare_adaptive) * seeds
+    policies = spec.searched_policies + spec.compared_policies
     each = spec.steps + (0 if spec.env else spec.fqe_steps or spec.steps // 2)
     scorings = spec.generations if spec.population else 1 + spec.prune
     episodes = spec.max_episodes or policies * scorings * spec.episodes

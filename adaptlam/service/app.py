@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from importlib.metadata import version
 from pathlib import Path
 
 import prometheus_client as prometheus
@@ -11,7 +12,6 @@ from fastapi.responses import FileResponse, JSONResponse
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-import adaptlam
 from adaptlam.errors import InputError, StorageError
 from adaptlam.service.gate import Gate
 from adaptlam.service.routes import Context, router
@@ -22,7 +22,7 @@ _STATIC = Path(__file__).parent / "static"
 
 def make_app(context: Context, token: str, is_healthy: Callable[[], bool]) -> Gate:
     # The interactive documentation would load its scripts from elsewhere.
-    app = FastAPI(title="adaptlam", version=adaptlam.__version__, docs_url=None, redoc_url=None)
+    app = FastAPI(title="adaptlam", version=version("adaptlam"), docs_url=None, redoc_url=None)
     app.state.context = context
     app.include_router(router)
     for kind in (InputError, RequestValidationError, ClientDisconnect, StorageError, OSError):

@@ -13,8 +13,8 @@ import httpx
 
 from adaptlam import files
 from adaptlam.errors import InputError, RunError
+from adaptlam.report.notebook import Result
 from adaptlam.runs import rundir
-from adaptlam.runs.results import Result
 from adaptlam.service import tokens
 from adaptlam.service.wire import ACTIVE, DEFAULT_PORT, Curve, Dataset, Job, JobPage, State
 from adaptlam.settings.fields import ON_SERVER

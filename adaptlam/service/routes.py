@@ -21,7 +21,6 @@ from adaptlam.service.layout import Layout
 from adaptlam.service.records import Record, Records
 from adaptlam.service.wire import Curve, Dataset, Job, JobPage, Problem, State
 from adaptlam.settings.spec import Spec
-from tuners.history import History
 
 LONGEST_NAME = 200
 _BYTES = {"schema": {"type": "string", "format": "binary"}}
@@ -152,8 +151,8 @@ async def show_job(job_id: str, context: Given) -> Job:
 @router.get("/jobs/{job_id}/progress")
 def show_progress(job_id: str, context: Given) -> Curve:
     record = context.records.get(job_id)
-    history = Layout(record.storage).run(job_id).read(rundir.SEARCH, History) or History()
-    points = sorted((row.value, row.score or 0.0) for row in history.completed())
+    trials = Layout(record.storage).run(job_id).read_trials(rundir.SEARCH)
+    points = sorted((row.point.value, row.score or 0.0) for row in trials.completed())
     return Curve(job=record.job, points=points)
 
 

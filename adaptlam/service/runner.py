@@ -54,7 +54,7 @@ class StoredProgress(Progress):
 
 
 @dataclass(frozen=True)
-class Handover:
+class JobHistory:
     """The history lives with the service, which may be on another machine."""
 
     job: RunDir
@@ -71,8 +71,8 @@ class Handover:
 
 
 def perform(storage: Layout, job_id: str, progress: Progress) -> None:
-    from adaptlam.jobs import jobs
     from adaptlam.jobs.inputs import prepare
+    from adaptlam.jobs.tune import tune
 
     job = storage.job(job_id)
     if (order := job.read(layout.ORDER, Order)) is None:
@@ -87,8 +87,9 @@ def perform(storage: Layout, job_id: str, progress: Progress) -> None:
             stack.enter_context(storage.data.fetched(storage.dataset(str(options[role])).name))
             for role in ("target", "source")
         )
-        inputs = replace(prepare(target, source, options, by_role=True), memory=Handover(job))
-        result = jobs.tune(inputs, storage.run(job_id).folder.location, progress)
+        out = storage.run(job_id).folder.location
+        inputs = prepare(target, source, options, by_role=True, out=out)
+        result = tune(replace(inputs, history=JobHistory(job)), out, progress)
     for warning in result.warnings:
         progress.note(f"Warning: {warning}")
 

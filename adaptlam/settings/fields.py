@@ -5,7 +5,7 @@ from numbers import Real
 from pathlib import PurePath
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints
 
 from adaptlam.errors import suggestion
 
@@ -24,6 +24,10 @@ def _as_sequence(value: Any) -> Any:
     if isinstance(value, str):
         return [part.strip() for part in value.split(",")]
     return [value] if isinstance(value, Real) else value
+
+
+def _without_repeats(values: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple(dict.fromkeys(values))
 
 
 def _as_text(value: Any) -> Any:
@@ -45,7 +49,16 @@ def _as_roles(value: Any) -> Any:
 
 Weight = Annotated[float, Field(ge=0, le=1)]
 Weights = Annotated[
-    tuple[Weight, ...], Field(min_length=1, max_length=101), BeforeValidator(_as_sequence)
+    tuple[Weight, ...],
+    Field(min_length=1, max_length=101),
+    BeforeValidator(_as_sequence),
+    AfterValidator(_without_repeats),
+]
+Names = Annotated[
+    tuple[Annotated[str, StringConstraints(to_lower=True, max_length=40)], ...],
+    Field(min_length=1, max_length=16),
+    BeforeValidator(_as_sequence),
+    AfterValidator(_without_repeats),
 ]
 Widths = Annotated[
     tuple[Annotated[int, Field(ge=1, le=8192)], ...],

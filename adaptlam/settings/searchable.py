@@ -1,18 +1,9 @@
-"""The settings of a search, and those that can be searched together with λ."""
+"""The settings that can be searched together with λ."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from adaptlam.errors import suggestion
-
-# Predicted, calibrated, searched, 0, 0.5, 1 and concatenation.
-MOST_CANDIDATES = 7
-CLUSTER_SETTINGS = ("address", "autoscale", "cpus_per_trial", "gpus_per_trial")
-SEARCH_SETTINGS = (
-    *("tuner", "trials", "warm_start", "grid", "sampler", "prune", "time_budget", "also_search"),
-    *("generations", "fqe_steps", "compare_seeds", "compare_adaptive"),
-    *CLUSTER_SETTINGS,
-)
 
 
 class Searchable(NamedTuple):

@@ -1,30 +1,26 @@
-"""Every setting of a job, in one model behind flags, YAML and Python."""
+"""Every setting of a job, in one flat model behind flags, YAML, Python and HTTP."""
 
 from collections.abc import Mapping
-from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any
 
-from pydantic import (
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    JsonValue,
-    ValidationError,
-    ValidationInfo,
-    field_validator,
-    model_validator,
+from pydantic import model_validator
+
+from adaptlam.settings import searchable
+from adaptlam.settings.candidate import PLAIN
+from adaptlam.settings.groups import (
+    PAPER_GRID,
+    ClusterSettings,
+    DataSettings,
+    MixSettings,
+    PredictorSettings,
+    ScoringSettings,
+    SearchSettings,
 )
 
-from adaptlam.errors import InputError, suggestion
-from adaptlam.settings import searchable
-from adaptlam.settings.fields import ActionKind, Columns, EncoderName, PathText, Weights, Widths
-
-PAPER_GRID = (0.0, 0.2, 0.4, 0.5, 0.6, 0.8, 1.0)
-NO_HISTORY = "none"
-TRIALS, WARM_TRIALS, TIMED_TRIALS, MEMBERS = 10, 3, 101, 4
-# These settings say where the data and the work are, not what is computed.
-PLACEMENT = {"target", "source", "device", *searchable.CLUSTER_SETTINGS}
+CLUSTER_SETTINGS = ("address", "autoscale", "cpus_per_trial", "gpus_per_trial")
+# These say where the data and the work are, not what is computed.
+PLACEMENT = {"target", "source", "device", *CLUSTER_SETTINGS}
+TUNE_SETTINGS = (*SearchSettings.model_fields, "fqe_steps", *CLUSTER_SETTINGS)
 
 PRESETS: dict[str, dict[str, Any]] = {
     # Table 5 of arXiv 2408.12136. Its α and temperature are in the units of the raw reward.
@@ -45,7 +41,8 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
 }
 
-Searches = Annotated[dict[str, tuple[float, float]], BeforeValidator(searchable.parse)]
+# Predicted, calibrated, searched, 0, 0.5, 1 and concatenation.
+_PLAIN_ROWS = 7
 # The tuners to which each of these settings applies.
 _TUNER_SETTINGS = {
     "grid": ("grid",),
@@ -55,171 +52,16 @@ _TUNER_SETTINGS = {
 }
 
 
-class Spec(BaseModel):
-    """A job's settings. Build one with `make_spec`, which turns faults into `InputError`."""
-
-    model_config = ConfigDict(
-        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True
-    )
-
-    target: PathText = None
-    """The small dataset from the system you care about."""
-    source: PathText = None
-    """The large dataset from somewhere else."""
-    target_size: int | None = Field(None, ge=1)
-    """Cut the target to this many transitions, drawing episodes at random."""
-    source_size: int | None = Field(None, ge=1)
-    """Cut the source to this many transitions, drawing episodes at random."""
-    target_levels: str | int | None = None
-    """Keep only these levels of a gen_dgrl target, such as 100-199."""
-    source_levels: str | int | None = None
-    """Keep only these levels of a gen_dgrl source."""
-    action_kind: ActionKind | None = None
-    """Read the actions as this kind instead of inferring it."""
-    columns: Columns = Field(default_factory=dict)
-    """What a table's columns are, as in 'observations=x,v; actions=force; rewards=gain'."""
-
-    algo: Literal["cql", "iql", "bcq", "td3bc", "tabular"] = "cql"
-    """bcq is for discrete actions, td3bc for continuous ones, tabular for integer observations."""
-    preset: Literal["paper"] | None = None
-    """Start from named settings; 'paper' is Table 5 of the paper."""
-    steps: int = Field(5000, ge=1, le=10**9)
-    """Gradient steps per policy."""
-    hidden: Widths = (64, 64)
-    """Widths of the hidden layers."""
-    encoder: EncoderName = "nature"
-    """For images: the nature or impala network, or whitened thumbnails, which suit a CPU."""
-    layer_norm: bool = True
-    """Normalise each hidden layer before its ReLU."""
-    batch_size: int = Field(256, ge=2, le=65536, multiple_of=2)
-    """Transitions per step, half from each dataset."""
-    gamma: float = Field(0.99, ge=0, lt=1)
-    """The discount factor."""
-    learning_rate: float = Field(1e-3, gt=0)
-    """Adam's learning rate."""
-    target_rate: float = Field(0.05, gt=0, le=1)
-    """Share of the way that target networks move each step."""
-    grad_clip: float | None = Field(None, gt=0)
-    """Largest gradient norm of each network."""
-    scale_rewards: bool = True
-    """Divide rewards by their root mean square during training."""
-    cql_alpha: float = Field(0.1, ge=0)
-    """CQL: weight of the conservative penalty."""
-    cql_samples: int = Field(3, ge=1, le=100)
-    """CQL, continuous actions: actions drawn from each of the penalty's three proposals."""
-    expectile: float = Field(0.8, gt=0, lt=1)
-    """IQL: the expectile of Q that V learns."""
-    inverse_temperature: float = Field(10.0, ge=0)
-    """IQL: multiplies the advantage in the actor's weights."""
-    bcq_threshold: float = Field(0.3, ge=0, le=1)
-    """BCQ: an action is allowed if the data makes it this likely, against the likeliest."""
-    td3bc_alpha: float = Field(2.5, ge=0)
-    """TD3+BC: weight of Q against imitating the data."""
-    seeds: int = Field(3, ge=1, le=100)
-    """How many seeds to train for each λ."""
-    seed: int = Field(0, ge=0, lt=2**31)
-    """The first seed."""
-    device: Literal["cpu", "cuda"] = "cpu"
-    """cpu or cuda."""
-    bf16: bool = False
-    """With cuda: compute the hidden layers and convolutions in bfloat16."""
-
-    lam: Weights | Literal["auto", "adaptive"] = "auto"
-    """Weight on the source: a value, a list such as 0,0.5,1, auto to predict it, or adaptive."""
-
-    estimator: Literal["held-out", "literal"] = "held-out"
-    """How ς and ξ are estimated; literal is the paper's plug-in, for tabular only."""
-    form: Literal["mean", "max"] = "mean"
-    """Take ς and ξ as means over states and actions, or as maxima."""
-    beta: float | None = Field(None, ge=1e-6, le=1e6)
-    """Use this density ratio β instead of estimating it."""
-    history: PathText = None
-    """Calibrate with this run directory's or exported history, or none, instead of your own."""
-    folds: int = Field(5, ge=2, le=20)
-    """Target folds, each held out in turn."""
-    pilot_steps: int | None = Field(None, ge=1, le=10**9)
-    """Gradient steps of the predictor's pilots (half of steps, at most 1000)."""
-
-    env: str | None = None
-    """Gymnasium id of the target environment, in which policies are scored."""
-    env_args: dict[str, JsonValue] = Field(default_factory=dict)
-    """Constructor arguments or attributes of the environment."""
-    episodes: int = Field(20, ge=1, le=100_000)
-    """Episodes that score each trained policy."""
-    episode_cap: int = Field(1000, ge=1)
-    """Steps after which an episode is cut, in an environment with no time limit."""
-    max_episodes: int | None = Field(None, ge=1, le=10**9)
-    """Most target episodes in the whole job; they go to the λ still in contention."""
-    fqe_steps: int | None = Field(None, ge=1, le=10**9)
-    """With no environment: gradient steps of each policy's evaluator (half of steps)."""
-
-    tuner: Literal["grid", "optuna", "pbt", "pb2"] = "optuna"
-    """How to search for λ."""
-    trials: int | None = Field(None, ge=1, le=101)
-    """How many λ to try (Optuna: 10, or 3 warm-started; grid: evenly spaced; PBT, PB2: 4)."""
-    warm_start: bool = False
-    """Start the search from the calibrated prediction."""
-    sampler: Literal["gp", "tpe", "random"] = "gp"
-    """Optuna: a Gaussian process, TPE or random draws choose the later trials."""
-    prune: bool = False
-    """Optuna: score trials on the way too, and stop the poor ones."""
-    time_budget: float | None = Field(None, gt=0)
-    """Optuna: seconds after which no trial starts. It lifts the default limit on trials."""
-    also_search: Searches = Field(default_factory=dict)
-    """Optuna: other settings to search, as in expectile,learning_rate=1e-4:1e-2."""
-    generations: int = Field(5, ge=2, le=1000)
-    """PBT, PB2: how many times the members are scored."""
-    grid: Weights = PAPER_GRID
-    """The λ values that the grid tuner tries."""
-    compare_seeds: int | None = Field(None, ge=2, le=200)
-    """Fresh seeds on which the candidates are retrained (twice seeds)."""
-    compare_adaptive: bool = False
-    """Add adaptive λ to the comparison."""
-    address: str | None = None
-    """Join the Ray cluster at this address instead of starting a local one."""
-    autoscale: int | None = Field(None, ge=1, le=101)
-    """The cluster adds nodes on demand: wait for them, and run this many trials at once."""
-    cpus_per_trial: float = Field(1, gt=0)
-    """CPUs that a trial reserves."""
-    gpus_per_trial: float | None = Field(None, gt=0, le=1)
-    """Share of a GPU that a trial reserves, with device cuda (1)."""
+# The last base's fields come first.
+class Spec(
+    SearchSettings, ClusterSettings, ScoringSettings, PredictorSettings, MixSettings, DataSettings
+):
+    """A job's settings. Only the ways in and `jobs` see all of them."""
 
     @model_validator(mode="before")
     @classmethod
     def _apply_preset(cls, values: dict[str, Any]) -> dict[str, Any]:
         return PRESETS.get(str(values.get("preset")), {}) | values
-
-    @field_validator("*", mode="before")
-    @classmethod
-    def _refuse_stray_flags(cls, value: Any, info: ValidationInfo) -> Any:
-        """YAML reads 'no' and 'on' as flags, which would pass for the numbers 0 and 1."""
-        if (
-            isinstance(value, bool)
-            and cls.model_fields[str(info.field_name)].annotation is not bool
-        ):
-            raise ValueError("it is not a yes-or-no setting")
-        return value
-
-    @field_validator(
-        *("algo", "encoder", "tuner", "sampler", "estimator", "form", "device", "action_kind"),
-        mode="before",
-    )
-    @classmethod
-    def _any_case(cls, value: Any) -> Any:
-        return value.lower() if isinstance(value, str) else value
-
-    @field_validator("lam", "grid")
-    @classmethod
-    def _drop_repeats(cls, value: Any) -> Any:
-        return tuple(dict.fromkeys(value)) if isinstance(value, tuple) else value
-
-    @field_validator("history")
-    @classmethod
-    def _one_spelling(cls, value: str | None) -> str | None:
-        """It is part of what a run is, so it must not depend on the working directory."""
-        if value is None or value.lower() == NO_HISTORY:
-            return value and NO_HISTORY
-        return str(Path(value).expanduser().absolute())
 
     @model_validator(mode="after")
     def _check_combinations(self) -> "Spec":
@@ -244,6 +86,8 @@ class Spec(BaseModel):
                 raise ValueError(
                     f"{name} is set but the tuner is {self.tuner}. Add --tuner {tuners[0]}."
                 )
+        if self.lam == "adaptive" and self.method != (PLAIN,):
+            raise ValueError("Adaptive λ takes the source as it is. Leave out --method.")
         searchable.check_used(self.also_search, self.algo)
         if self.population and (self.trials == 1 or self.generations > self.steps):
             raise ValueError(
@@ -253,28 +97,16 @@ class Spec(BaseModel):
             raise ValueError("grid and trials both say which λ to try. Give only one.")
         return self
 
-    def is_default(self, name: str) -> bool:
-        return getattr(self, name) == Spec.model_fields[name].get_default(call_default_factory=True)
+    @property
+    def searched_policies(self) -> int:
+        """The most that the search trains. A grid tries each λ with each method."""
+        return self.trial_count * self.seeds * (len(self.method) if self.tuner == "grid" else 1)
 
     @property
-    def population(self) -> bool:
-        return self.tuner in ("pbt", "pb2")
-
-    @property
-    def trial_count(self) -> int:
-        if self.trials:
-            return self.trials
-        if self.tuner == "grid":
-            return len(self.grid)
-        if self.population:
-            return MEMBERS
-        if self.time_budget:
-            return TIMED_TRIALS
-        return WARM_TRIALS if self.warm_start and not self.also_search else TRIALS
-
-    @property
-    def training_seeds(self) -> tuple[int, ...]:
-        return tuple(range(self.seed, self.seed + self.seeds))
+    def compared_policies(self) -> int:
+        """The most that tune retrains on fresh seeds."""
+        others = len(set(self.method) - {PLAIN})
+        return (_PLAIN_ROWS + self.compare_adaptive + others) * len(self.fresh_seeds)
 
     @property
     def fresh_seeds(self) -> tuple[int, ...]:
@@ -284,21 +116,5 @@ class Spec(BaseModel):
 
 
 def make_spec(options: Mapping[str, Any]) -> Spec:
-    """Validate options, reporting the first fault in a sentence."""
-    for key in options:
-        if key not in Spec.model_fields:
-            remedy = suggestion(str(key), Spec.model_fields) or " See --help for the settings."
-            raise InputError(f"Unknown setting '{key}'.{remedy}")
-    try:
-        return Spec.model_validate(dict(options))
-    except ValidationError as error:
-        fault = error.errors()[0]
-        reason = fault["msg"].removeprefix("Value error, ").replace("Input should", "it should")
-        if not fault["loc"]:
-            raise InputError(reason) from None
-        name = str(fault["loc"][0])
-        if name in ("lam", "grid"):
-            reason = "give 1 to 101 values of λ between 0 and 1, separated by commas"
-            reason += ", or auto or adaptive" if name == "lam" else ""
-        end = "" if reason.endswith("?") else "."
-        raise InputError(f"{name} cannot be {options.get(name)!r}: {reason}{end}") from None
+    """Validate a job's options by name, raising an `InputError` for the first fault."""
+    return Spec.checked(options)

@@ -10,7 +10,8 @@ import yaml
 
 from adaptlam.errors import InputError
 from adaptlam.settings.fields import MINARI_ID, ON_SERVER
-from adaptlam.settings.spec import NO_HISTORY, Spec
+from adaptlam.settings.groups import NO_HISTORY
+from adaptlam.settings.spec import Spec
 
 MAX_BYTES, MAX_ALIASES = 2**20, 20
 

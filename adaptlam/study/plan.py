@@ -12,18 +12,18 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
 from adaptlam.errors import InputError, suggestion
 from adaptlam.settings import specfile
 from adaptlam.settings.fields import Weights
-from adaptlam.settings.searchable import SEARCH_SETTINGS
-from adaptlam.settings.spec import PLACEMENT, Spec, make_spec
+from adaptlam.settings.groups import DataSettings, MixSettings
+from adaptlam.settings.spec import PLACEMENT, TUNE_SETTINGS, Spec, make_spec
 
 EnvArgs = dict[str, JsonValue]
 Count = Annotated[int, Field(ge=1)]
 MAX_RUNS = 100_000
 # The study sets these itself, or has no use for them.
 _NOT_SETTINGS = {
-    *("target", "source", "target_size", "source_size", "action_kind", "env", "env_args"),
-    *("target_levels", "source_levels", "columns"),
-    *("algo", "lam", "seed", "seeds", "history", "max_episodes"),
-    *(set(SEARCH_SETTINGS) - PLACEMENT),
+    *DataSettings.model_fields,
+    *MixSettings.model_fields,
+    *("env", "env_args", "score_by", "algo", "seed", "seeds", "history", "max_episodes"),
+    *(set(TUNE_SETTINGS) - PLACEMENT),
 }
 
 

@@ -11,12 +11,14 @@ from adaptlam.data.transitions import Transitions
 from adaptlam.envs.factory import EnvFactory
 from adaptlam.errors import RunError
 from adaptlam.jobs.objective import Training
+from adaptlam.jobs.sources import TrainingData
 from adaptlam.prediction.predictor import predict_lambda
 from adaptlam.progress import Progress
 from adaptlam.runs.results import Cost, Prediction
-from adaptlam.scoring.scorers import Rollouts
+from adaptlam.scoring.rollouts import Rollouts
 from adaptlam.settings.spec import Spec
 from adaptlam.study.plan import Cell, Plan, Recipe, run_key
+from tuners.history import Point
 
 
 class Run(BaseModel):
@@ -64,11 +66,11 @@ def tasks(plan: Plan, envs: dict[str, EnvFactory], done: Callable[[str], bool]) 
 def perform(task: Task, target: Transitions, source: Transitions) -> dict[str, Run]:
     spec, pair = task.spec, Pair(target, source)
     scorer, threads = Rollouts(task.env, spec.episodes), math.ceil(spec.cpus_per_trial)
-    training = Training(pair, spec, (spec.seed,), scorer, threads=threads)
+    training = Training(TrainingData(pair), spec, (spec.seed,), scorer, threads=threads)
     lambdas = [lam for lam in task.lambdas.values() if lam is not None]
     if not lambdas:
         return dict.fromkeys(task.lambdas, _predict_and_train(training))
-    size, runs = training.lambdas_per_pack, []
+    size, runs = training.candidates_per_pack, []
     for start in range(0, len(lambdas), size):
         runs += _train(training, lambdas[start : start + size])
     return dict(zip(task.lambdas, runs, strict=True))
@@ -76,7 +78,7 @@ def perform(task: Task, target: Transitions, source: Transitions) -> dict[str, R
 
 def _predict_and_train(training: Training) -> Run:
     try:
-        prediction = predict_lambda(training.pair, training.spec, Progress())
+        prediction = predict_lambda(training.data.pair, training.settings, Progress())
     except RunError as error:
         return Run(score=None, failure=str(error))
     (run,) = _train(training, [prediction.lam])
@@ -84,13 +86,12 @@ def _predict_and_train(training: Training) -> Run:
 
 
 def _train(training: Training, lambdas: list[float]) -> list[Run]:
-    objective = training(lambdas, {})
-    rounds = [objective.advance(lambdas) for _ in range(training.rounds)]
-    return [
-        Run(
-            score=outcomes[-1].score,
-            failure=next(iter(outcomes[-1].details["diverged"].values()), None),
-            cost=sum((Cost.model_validate(outcome.cost) for outcome in outcomes), Cost()),
-        )
-        for outcomes in zip(*rounds, strict=True)
-    ]
+    objective = training([Point(lam) for lam in lambdas])
+    rounds = [objective.advance() for _ in range(training.rounds)]
+    runs = []
+    for outcomes in zip(*rounds, strict=True):
+        details = [outcome.details for outcome in outcomes if outcome.details]
+        failure = next(iter(details[-1].diverged.values()), None)
+        cost = sum((each.cost for each in details), Cost())
+        runs.append(Run(score=outcomes[-1].score, failure=failure, cost=cost))
+    return runs

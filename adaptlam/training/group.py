@@ -12,10 +12,10 @@ import torch
 from torch import Tensor, nn
 
 from adaptlam.training.algorithms.base import Algorithm, Batch
-from adaptlam.training.feed import Feed, batches
 from adaptlam.training.graph import Graphed
 from adaptlam.training.networks.memory import as_tensor
 from adaptlam.training.optimiser import Optimiser
+from adaptlam.training.sampler import Sampler, batches
 
 M = TypeVar("M", bound=nn.Module)
 
@@ -43,7 +43,7 @@ def member_bytes(algorithm: Algorithm, sample: Batch) -> int:
         alone.losses(Batch._make(part.clone() for part in sample))
     for weights in alone.parameters():
         kept.pop(id(weights.untyped_storage()), None)
-    activations = sum(storage.nbytes() for storage in kept.values()) * algorithm.spec.batch_size
+    activations = sum(storage.nbytes() for storage in kept.values()) * algorithm.settings.batch_size
     # A trained weight has a gradient and two moments beside it.
     return activations + sum(p.nbytes * (4 if p.requires_grad else 1) for p in alone.parameters())
 
@@ -55,21 +55,21 @@ def divide(members: int, most: int) -> list[slice]:
 
 
 class Group:
-    def __init__(self, algorithm: Algorithm, feeds: Sequence[Feed]) -> None:
-        """`feeds` are the target's and the source's."""
-        self.algorithm, self.feeds, self.optimiser = algorithm, feeds, Optimiser(algorithm)
+    def __init__(self, algorithm: Algorithm, samplers: Sequence[Sampler]) -> None:
+        """`samplers` are the target's and the source's."""
+        self.algorithm, self.samplers, self.optimiser = algorithm, samplers, Optimiser(algorithm)
         self._device = self.optimiser.steps.device
-        self._in_use: list[Feed] = []
+        self._in_use: list[Sampler] = []
         self._names: list[str] = []
         self._totals = self._weights = torch.zeros(())
 
     def weigh(self, lambdas: Sequence[float]) -> None:
-        half = self.algorithm.spec.batch_size // 2
+        half = self.algorithm.settings.batch_size // 2
         shares = np.array([[1 - lam, lam] for lam in lambdas], dtype=np.float32)
         # A half that no member weights adds nothing to any gradient, so it is not computed.
         used = [bool(share.any()) for share in shares.T]
         weights = as_tensor(np.repeat(shares[:, used] / half, half, axis=1), self._device)
-        in_use = [feed for feed, wanted in zip(self.feeds, used, strict=True) if wanted]
+        in_use = [sampler for sampler, wanted in zip(self.samplers, used, strict=True) if wanted]
         if in_use == self._in_use:
             self._weights.copy_(weights)
         else:
@@ -77,8 +77,8 @@ class Group:
             self._graphed = Graphed() if self._device.type == "cuda" else None
 
     def rescaled(self) -> None:
-        for feed in self.feeds:
-            feed.rescaled()
+        for sampler in self.samplers:
+            sampler.rescaled()
 
     def value_size(self, step: int) -> Tensor:
         """The mean |V| `[K]` over a step's batch."""
@@ -99,7 +99,7 @@ class Group:
         return dict(zip(self._names, totals, strict=True))
 
     def _update(self, batch: Batch) -> None:
-        bf16 = self.algorithm.spec.bf16
+        bf16 = self.algorithm.settings.bf16
         with torch.autocast("cuda", torch.bfloat16, cache_enabled=False) if bf16 else nullcontext():
             named = self.algorithm.losses(batch)
         losses = torch.stack(list(named.values()))

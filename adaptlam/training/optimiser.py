@@ -14,7 +14,7 @@ class Optimiser:
     """
 
     def __init__(self, algorithm: Algorithm) -> None:
-        self._spec = algorithm.spec
+        self._settings = algorithm.settings
         named = {n: p for n, p in algorithm.named_parameters() if p.requires_grad}
         self._names, self._parameters = list(named), list[Tensor](named.values())
         self._means = [torch.zeros_like(p) for p in self._parameters]
@@ -23,8 +23,12 @@ class Optimiser:
         self._networks: dict[str, list[int]] = {}
         for index, name in enumerate(named):
             self._networks.setdefault(name.split(".")[0], []).append(index)
-        self._targets: list[Tensor] = [p for t, _ in algorithm.followers for p in t.parameters()]
-        self._online: list[Tensor] = [p for _, o in algorithm.followers for p in o.parameters()]
+        self._targets: list[Tensor] = [
+            p for t, _ in algorithm.target_networks for p in t.parameters()
+        ]
+        self._online: list[Tensor] = [
+            p for _, o in algorithm.target_networks for p in o.parameters()
+        ]
 
     @torch.no_grad()
     def step(self, losses: Tensor, weights: Tensor) -> None:
@@ -32,9 +36,9 @@ class Optimiser:
         found = torch.autograd.grad(losses, self._parameters, weights, materialize_grads=True)
         # The kernel reads raw memory.
         gradients = [gradient.contiguous() for gradient in found]
-        if self._spec.grad_clip:
+        if self._settings.grad_clip:
             for network in self._networks.values():
-                clip([gradients[index] for index in network], self._spec.grad_clip)
+                clip([gradients[index] for index in network], self._settings.grad_clip)
         self.steps += 1
         torch._fused_adam_(
             self._parameters,
@@ -43,7 +47,7 @@ class Optimiser:
             self._squares,
             [],
             [self.steps] * len(gradients),
-            lr=self._spec.learning_rate,
+            lr=self._settings.learning_rate,
             amsgrad=False,
             maximize=False,
             beta1=0.9,
@@ -52,7 +56,7 @@ class Optimiser:
             weight_decay=0.0,
         )
         if self._targets:
-            torch._foreach_lerp_(self._targets, self._online, self._spec.target_rate)
+            torch._foreach_lerp_(self._targets, self._online, self._settings.target_rate)
 
     def moments(self) -> dict[str, Tensor]:
         """The live tensors `[K, ...]`."""

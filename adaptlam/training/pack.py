@@ -1,4 +1,4 @@
-"""The one training loop: K members, each a (λ, seed), trained together."""
+"""The one training loop: K members, each a candidate and a seed, trained together."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,11 +11,12 @@ from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from adaptlam import files
+from adaptlam.data.mixing import concatenate
 from adaptlam.data.pair import Pair
-from adaptlam.settings.spec import Spec
-from adaptlam.training.algorithms.base import AlgorithmFactory, Batch, Blueprint
+from adaptlam.data.transitions import Transitions
+from adaptlam.settings.groups import LearnerSettings
+from adaptlam.training.algorithms.base import AlgorithmFactory, AlgorithmSetup, Batch
 from adaptlam.training.algorithms.registry import algorithm_for
-from adaptlam.training.feed import BLOCK, Feed, Table, batches
 from adaptlam.training.group import Group, divide, member_bytes, view
 from adaptlam.training.networks.layers import Init
 from adaptlam.training.networks.memory import as_tensor, keep_freed_memory, room
@@ -23,6 +24,7 @@ from adaptlam.training.networks.moments import Mixture
 from adaptlam.training.networks.nets import Architecture
 from adaptlam.training.networks.scaler import Scaler
 from adaptlam.training.policies.policy import Actors
+from adaptlam.training.sampler import BLOCK, DeviceData, Sampler, batches
 
 # No true value exceeds max|r| / (1 − γ). Estimates overshoot it on their way, but not this far.
 DIVERGENCE_FACTOR = 10
@@ -35,11 +37,15 @@ GPU_GROUP_SHARE = 0.25
 
 @dataclass(frozen=True)
 class Member:
+    """A candidate, as the data that it trains on and their weights, and a seed."""
+
     lam: float
     seed: int
     target_rows: np.ndarray | None = field(default=None, compare=False)
     """The only target rows it trains on, for holding the rest out."""
     source_rows: np.ndarray | None = field(default=None, compare=False)
+    source: Transitions | None = field(default=None, compare=False)
+    """What its method has made of the source. None is the pair's source."""
 
 
 class Pack:
@@ -49,24 +55,26 @@ class Pack:
         self,
         pair: Pair,
         members: Sequence[Member],
-        spec: Spec,
+        settings: LearnerSettings,
         algorithm: AlgorithmFactory | None = None,
     ) -> None:
-        self.pair, self.spec, self.device = pair, spec, torch.device(spec.device)
+        """`algorithm` builds the networks and losses, in place of the one that `settings` names."""
+        self.pair, self.settings, self.device = pair, settings, torch.device(settings.device)
         self.seeds = [member.seed for member in members]
         self.step = 0
-        shape = Architecture(pair.layout, spec.hidden, spec.encoder, spec.layer_norm)
+        shape = Architecture(pair.layout, settings.hidden, settings.encoder, settings.layer_norm)
         lambdas = [member.lam for member in members]
-        mixture = Mixture(pair, lambdas)
+        self._sources = [member.source or pair.source for member in members]
+        mixture = Mixture(pair, lambdas, self._sources)
         self.scaler = Scaler(shape, len(members))
-        self.scaler.fit(mixture, spec.scale_rewards)
-        plan = Blueprint(
+        self.scaler.fit(mixture, settings.scale_rewards)
+        setup = AlgorithmSetup(
             Init(self.seeds),
             shape,
-            spec,
-            _best_constant(mixture, spec.gamma) / self.scaler.reward_scale[:, 0],
+            settings,
+            _best_constant(mixture, settings.gamma) / self.scaler.reward_scale[:, 0],
         )
-        self.algorithm = (algorithm or algorithm_for(spec.algo, pair.layout))(plan)
+        self.algorithm = (algorithm or algorithm_for(settings.algo, pair.layout))(setup)
         self._weights = nn.ModuleDict({"scaler": self.scaler, "algorithm": self.algorithm})
         self._weights.to(self.device)
         keep_freed_memory()
@@ -74,27 +82,28 @@ class Pack:
         self.set_lambdas(lambdas)
 
     def _divide(self, members: Sequence[Member]) -> list[tuple[slice, Group]]:
-        share, noise_size = self.spec.gpus_per_trial or 1, self.algorithm.noise_size
-        target = Table(self.pair.target, 0, self.scaler, share)
-        source = Table(self.pair.source, 1, self.scaler, share)
+        share, noise_size = self.settings.gpus_per_trial or 1, self.algorithm.noise_size
+        target = DeviceData(self.pair.target, 0, self.scaler, share)
+        joined, source_rows = _joined_sources(self._sources, members)
+        source = DeviceData(joined, 1, self.scaler, share)
 
-        def feeds(part: slice, size: int) -> list[Feed]:
+        def samplers(part: slice, size: int) -> list[Sampler]:
             shared, seeds = (size, noise_size, view(self.scaler, part)), self.seeds[part]
             return [
-                Feed(target, seeds, [member.target_rows for member in members[part]], *shared),
-                Feed(source, seeds, [member.source_rows for member in members[part]], *shared),
+                Sampler(target, seeds, [member.target_rows for member in members[part]], *shared),
+                Sampler(source, seeds, source_rows[part], *shared),
             ]
 
         parts = [slice(0, 1)]
         if len(self) > 1:
-            sample = next(batches(feeds(slice(1), 1)[:1], range(1)))
+            sample = next(batches(samplers(slice(1), 1)[:1], range(1)))
             if self.device.type == "cuda":
                 budget = GPU_GROUP_SHARE * room(self.device, share)
             else:
                 budget = CPU_GROUP_BYTES * self._thread_count()
             parts = divide(len(self), int(budget / member_bytes(self.algorithm, sample)))
-        half = self.spec.batch_size // 2
-        return [(part, Group(view(self.algorithm, part), feeds(part, half))) for part in parts]
+        half = self.settings.batch_size // 2
+        return [(part, Group(view(self.algorithm, part), samplers(part, half))) for part in parts]
 
     def __len__(self) -> int:
         return len(self.seeds)
@@ -127,7 +136,7 @@ class Pack:
     def _thread_count(self) -> int:
         """Threads gain nothing on small layers, and on a busy machine they wait for each other."""
         largest = max(parameter.numel() for parameter in self.algorithm.parameters())
-        small = largest * self.spec.batch_size // 2 < SMALL_PRODUCT
+        small = largest * self.settings.batch_size // 2 < SMALL_PRODUCT
         image = self.pair.layout.observation_kind == "image"
         return 1 if small and not image else torch.get_num_threads()
 
@@ -145,7 +154,7 @@ class Pack:
     def batch(self) -> Batch:
         """The scaled minibatch of the coming step: the target's half, then the source's."""
         coming = range(self.step, self.step + 1)
-        found = [next(batches(group.feeds, coming)) for _, group in self._groups]
+        found = [next(batches(group.samplers, coming)) for _, group in self._groups]
         return Batch._make(map(torch.cat, zip(*found, strict=True)))
 
     @torch.no_grad()
@@ -153,11 +162,11 @@ class Pack:
         """For each member, why it counts as diverged, or None."""
         finite = [p.flatten(1).isfinite().all(dim=1) for p in self.algorithm.parameters()]
         size = torch.cat([group.value_size(self.step) for _, group in self._groups]).tolist()
-        largest = Mixture(self.pair, self.lambdas).largest(
+        largest = Mixture(self.pair, self.lambdas, self._sources).largest(
             lambda data: max(data.rewards.max(), -data.rewards.min())
         )
         scale = self.scaler.reward_scale[:, 0].cpu().numpy()
-        bound = np.maximum(largest[:, 0] / scale, 1) / (1 - self.spec.gamma)
+        bound = np.maximum(largest[:, 0] / scale, 1) / (1 - self.settings.gamma)
         reasons: list[str | None] = []
         for k, whole in enumerate(torch.stack(finite).all(dim=0).tolist()):
             if not whole or not np.isfinite(size[k]):
@@ -183,7 +192,7 @@ class Pack:
         """The members' current greedy policies. They share the pack's weights."""
         return Actors(self.scaler, self.algorithm.policy_net())
 
-    def see_like(self, other: Scaler) -> None:
+    def copy_input_scaling(self, other: Scaler) -> None:
         """Scale observations and actions as another pack of this size does."""
         self.scaler.load_state_dict(other.state_dict() | {"reward_scale": self.scaler.reward_scale})
         for _, group in self._groups:
@@ -209,6 +218,21 @@ class Pack:
                 moment.copy_(parts["optimiser"][name][members])
             group.optimiser.steps.fill_(self.step)
             group.rescaled()
+
+
+def _joined_sources(
+    sources: Sequence[Transitions], members: Sequence[Member]
+) -> tuple[Transitions, list[np.ndarray | None]]:
+    """The members' distinct sources as one dataset, and the rows of it that each draws from."""
+    distinct = list(dict.fromkeys(sources))
+    if len(distinct) == 1:
+        return distinct[0], [member.source_rows for member in members]
+    rows = np.split(np.arange(sum(map(len, distinct))), np.cumsum(list(map(len, distinct))))
+    own = (rows[distinct.index(source)] for source in sources)
+    return concatenate(distinct), [
+        whole if member.source_rows is None else whole[member.source_rows]
+        for whole, member in zip(own, members, strict=True)
+    ]
 
 
 def _best_constant(mixture: Mixture, gamma: float) -> Tensor:

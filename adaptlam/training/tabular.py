@@ -12,7 +12,7 @@ from adaptlam import files
 from adaptlam.data.pair import Layout, Pair
 from adaptlam.data.transitions import Transitions
 from adaptlam.errors import InputError
-from adaptlam.settings.spec import Spec
+from adaptlam.settings.groups import LearnerSettings
 from adaptlam.training.networks.layers import Init
 from adaptlam.training.networks.moments import Mixture
 from adaptlam.training.networks.nets import Architecture, Net
@@ -75,11 +75,13 @@ class _Model:
 class TabularPack:
     """A step is one iteration over all the data, so seeds make no difference to training."""
 
-    def __init__(self, pair: Pair, members: Sequence[Member], spec: Spec) -> None:
-        self.pair, self.spec, self._layout = pair, spec, pair.layout
+    def __init__(self, pair: Pair, members: Sequence[Member], settings: LearnerSettings) -> None:
+        self.pair, self.settings, self._layout = pair, settings, pair.layout
         check_tabular(self._layout)
         self.seeds, self.step = [member.seed for member in members], 0
-        self._models = _Model(pair.target, self._layout), _Model(pair.source, self._layout)
+        self._sources = [member.source or pair.source for member in members]
+        distinct = dict.fromkeys([pair.target, *self._sources])
+        self._models = {data: _Model(data, self._layout) for data in distinct}
         self.q = np.zeros((len(members), self._layout.states, self._layout.action_size))
         self.set_lambdas([member.lam for member in members])
 
@@ -88,12 +90,14 @@ class TabularPack:
 
     def set_lambdas(self, lambdas: Sequence[float]) -> None:
         self.lambdas = [float(lam) for lam in lambdas]
-        lam, (target, source) = np.array(self.lambdas)[:, None], self._models
-        self._share = source_share(lam, target.frequencies, source.frequencies)
-        self._known = (1 - lam) * target.frequencies + lam * source.frequencies > 0
+        lam, in_target = np.array(self.lambdas)[:, None], self._models[self.pair.target].frequencies
+        in_source = np.stack([self._models[source].frequencies for source in self._sources])
+        self._share = source_share(lam, in_target, in_source)
+        self._known = (1 - lam) * in_target + lam * in_source > 0
         # Equation 13 leaves a pair with no data undefined. It gets the worst possible return.
-        loss = Mixture(self.pair, self.lambdas).largest(lambda data: -float(data.rewards.min()))
-        self._worst = -np.maximum(loss, 0) / (1 - self.spec.gamma)
+        mixture = Mixture(self.pair, self.lambdas, self._sources)
+        loss = mixture.largest(lambda data: -float(data.rewards.min()))
+        self._worst = -np.maximum(loss, 0) / (1 - self.settings.gamma)
 
     def train(
         self, steps: int, advance: Callable[[int], object] | None = None
@@ -102,9 +106,10 @@ class TabularPack:
         settled, change = False, np.zeros_like(self._share)
         for _ in range(steps):
             if not settled:
-                target, source = (
-                    m.backup(self.q.max(axis=2), self.spec.gamma) for m in self._models
-                )
+                values, gamma = self.q.max(axis=2), self.settings.gamma
+                backups = {data: m.backup(values, gamma) for data, m in self._models.items()}
+                target = backups[self.pair.target]
+                source = np.stack([backups[data][k] for k, data in enumerate(self._sources)])
                 mixed = (1 - self._share) * target + self._share * source
                 new = np.where(self._known, mixed, self._worst)
                 change, self.q = new - self.q.reshape(new.shape), new.reshape(self.q.shape)
@@ -123,7 +128,7 @@ class TabularPack:
 
     def actors(self) -> Actors:
         """On one-hot states, a table is a network with no hidden layer."""
-        shape = Architecture(self._layout, (), self.spec.encoder, layer_norm=False)
+        shape = Architecture(self._layout, (), self.settings.encoder, layer_norm=False)
         net = Net(Init(self.seeds), shape, self._layout.action_size).requires_grad_(False)
         # Advantages keep their order in float32, and a known action wins a tie with an unknown.
         advantage = self.q - self.q.max(axis=2, keepdims=True)

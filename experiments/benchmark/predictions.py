@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from adaptlam.jobs.experience import features_of
+from adaptlam.jobs.past_jobs import features_of
 from adaptlam.prediction.predictor import predict_lambda
 from adaptlam.progress import Progress
 from experiments.benchmark import store

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from adaptlam.prediction.history.calibration import Advice, Model
+from adaptlam.prediction.history.calibration import Calibrated, Calibrator
 from adaptlam.report.figures import BLUE, GREY, ORANGE
 from experiments.benchmark import settings, store
 from experiments.benchmark.prior import prior_of
@@ -25,20 +25,25 @@ Rules = dict[str, np.ndarray]
 """Each rule's λ for each draw of a setting."""
 
 
-def advice(reported: list[Setting], known: list[Setting], own_history: bool) -> list[list[Advice]]:
+def advice(
+    reported: list[Setting], known: list[Setting], own_history: bool
+) -> list[list[Calibrated]]:
     """With `own_history`, the family's tuning cases stand for a user's own earlier jobs."""
     models = {}
     for family in {setting.family for setting in reported}:
         earlier = [s for s in known if s.family is family and s.cases[0].suite == "tuning"]
         own = [s.entry(draw, averaged=False) for s in earlier for draw in range(2) if own_history]
-        models[family] = Model(prior_of(s for s in known if s.family is not family), own)
+        models[family] = Calibrator(prior_of(s for s in known if s.family is not family), own)
     return [
-        [models[s.family].advise(s.features(d), p["interval"]) for d, p in enumerate(s.predictions)]
+        [
+            models[s.family].calibrate(s.features(d), p["interval"])
+            for d, p in enumerate(s.predictions)
+        ]
         for s in reported
     ]
 
 
-def rules(setting: Setting, calibrated: list[Advice], taught: list[Advice]) -> Rules:
+def rules(setting: Setting, calibrated: list[Calibrated], taught: list[Calibrated]) -> Rules:
     choices = np.array([prediction["choices"] for prediction in setting.predictions]).T
     job = setting.features(0)
     return {
@@ -83,7 +88,9 @@ def coverage(group: Sequence[Setting], intervals: Sequence[Sequence[Any]]) -> di
     }
 
 
-def summary(reported: list[Setting], chosen: list[Rules], calibrated: list[list[Advice]]) -> dict:
+def summary(
+    reported: list[Setting], chosen: list[Rules], calibrated: list[list[Calibrated]]
+) -> dict:
     def over(wanted: Callable[[Setting], bool]) -> list[int]:
         return [i for i, setting in enumerate(reported) if wanted(setting)]
 

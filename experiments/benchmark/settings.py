@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from adaptlam.jobs.experience import features_of
+from adaptlam.jobs.past_jobs import features_of
 from adaptlam.prediction.history.entries import Entry, Estimates, Features
 from adaptlam.scoring import stats
 from experiments.benchmark import store

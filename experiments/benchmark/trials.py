@@ -12,16 +12,20 @@ import numpy as np
 from adaptlam.jobs import schedules, strategies, tables
 from adaptlam.jobs.inputs import Inputs
 from adaptlam.jobs.objective import Training
-from adaptlam.jobs.scoring import offline_arena
-from adaptlam.scoring.scorers import Rollouts
-from adaptlam.settings.spec import PAPER_GRID, Spec
+from adaptlam.jobs.scoring_plan import ScoringPlan
+from adaptlam.jobs.sources import TrainingData
+from adaptlam.runs.trials import point_of
+from adaptlam.scoring.rollouts import Rollouts
+from adaptlam.settings.candidate import Candidate
+from adaptlam.settings.groups import PAPER_GRID
+from adaptlam.settings.spec import Spec
 from adaptlam.training.pack import Member, Pack
 from experiments.benchmark import predictions, store
 from experiments.benchmark.control import Control
 from experiments.benchmark.family import Case
 from tuners import cluster
 from tuners.nodes import Resources
-from tuners.strategy import Proposal, evenly_spaced
+from tuners.strategy import evenly_spaced
 
 FAMILIES = ("pendulum", "shop", "puck")
 # Each replicate has a gap and a target size of its own, none of them in the other suites.
@@ -40,57 +44,56 @@ def measure(family: Control, case: Case) -> dict[str, Any]:
         Rollouts(family.env(), spec.episodes),
         tuple(spec.seed + k for k in range(SEEDS)),
     )
-    judged = Training(pair, spec, seeds, scorer)
-    checked = Training(pair, spec, seeds, scorer, checks=strategies.PRUNING_CHECKS)
+    scored = Training(TrainingData(pair), spec, seeds, scorer)
+    checked = Training(TrainingData(pair), spec, seeds, scorer, checks=strategies.PRUNING_CHECKS)
     found = {
         "prediction": predictions.prediction(family, case),
-        "table": _scores(checked, Proposal(LAMBDAS)),
-        "adaptive": _scores(judged, schedules.ADAPTIVE)[-1][0],
+        "table": _scores(checked, [Candidate(lam) for lam in LAMBDAS]),
+        "adaptive": _scores(scored, [schedules.ADAPTIVE])[-1][0],
     }
     searching = spec.model_copy(update={"seed": spec.seed + SEEDS, "seeds": SEARCH_SEEDS})
     for tuner in ("pbt", "pb2"):
-        schedule = _evolve(judged, searching.model_copy(update={"tuner": tuner}))
-        replayed = _scores(judged, schedules.replay_of(schedule))[-1][0]
-        found[tuner] = {"schedule": schedule, "returns": replayed}
+        winner = _evolve(scored, searching.model_copy(update={"tuner": tuner}))
+        found[tuner] = {"schedule": winner.schedule, "returns": _scores(scored, [winner])[-1][0]}
     return found | {"offline": _offline(Inputs(searching, pair, None), scorer)}
 
 
-def _scores(training: Training, choice: Proposal) -> list[list[list[float]]]:
-    """By scoring, then by λ, then by seed."""
-    objective = training(choice.values, choice.settings)
-    rounds = [objective.advance(choice.values) for _ in range(training.rounds)]
-    scored = [outcomes for outcomes in rounds if "seed_scores" in outcomes[0].details]
-    return [[_short(o.details["seed_scores"].values()) for o in outcomes] for outcomes in scored]
+def _scores(training: Training, candidates: list[Candidate]) -> list[list[list[float]]]:
+    """By scoring, then by candidate, then by seed."""
+    objective = training([point_of(candidate) for candidate in candidates])
+    rounds = [[o.details.scores for o in objective.advance()] for _ in range(training.rounds)]
+    return [[_short(s.value for s in own.values()) for own in each] for each in rounds if each[0]]
 
 
-def _evolve(judged: Training, spec: Spec) -> Any:
+def _evolve(scored: Training, spec: Spec) -> Candidate:
     from tuners.population import Population
     from tuners.runner import Storage
 
     training = Training(
-        *(judged.pair, spec, spec.training_seeds, judged.scorer),
+        *(scored.data, spec, spec.training_seeds, scored.scorer),
         checks=strategies.checks(spec),
         fixed_rounds=spec.generations,
     )
     population = Population(
-        spec.tuner, strategies.founders(spec, None), spec.generations, spec.seed
+        spec.tuner, strategies.SearchSpace(spec).initial_members(), spec.generations, spec.seed
     )
     with tempfile.TemporaryDirectory() as folder:
         history = population.evolve(training, Resources(), Storage(f"{folder}/checkpoints"))
-    return tables.searched(history, spec).schedule
+    return tables.searched(history, spec)[0]
 
 
 def _offline(inputs: Inputs, rollouts: Rollouts) -> dict[str, list[float]]:
     """The search's offline score of each λ of the grid, and those same policies' true returns."""
     spec = inputs.spec
-    arena = offline_arena(inputs, "search", spec.training_seeds)
+    stage = ScoringPlan(inputs, "fitted-q", {}).for_stage("search", spec.training_seeds)
     members = [Member(lam, seed) for lam in PAPER_GRID for seed in spec.training_seeds]
-    pack = Pack(arena.pair, members, spec)
+    pack = Pack(stage.pair, members, spec)
     pack.train(spec.steps)
     found = {}
-    for name, scorer in (("estimated", arena.scorer), ("true", rollouts)):
+    for name, scorer in (("estimated", stage.scorer), ("true", rollouts)):
         scores = scorer.score(pack.actors(), members, [False] * len(members))
-        found[name] = _short(np.nanmean(scores.reshape(len(PAPER_GRID), -1), axis=1))
+        values = np.array([score.value if score else np.nan for score in scores])
+        found[name] = _short(np.nanmean(values.reshape(len(PAPER_GRID), -1), axis=1))
     return found
 
 

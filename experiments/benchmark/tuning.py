@@ -14,18 +14,21 @@ import numpy as np
 from scipy.stats import spearmanr
 
 from adaptlam.jobs import strategies
-from adaptlam.prediction.history.calibration import Model
+from adaptlam.prediction.history.calibration import Calibrator
 from adaptlam.prediction.predictor import pilot_steps
 from adaptlam.report.figures import new_figure
 from adaptlam.scoring import stats
-from adaptlam.settings.spec import PAPER_GRID, Spec
+from adaptlam.settings.candidate import PLAIN, Candidate
+from adaptlam.settings.groups import MEMBERS, PAPER_GRID
+from adaptlam.settings.spec import Spec
 from experiments.benchmark import settings, store
 from experiments.benchmark.family import Case
 from experiments.benchmark.prior import prior_of
 from experiments.benchmark.trials import FAMILIES, LAMBDAS, SEARCH_SEEDS, SEEDS
 from tuners.history import History
-from tuners.ledger import Ledger, in_process
+from tuners.history import Point as SearchPoint
 from tuners.objective import Outcome
+from tuners.search import Search, in_process
 
 PLOT = Path(__file__).parents[2] / "docs/images/tuning.png"
 PILOTS = 3
@@ -52,27 +55,31 @@ class Point(NamedTuple):
 class Lookup:
     """An objective that reads the table, in two rounds: up to the pruning check, and the rest."""
 
-    def __init__(self, table: np.ndarray, checked: bool) -> None:
+    def __init__(self, table: np.ndarray, checked: bool, points: list[SearchPoint]) -> None:
+        self._values = [point.value for point in points]
         self._rounds = zip(
             table, np.diff([0, *strategies.PRUNING_CHECKS, 1]), (checked, True), strict=True
         )
 
-    def advance(self, values: list[float]) -> list[Outcome]:
+    def advance(self) -> list[Outcome]:
         scores, share, scored = next(self._rounds)
         cost = {"runs": share * SEARCH_SEEDS, "scorings": scored * SEARCH_SEEDS}
-        return [Outcome(np.interp(v, LAMBDAS, scores) if scored else None, cost) for v in values]
+        return [
+            Outcome(np.interp(v, LAMBDAS, scores) if scored else None, cost) for v in self._values
+        ]
 
 
 def search(spec: Spec, table: np.ndarray, hint: Any) -> History:
-    ledger = Ledger(strategies.strategy(spec, hint if spec.warm_start else None, 1), rounds=2)
-    in_process(lambda values, settings: Lookup(table, spec.prune), ledger)
-    return ledger.history
+    space = strategies.SearchSpace(spec, {PLAIN: Candidate(hint.lam)} if spec.warm_start else {})
+    run = Search(space.strategy(1)[0], rounds=2)
+    in_process(lambda points: Lookup(table, spec.prune, points), run)
+    return run.history
 
 
-def points(case: Case, found: dict[str, Any], model: Model) -> Iterator[Point]:
+def points(case: Case, found: dict[str, Any], model: Calibrator) -> Iterator[Point]:
     spec, table = store.FAMILIES[case.family].spec(case), np.array(found["table"])
     prediction, curve = found["prediction"], table[-1].mean(axis=1)
-    hint = model.advise(settings.features(case, prediction), prediction["interval"])
+    hint = model.calibrate(settings.features(case, prediction), prediction["interval"])
     piloting, offline = PILOTS * pilot_steps(spec) / spec.steps, found["offline"]
     for method, lam, runs in (
         ("λ = 0.5", 0.5, 0),
@@ -86,17 +93,21 @@ def points(case: Case, found: dict[str, Any], model: Model) -> Iterator[Point]:
         )
     yield Point("adaptive", 0, np.mean(found["adaptive"]), 1, 0)
     for tuner in ("pbt", "pb2"):
-        runs = strategies.MEMBERS * SEARCH_SEEDS
+        runs = MEMBERS * SEARCH_SEEDS
         earned = np.mean(found[tuner]["returns"])
-        yield Point(tuner.upper(), strategies.MEMBERS, earned, runs + 1, runs * spec.generations)
+        yield Point(tuner.upper(), MEMBERS, earned, runs + 1, runs * spec.generations)
     for method, variants in SEARCHES.items():
         for changes in variants:
             rows = []
             for fresh in range(SEEDS):
                 chosen = spec.model_copy(update=changes | {"seed": spec.seed + fresh})
                 history = search(chosen, np.delete(table, fresh, axis=2).mean(axis=2), hint)
-                spent = [sum(row.cost[key] for row in history.rows) for key in ("runs", "scorings")]
-                rows.append([np.interp(history.best().value, LAMBDAS, table[-1, :, fresh]), *spent])
+                spent = [
+                    sum(row.details[key] for row in history.rows) for key in ("runs", "scorings")
+                ]
+                rows.append(
+                    [np.interp(history.best().point.value, LAMBDAS, table[-1, :, fresh]), *spent]
+                )
             earned, runs, scorings = np.mean(rows, axis=0)
             runs += 1 + piloting * chosen.warm_start
             yield Point(method, chosen.trial_count, earned, runs, scorings)
@@ -106,7 +117,7 @@ def gather() -> tuple[dict[tuple[str, int], np.ndarray], dict[str, list[float]]]
     """For each method, regret, steps and episodes `[replicates, 3]`; and rank correlations."""
     known, rows, ranks = settings.load("tuning") + settings.load("reporting"), defaultdict(list), {}
     for name in FAMILIES:
-        model = Model(prior_of(s for s in known if s.family.name != name))
+        model = Calibrator(prior_of(s for s in known if s.family.name != name))
         (low, high), ranks[name] = settings.span(name), []
         for case, found in store.read(store.RESULTS / "trials", name).items():
             spec, best = store.FAMILIES[name].spec(case), np.mean(found["table"][-1], axis=1).max()

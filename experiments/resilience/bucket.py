@@ -36,5 +36,5 @@ def check(folder):
             assert "Going on after generation" in rig.finish(rig.start(folder, *line))
         after = json.loads(run.read("search.json"))["rows"]
         assert after[: len(before)] == before
-        assert len({row["details"]["node"] for row in after}) == 2
+        assert len({row["node"] for row in after}) == 2
         return {"rounds before the kill": len(before), "rounds": len(after), "files": run.names()}

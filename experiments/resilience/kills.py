@@ -62,8 +62,7 @@ def survive(folder, run, options, rng, most):
         assert all(rows[: len(earlier[name])] == earlier[name] for earlier in kept)
         population = name == "search.json" and "generations" in options
         places = Counter(
-            (r["round"], r["trial"] if population else json.dumps([r["value"], r["settings"]]))
-            for r in rows
+            (r["round"], r["trial"] if population else json.dumps(r["point"])) for r in rows
         )
         assert set(places.values()) == {1}
     searched = json.loads((run / "result.json").read_text())["searched"]

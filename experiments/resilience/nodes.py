@@ -19,7 +19,7 @@ def check(folder):
                 }
                 job = service.client.submit(**data, **options)
                 run = folder / "home/service/runs" / job.id
-                rig.until(lambda: len({row["details"]["node"] for row in rig.rows(run)}) == 2)  # noqa: B023
+                rig.until(lambda: len({row["node"] for row in rig.rows(run)}) == 2)  # noqa: B023
                 before = rig.rows(run)
                 nodes.remove_node(worker, allow_graceful=False)
                 result, after = service.client.wait(job.id, timeout=600), rig.rows(run)
@@ -35,5 +35,5 @@ def check(folder):
         rig.until(lambda: "Waiting for a node" in waiting.log.read_text())
         late = add(num_cpus=2, num_gpus=1)
         rig.finish(waiting)
-        assert {row["details"]["node"] for row in rig.rows(folder / "late")} == {late.node_id[:8]}
+        assert {row["node"] for row in rig.rows(folder / "late")} == {late.node_id[:8]}
     return found

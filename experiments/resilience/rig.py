@@ -15,7 +15,7 @@ import psutil
 
 import adaptlam
 from adaptlam.data.io import save
-from adaptlam.jobs.collecting import collect
+from adaptlam.jobs.collect import collect
 from adaptlam.progress import Progress
 from tuners import cluster
 from tuners.environ import environ

@@ -46,8 +46,8 @@ def test_help_imports_nothing_slow():
 
 
 def test_every_setting_has_a_flag():
-    groups = flags.DATA | flags.LEARNING | flags.SCORING | flags.SEARCH
-    assert {"lam", *(name for names in groups.values() for name in names)} == set(Spec.model_fields)
+    groups = flags.MIX | flags.DATA | flags.LEARNING | flags.SCORING | flags.SEARCH
+    assert {name for names in groups.values() for name in names} == set(Spec.model_fields)
 
 
 def test_inspect(folder):

@@ -4,7 +4,7 @@ import pytest
 from adaptlam.envs.experts.plans import plan_folder
 from adaptlam.envs.factory import env_factory
 from adaptlam.errors import InputError
-from adaptlam.jobs.collecting import collect
+from adaptlam.jobs.collect import collect
 from adaptlam.progress import Progress
 
 pytestmark = pytest.mark.usefixtures("procgen")

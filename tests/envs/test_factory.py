@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 import adaptlam
 from adaptlam import InputError
 from adaptlam.envs.factory import env_factory
-from adaptlam.jobs.collecting import collect
+from adaptlam.jobs.collect import collect
 from adaptlam.progress import Progress
 from adaptlam.scoring.rollouts import Purpose, episode_seeds, rollouts
 from tests.samples import TINY, recorded

@@ -1,5 +1,5 @@
 import adaptlam
-from adaptlam.jobs.collecting import collect
+from adaptlam.jobs.collect import collect
 from adaptlam.progress import Progress
 
 

@@ -4,14 +4,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from adaptlam.jobs.racing import race
-from tuners.history import History, Row
+from adaptlam.runs.results import Cost, Score
+from adaptlam.runs.trials import Round
+from tuners.history import History, Point, Row
 
 
 def first_round(scores):
     rows = []
     for i, score in enumerate(scores):
-        details = {"seed_scores": {"0": score, "1": score}, "episodes": 1}
-        rows.append(Row(i, 1, i / 100, score, {"target_episodes": 2}, details))
+        scores = dict.fromkeys((0, 1), Score(value=score, episodes=1))
+        details = Round(step=1, cost=Cost(target_episodes=2), scores=scores)
+        rows.append(Row(i, 1, Point(i / 100), score, details))
     return History(rows)
 
 
@@ -25,8 +28,8 @@ def test_it_keeps_to_its_budget_and_repeats_no_episode(count, budget, most):
 
     raced = race(first_round(range(count)), play, budget, most)
     assert len(played) == len(set(played)) <= budget
-    assert sum(row.cost["target_episodes"] for row in raced.rows) == 2 * count + len(played)
-    episodes = [row.details["episodes"] for row in raced.rows]
+    assert sum(row.details.cost.target_episodes for row in raced.rows) == 2 * count + len(played)
+    episodes = [row.details.scores[0].episodes for row in raced.rows]
     assert episodes == sorted(episodes)
     assert episodes[-1] <= most
     assert race(raced, None, budget, most) is raced
@@ -37,5 +40,5 @@ def test_a_lucky_start_is_overturned_and_harder_episodes_favour_no_dropout():
     truth = [-105, -100, -102, -103]
     raced = race(first_round([1, 0, -2, -3]), lambda row, *_: np.full(2, truth[row.trial]), 36, 50)
     assert raced.best().trial == 1
-    assert [row.details["episodes"] for row in raced.rows] == [10, 10, 1, 1]
+    assert [row.details.scores[0].episodes for row in raced.rows] == [10, 10, 1, 1]
     assert [row.score for row in raced.rows] == pytest.approx([-94.4, -90, -92, -93])

@@ -6,8 +6,9 @@ import pytest
 
 import adaptlam
 from adaptlam.data.io import save
-from adaptlam.jobs import generations, jobs
+from adaptlam.jobs import generations
 from adaptlam.jobs.inputs import prepare
+from adaptlam.jobs.tune import tune
 from adaptlam.progress import Progress
 from adaptlam.training.pack import Member, Pack
 from experiments.resilience.rig import rows
@@ -32,10 +33,10 @@ def test_a_population_falls_back_past_a_cut_off_generation(ray_cluster, tmp_path
 
     with monkeypatch.context() as patch, pytest.raises(adaptlam.RunError, match="power cut"):
         patch.setattr(generations, "keep", stop_after_the_second)
-        jobs.tune(inputs, tmp_path, Progress())
+        tune(inputs, tmp_path, Progress())
     first, latest = rows(tmp_path)[:2], tmp_path / "generations/2.zip"
     latest.write_bytes(latest.read_bytes()[:-99])
-    result = jobs.tune(inputs, tmp_path, notes := Notes())
+    result = tune(inputs, tmp_path, notes := Notes())
     assert [note for note in notes if "generation" in note][1] == "Going on after generation 1."
     assert (rows(tmp_path)[:2], len(rows(tmp_path))) == (first, 8)
     assert result.searched.cost.gradient_steps == 40

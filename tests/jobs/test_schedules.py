@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 
 import adaptlam
-from adaptlam.jobs import schedules
 from adaptlam.jobs.objective import Training
+from adaptlam.jobs.sources import TrainingData
+from adaptlam.runs.trials import point_of
+from adaptlam.settings.candidate import Candidate
 from adaptlam.settings.spec import make_spec
 from adaptlam.training.pack import Member, Pack
 from adaptlam.training.policies.policy import to_bytes
@@ -12,10 +14,10 @@ from tests.samples import TINY, pair
 
 
 def test_a_replay_changes_lambda_at_its_steps_even_inside_a_round():
-    spec, choice = make_spec(TINY), schedules.replay_of(((0, 0.0), (7, 1.0), (15, 0.2)))
-    training = Training(pair(), spec, (3,), None, keep=True)
-    objective = training(choice.values, choice.settings)
-    (last,) = [objective.advance(choice.values) for _ in range(training.rounds)][-1]
+    spec, replay = make_spec(TINY), Candidate(0.0, schedule=((0, 0.0), (7, 1.0), (15, 0.2)))
+    training = Training(TrainingData(pair()), spec, (3,), None, keep=True)
+    objective = training([point_of(replay)])
+    (last,) = [objective.advance() for _ in range(training.rounds)][-1]
 
     by_hand = Pack(pair(), [Member(0, 3)], spec)
     for lam, steps in ((0, 7), (1, 8), (0.2, 5)):

@@ -154,7 +154,7 @@ def test_bad_input_is_refused_before_anything_is_written(tmp_path, options, mess
 
 def test_damaged_and_newer_runs_are_named(tmp_path):
     train(tmp_path)
-    for content, message in (('{"format": 1, "comm', "damaged"), ('{"format": 2}', "run format 2")):
+    for content, message in (('{"format": 1, "comm', "damaged"), ('{"format": 9}', "run format 9")):
         (tmp_path / "result.json").write_text(content)
         with pytest.raises(InputError, match=f"result.json.*{message}"):
             adaptlam.load_policy(tmp_path)

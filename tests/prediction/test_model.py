@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from adaptlam.prediction.history.calibration import Model, prior
+from adaptlam.prediction.history.calibration import Calibrator, prior
 from adaptlam.prediction.history.entries import Entry, Estimates, Features
 
 FORMULA = (0.1, 0.3)
@@ -26,7 +26,7 @@ def too_low(count, noise=0.0):
 
 
 def advised(features, own, benchmark=()):
-    return Model(benchmark, own).advise(features, FORMULA)
+    return Calibrator(benchmark, own).calibrate(features, FORMULA)
 
 
 def test_with_nothing_known_it_is_corollary_2():

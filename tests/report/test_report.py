@@ -9,10 +9,11 @@ from adaptlam.jobs import tables
 from adaptlam.report import wording
 from adaptlam.report.page import write_report
 from adaptlam.runs import rundir
-from adaptlam.runs.results import Calibration, ChosenPolicy, Cost, Prediction, Result
+from adaptlam.runs.results import Calibration, ChosenPolicy, Cost, Prediction, Result, Score
+from adaptlam.runs.trials import CurvePoint, Round
+from adaptlam.settings.candidate import Candidate
 from adaptlam.settings.spec import make_spec
-from tuners.history import History, Row
-from tuners.strategy import Proposal
+from tuners.history import History, Point, Row
 
 NAMED = {
     "predicted": 0.3,
@@ -39,11 +40,14 @@ PREDICTION = Prediction(
 def result(scores, warnings=()):
     rows = []
     for lam, by_seed in zip(NAMED.values(), scores, strict=True):
-        details = {"step": 5, "return": 1, "losses": {"td": 1}, "diverged": {}}
-        details["seed_scores"] = {str(seed): score for seed, score in enumerate(by_seed)}
-        rows.append(Row(0, 1, lam, sum(by_seed), {"training_seconds": 1}, details))
+        details = Round(
+            step=5,
+            curve=CurvePoint(mean_return=1, losses={"td": 1}),
+            scores={seed: Score(value=score) for seed, score in enumerate(by_seed)},
+        )
+        rows.append(Row(0, 1, Point(lam), sum(by_seed), details))
     history, seeds = History(rows), range(len(scores[0]))
-    named = {name: Proposal([lam]) for name, lam in (NAMED | {"calibrated": 0.3}).items()}
+    named = {name: Candidate(lam) for name, lam in (NAMED | {"calibrated": 0.3}).items()}
     return Result(
         format=1,
         command="tune",
@@ -54,8 +58,8 @@ def result(scores, warnings=()):
         episodes=5,
         scoring="rollouts",
         predicted=PREDICTION,
-        searched=tables.searched(history, make_spec({"seeds": len(seeds)})),
-        comparison=tables.candidates(history, named, seeds, {}),
+        searched=tables.searched(history, make_spec({"seeds": len(seeds)}))[1],
+        comparison=tables.comparison(history, named, seeds, {}),
         policy=None,
         total_cost=Cost(),
         warnings=warnings,

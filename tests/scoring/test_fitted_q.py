@@ -7,9 +7,9 @@ import torch
 import adaptlam
 from adaptlam.data.pair import Pair
 from adaptlam.jobs.inputs import prepare
-from adaptlam.jobs.scoring import offline_arena
+from adaptlam.jobs.scoring_plan import ScoringPlan
 from adaptlam.scoring.fitted_q import FittedQ
-from adaptlam.scoring.grounding import ground
+from adaptlam.scoring.held_out import evaluation_data
 from adaptlam.settings.spec import make_spec
 from adaptlam.training.build import make_pack
 from adaptlam.training.pack import Member, Pack
@@ -37,12 +37,14 @@ def test_it_finds_the_target_s_value_where_the_source_says_the_opposite(discrete
     with torch.no_grad():
         bias = actors.net.head.last.bias[:, 0]
         bias[:, int(discrete)] += torch.tensor([50, -50, 0])
-    scorer = FittedQ(ground(pair, np.arange(60), np.arange(60), [0]), np.zeros((1, 1), "f4"), SPEC)
+    scorer = FittedQ(
+        evaluation_data(pair, np.arange(60), np.arange(60), [0]), np.zeros((1, 1), "f4"), SPEC
+    )
     before = [weight.clone() for weight in actors.parameters()]
     up, down, skipped = scorer.score(actors, members, [False, False, True])
     # Always pushing up from 0 is worth Σ γ^t·2(1 − 2^−t) = 4/3.
-    assert (up, down) == pytest.approx((4 / 3, -4 / 3), abs=0.2)
-    assert np.isnan(skipped)
+    assert (up.value, down.value) == pytest.approx((4 / 3, -4 / 3), abs=0.2)
+    assert skipped is None
     assert all(map(torch.equal, before, actors.parameters()))
 
 
@@ -50,18 +52,20 @@ def test_each_stage_is_scored_on_rows_of_its_own_that_it_did_not_train_on():
     inputs = prepare(arrays() | {"rewards": np.arange(120)}, arrays(240, 1), {})
     scored = []
     for stage in ("search", "comparison"):
-        arena = offline_arena(inputs, stage, (0, 1))
-        held = set(arena.scorer.grounding.pair.target.rewards)
-        assert sorted([*held, *arena.pair.target.rewards]) == list(range(120))
+        scoring = ScoringPlan(inputs, "fitted-q", {}).for_stage(stage, (0, 1))
+        held = set(scoring.scorer.data.pair.target.rewards)
+        assert sorted([*held, *scoring.pair.target.rewards]) == list(range(120))
         scored.append(held)
     assert not scored[0] & scored[1]
 
 
-def test_the_grounding_ignores_the_rest_of_the_target():
+def test_the_evaluation_data_ignores_the_rest_of_the_target():
     target, held = adaptlam.load(arrays()), np.arange(40)
     spoilt = replace(target, rewards=target.rewards + 99 * (np.arange(120) >= 40))
     ours, theirs = (
-        ground(Pair(data, adaptlam.load(arrays(240, 1))), held, held // 10, [0]).pair.source
+        evaluation_data(
+            Pair(data, adaptlam.load(arrays(240, 1))), held, held // 10, [0]
+        ).pair.source
         for data in (target, spoilt)
     )
     assert ours.fingerprint() == theirs.fingerprint()
@@ -80,10 +84,13 @@ def test_other_observations_are_scored_with_the_source_as_it_is(kind):
     options = {"algo": "tabular" if kind == "tabular" else "cql", "encoder": "whitened"}
     options |= {"steps": 200, "hidden": "16", "learning_rate": 0.01, "batch_size": 64}
     inputs = prepare(chosen(150, 0), chosen(300, 1), options | {"fqe_steps": 200})
-    arena, members = offline_arena(inputs, "search", (0,)), [Member(0, 0), Member(1, 0)]
-    pack = make_pack(arena.pair, members, inputs.spec)
+    scoring, members = (
+        ScoringPlan(inputs, "fitted-q", {}).for_stage("search", (0,)),
+        [Member(0, 0), Member(1, 0)],
+    )
+    pack = make_pack(scoring.pair, members, inputs.spec)
     pack.train(200)
-    scores = arena.scorer.score(pack.actors(), members, [False, False])
+    scores = [s.value for s in scoring.scorer.score(pack.actors(), members, [False, False])]
     # Half the target's 1 and half the source's −0.5, against 0 for the other action.
     assert scores == pytest.approx([0.25, 0], abs=0.2)
     assert scores[0] > scores[1]

@@ -6,7 +6,7 @@ import pytest
 
 from adaptlam.data.pair import Layout
 from adaptlam.envs.factory import env_factory
-from adaptlam.jobs.collecting import collect
+from adaptlam.jobs.collect import collect
 from adaptlam.progress import Progress
 from adaptlam.scoring.levels import level_returns, spread
 from adaptlam.scoring.rollouts import Purpose, episode_seeds, rollouts

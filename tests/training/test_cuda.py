@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 import torch
+from adaptlam.jobs.scoring import offline_arena
 
 import adaptlam
 from adaptlam.jobs.inputs import prepare
-from adaptlam.jobs.scoring import offline_arena
 from adaptlam.training.pack import Member
 from tests import samples
 from tests.training.rig import same, weights
@@ -60,7 +60,7 @@ def test_too_little_memory_divides_the_pack_and_leaves_the_data_on_the_host(lear
     roomy = learner.pack(*MEMBERS, device="cuda", steps=20)
     tight = learner.pack(*MEMBERS, device="cuda", steps=20, gpus_per_trial=1e-9)
     assert (len(roomy._groups), len(tight._groups)) == (1, 3)
-    assert tight._groups[0][1].feeds[0]._table.frames.is_cpu
+    assert tight._groups[0][1].samplers[0]._table.frames.is_cpu
     same(weights(tight), weights(roomy), 1e-4)
 
 
@@ -81,7 +81,7 @@ def test_offline_scores_agree_with_the_cpu(learner):
         inputs = prepare(pair.target, pair.source, samples.TINY | {"device": device})
         scorer = offline_arena(inputs, "search", (0,)).scorer
         pack = learner.pack((0.3, 0), steps=10, device=device)
-        scores.append(scorer.score(pack.actors(), [Member(0.3, 0)], [False]))
+        scores.append(scorer.score(pack.actors(), [Member(0.3, 0)], [False])[0].value)
     same(*scores, 1e-3)
 
 

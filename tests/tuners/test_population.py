@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tuners.errors import SearchError
+from tuners.history import Point
 from tuners.nodes import Resources
 from tuners.objective import Outcome
 
@@ -18,14 +19,18 @@ def diary(sign=1, fail=None):
     """Its whole state is the values that it has been trained with."""
 
     class Diary:
-        def __init__(self, values, settings):
-            self.seen = []
+        def __init__(self, points):
+            self.seen, (self.point,) = [], points
 
-        def advance(self, values):
-            self.seen += values
+        def advance(self):
+            self.seen.append(self.point.value)
             if fail and self.seen == [0.5]:
                 return fail()
-            return [Outcome(sign * sum(self.seen), details={"seen": list(self.seen)})]
+            return [
+                Outcome(
+                    sign * sum(self.seen), details={"seen": list(self.seen)} | self.point.settings
+                )
+            ]
 
         def save(self, directory):
             (directory / "seen").write_text(json.dumps(self.seen))
@@ -40,8 +45,9 @@ def evolve(kind, values, factory, folder, rounds=4, **options):
     from tuners.population import Population
     from tuners.runner import Storage
 
+    points = [Point(value, {"origin": k}) for k, value in enumerate(values)]
     storage = Storage(str(folder / "checkpoints"))
-    return Population(kind, values, rounds, 0).evolve(factory, Resources(), storage, **options)
+    return Population(kind, points, rounds, 0).evolve(factory, Resources(), storage, **options)
 
 
 @pytest.mark.parametrize(("kind", "start"), [("pbt", 0), ("pb2", 1)])
@@ -49,16 +55,19 @@ def test_copies_go_on_from_their_donors_with_a_new_value_in_range(kind, start, t
     history = evolve(kind, [start] * 3, diary(1 - 2 * start), tmp_path)
     assert len(history.rows) == 12
     for row in history.rows:
-        assert 0 <= row.value <= 1
-        assert row.details["seen"] == [ancestor.value for ancestor in history.lineage(row)]
+        assert 0 <= row.point.value <= 1
+        assert row.details["seen"] == [ancestor.point.value for ancestor in history.lineage(row)]
+        assert (
+            row.details["origin"] == row.point.settings["origin"] == history.lineage(row)[0].trial
+        )
     copies = [row for row in history.rows if row.parent is not None]
     assert sorted(row.round for row in copies) == [2, 3, 4]
     for row in copies:
         donor = history.lineage(row)[-2]
-        assert row.value != donor.value
+        assert row.point.value != donor.point.value
         assert donor.score == max(r.score for r in history.rows if r.round == donor.round)
     # Every member began at the worst end, so the winner has left it.
-    assert history.best().value != start
+    assert history.best().point.value != start
     assert not list(tmp_path.iterdir())
 
 

@@ -9,12 +9,17 @@ import pytest
 from tuners import cluster
 from tuners.bayesian import Bayesian
 from tuners.errors import ClusterError
-from tuners.ledger import Ledger
+from tuners.history import Point
 from tuners.nodes import Resources, slots
 from tuners.objective import Outcome
+from tuners.search import Search, Trial
 from tuners.strategy import Grid
 
 pytestmark = pytest.mark.usefixtures("ray_cluster")
+
+
+def points(values):
+    return [[Point(value) for value in values]]
 
 
 def parabola(fail=None):
@@ -22,14 +27,14 @@ def parabola(fail=None):
     data = np.arange(1_000_000.0)
 
     class Parabola:
-        def __init__(self, values, settings):
-            self.rounds = 0
+        def __init__(self, points):
+            self.rounds, self.values = 0, [point.value for point in points]
 
-        def advance(self, values):
+        def advance(self):
             import ray
 
             self.rounds += 1
-            if fail and values == [0.5]:
+            if fail and self.values == [0.5]:
                 return fail()
             details = {
                 "rounds": self.rounds,
@@ -37,7 +42,7 @@ def parabola(fail=None):
                 "shared": not data.flags.writeable,
                 "gpus": len(ray.get_gpu_ids()),
             }
-            return [Outcome(-((v - 0.3) ** 2), {"work": 1}, details) for v in values]
+            return [Outcome(-((v - 0.3) ** 2), details) for v in self.values]
 
         def save(self, directory):
             (directory / "rounds").write_text(str(self.rounds))
@@ -49,16 +54,16 @@ def parabola(fail=None):
 
 
 def search(factory, strategy, resources=None, **options):
-    from tuners.search import on_ray
+    from tuners.ray_search import on_ray
 
-    ledger = Ledger(strategy, 2, **options)
-    on_ray(factory, ledger, resources or Resources())
-    return ledger.history
+    run = Search(strategy, 2, **options)
+    on_ray(factory, run, resources or Resources())
+    return run.history
 
 
 def test_a_grid_runs_in_workers_on_shared_data_and_half_a_gpu():
-    history = search(parabola(), Grid([0, 0.2, 0.35, 0.6, 1], 3), Resources(1, 0.5))
-    assert history.best().value == 0.35
+    history = search(parabola(), Grid(points([0, 0.2, 0.35, 0.6, 1]), 3), Resources(1, 0.5))
+    assert history.best().point.value == 0.35
     assert (len(history.rows), len({row.trial for row in history.rows})) == (10, 2)
     for row in history.rows:
         assert row.details["rounds"] == row.round
@@ -68,7 +73,7 @@ def test_a_grid_runs_in_workers_on_shared_data_and_half_a_gpu():
 
 def test_optuna_homes_in_and_reused_workers_start_afresh():
     history = search(parabola(), Bayesian(9, 0))
-    assert history.best().value == pytest.approx(0.3, abs=0.045)
+    assert history.best().point.value == pytest.approx(0.3, abs=0.045)
     assert [row.details["rounds"] for row in history.final_rows()] == [2] * 9
 
 
@@ -81,29 +86,34 @@ def test_optuna_homes_in_and_reused_workers_start_afresh():
     ],
 )
 def test_a_failed_trial_is_recorded_and_the_rest_go_on(fail, error):
-    history = search(parabola(fail), Grid([0.5, 0.2, 1]))
+    history = search(parabola(fail), Grid(points([0.5, 0.2, 1])))
     failed = history.final_rows()[0]
-    assert (failed.value, failed.score, history.best().value) == (0.5, None, 0.2)
+    assert (failed.point.value, failed.score, history.best().point.value) == (0.5, None, 0.2)
     assert error in failed.error if error else failed.error is None
 
 
 def test_a_rerun_repeats_only_what_raised():
-    first, seen = search(parabola(lambda: 1 / 0), Grid([0.5, 0.2])), []
+    first, seen = search(parabola(lambda: 1 / 0), Grid(points([0.5, 0.2]))), []
     again = search(
-        parabola(), Grid([0.5, 0.2]), done=first, on_outcome=lambda row, _: seen.append(row.value)
+        parabola(),
+        Grid(points([0.5, 0.2])),
+        done=first,
+        on_outcome=lambda row, _: seen.append(row.point.value),
     )
     assert seen == [0.5, 0.5]
-    assert [row.value for row in again.final_rows()] == [0.2, 0.5]
+    assert [row.point.value for row in again.final_rows()] == [0.2, 0.5]
 
 
 def test_a_trial_goes_on_from_its_checkpoint(tmp_path):
     import ray
     from ray import tune
 
-    from tuners.trainable import Trial
+    from tuners.trainable import Trainable
 
-    remote = ray.remote(tune.with_parameters(Trial, factory=parabola()))
-    first, second = (remote.remote({"values": [0.1], "rounds": 5}) for _ in range(2))
+    remote = ray.remote(tune.with_parameters(Trainable, factory=parabola()))
+    first, second = (
+        remote.remote({"trial": Trial(0, [Point(0.1)]), "rounds": 5}) for _ in range(2)
+    )
     ray.get(first.train.remote())
     ray.get(second.restore.remote(first.save.remote(str(tmp_path))))
     assert ray.get(second.train.remote())["round"].outcomes[0].details["rounds"] == 2
@@ -112,14 +122,14 @@ def test_a_trial_goes_on_from_its_checkpoint(tmp_path):
 def test_a_trial_that_the_strategy_gives_up_stops_there():
     class Impatient(Grid):
         def tell(self, row, last):
-            return row.value != 0.3
+            return row.point.value != 0.3
 
-    history = search(parabola(), Impatient([0.3, 0.5]))
-    assert [(r.value, r.round, r.stopped) for r in history.final_rows()] == [
+    history = search(parabola(), Impatient(points([0.3, 0.5])))
+    assert [(r.point.value, r.round, r.stopped) for r in history.final_rows()] == [
         (0.3, 1, True),
         (0.5, 2, False),
     ]
-    assert history.best().value == 0.5
+    assert history.best().point.value == 0.5
 
 
 def test_requests_are_checked_against_the_nodes():
@@ -149,7 +159,7 @@ def test_a_trial_whose_worker_dies_starts_again(tmp_path):
             os._exit(1)
         return [Outcome(1.0)]
 
-    history = search(parabola(die_once), Grid([0.5]))
+    history = search(parabola(die_once), Grid(points([0.5])))
     assert [(row.round, row.score, row.error) for row in history.rows] == [
         (1, 1, None),
         (2, 1, None),
@@ -161,17 +171,17 @@ def test_an_error_in_recording_ends_the_search_as_itself():
         raise MemoryError("no room")
 
     with pytest.raises(MemoryError, match="no room"):
-        search(parabola(), Grid([0.1]), on_trial=full)
+        search(parabola(), Grid(points([0.1])), on_trial=full)
 
 
 def test_searches_share_one_stored_copy_of_an_array():
-    from tuners.depot import Depot
+    from tuners.shared_arrays import SharedArrays
 
-    depot, factory = Depot(), parabola()
-    first, second = depot.light(factory), depot.light(factory)
+    shared, factory = SharedArrays(), parabola()
+    first, second = shared.share(factory), shared.share(factory)
     assert (len(first.references), first.references) == (1, second.references)
     assert len(first.content) < 10_000
-    assert first([0.3], {}).advance([0.3])[0].details["shared"]
+    assert first([Point(0.3)]).advance()[0].details["shared"]
 
 
 def test_a_folder_that_another_node_lacks_is_found_out(tmp_path):

@@ -4,30 +4,34 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tuners.bayesian import Bayesian, Range, export_study
-from tuners.history import History, Row
-from tuners.ledger import Ledger, in_process
+from tuners.bayesian import Bayesian, Choice, Range, export_study
+from tuners.history import History, Point, Row
 from tuners.objective import Outcome
+from tuners.search import Search, in_process
 from tuners.strategy import Grid
+
+
+def points(values):
+    return [Point(value) for value in values]
 
 
 def drive(strategy, score, done=None):
     strategy.start(done or History(), 1)
     tried = {}
-    while proposal := strategy.ask():
-        (value,) = proposal.values
-        assert value not in tried
-        tried[value] = score(value, **proposal.settings)
-        strategy.tell(Row(len(tried), 1, value, tried[value], settings=proposal.settings), True)
+    while trial := strategy.ask():
+        (point,) = trial
+        assert point.value not in tried
+        tried[point.value] = score(point.value, **point.settings)
+        strategy.tell(Row(len(tried), 1, point, tried[point.value]), True)
     return tried
 
 
 @given(st.integers(1, 30), st.integers(1, 8), st.integers(1, 5))
 def test_a_grid_tries_each_value_once_and_fills_the_slots(count, most, slots):
     values = [i / 30 for i in range(count)]
-    grid = Grid(values, most)
+    grid = Grid([points(values)], most)
     grid.start(History(), slots)
-    trials = [proposal.values for proposal in iter(grid.ask, None)]
+    trials = [[point.value for point in trial] for trial in iter(grid.ask, None)]
     assert sorted(v for trial in trials for v in trial) == values
     assert max(map(len, trials)) <= most
     assert len(trials) >= min(slots, count)
@@ -44,7 +48,7 @@ def test_ten_noisy_trials_find_a_peak(peak):
 
 
 def test_optuna_goes_on_from_earlier_trials_and_past_failures():
-    done = History([Row(0, 1, 0.0, 1.0), Row(1, 1, 0.5, None)])
+    done = History([Row(0, 1, Point(0.0), 1.0), Row(1, 1, Point(0.5), None)])
     tried = drive(Bayesian(7, 0), lambda v: None, done)
     assert len(tried) == 5
     assert not {0.0, 0.5} & tried.keys()
@@ -56,7 +60,7 @@ def test_tpe_tries_mostly_near_the_peak():
 
 
 def test_a_given_opening_comes_first():
-    assert list(drive(Bayesian(3, 0, opening=[0.81, 0.6, 1]), abs)) == [0.81, 0.6, 1]
+    assert list(drive(Bayesian(3, 0, opening=points([0.81, 0.6, 1])), abs)) == [0.81, 0.6, 1]
 
 
 def test_other_settings_are_searched_from_their_usual_values():
@@ -71,23 +75,44 @@ def test_other_settings_are_searched_from_their_usual_values():
     assert max(tried.values()) > -0.1
 
 
+def test_a_choice_is_searched_together_with_the_value():
+    peaks = {"low": (0.2, 1), "high": (0.8, 2)}
+
+    class Hills:
+        def __init__(self, trial):
+            (self.point,) = trial
+
+        def advance(self):
+            place, height = peaks[self.point.settings["hill"]]
+            return [Outcome(height - 3 * (self.point.value - place) ** 2)]
+
+    opening = [Point(0.5, {"hill": hill}) for hill in peaks]
+    run = Search(Bayesian(7, 0, opening=opening, others={"hill": Choice(tuple(peaks))}), 1)
+    in_process(Hills, run)
+    assert [row.point for row in run.history.rows[:2]] == opening
+    assert len({row.point.id for row in run.history.rows}) == 7
+    assert run.history.best().score > 1.95
+
+
 def test_no_trial_but_the_first_starts_after_the_time_budget():
     assert list(drive(Bayesian(50, 0, seconds=1e-9), abs)) == [0.5]
 
 
 def test_pruning_stops_what_trails_the_median_also_after_a_restart():
     class Hill:
-        def __init__(self, values, settings):
-            pass
+        def __init__(self, trial):
+            self.value = trial[0].value
 
-        def advance(self, values):
-            return [Outcome(-abs(values[0] - 0.45))]
+        def advance(self):
+            return [Outcome(-abs(self.value - 0.45))]
 
-    first = Ledger(Bayesian(2, 0, opening=[0.5, 0.3], prune=True), 3)
+    first = Search(Bayesian(2, 0, opening=points([0.5, 0.3]), prune=True), 3)
     in_process(Hill, first)
-    again = Ledger(Bayesian(4, 0, opening=[0.5, 0.3, 0.9, 0.4], prune=True), 3, first.history)
+    again = Search(
+        Bayesian(4, 0, opening=points([0.5, 0.3, 0.9, 0.4]), prune=True), 3, first.history
+    )
     in_process(Hill, again)
-    assert {row.value: row.round for row in again.history.final_rows()} == {
+    assert {row.point.value: row.round for row in again.history.final_rows()} == {
         0.5: 3,
         0.3: 3,
         0.9: 1,
@@ -96,14 +121,14 @@ def test_pruning_stops_what_trails_the_median_also_after_a_restart():
 
 
 def test_the_best_is_a_final_score_and_the_middle_of_equals():
-    rows = [Row(0, 1, 0.9, 99.0), Row(0, 2, 0.9, None)]
+    rows = [Row(0, 1, Point(0.9), 99.0), Row(0, 2, Point(0.9), None)]
     assert History(rows).best() is None
-    rows += [Row(i + 1, 2, value, 5.0) for i, value in enumerate([0.0, 0.8, 0.4])]
-    assert History(rows).best().value == 0.4
+    rows += [Row(i + 1, 2, Point(value), 5.0) for i, value in enumerate([0.0, 0.8, 0.4])]
+    assert History(rows).best().point.value == 0.4
 
 
 def test_the_export_is_an_optuna_study(tmp_path):
-    history = History([Row(0, 1, 0.3, 2.0), Row(1, 1, 0.9, None)])
+    history = History([Row(0, 1, Point(0.3), 2.0), Row(1, 1, Point(0.9), None)])
     (tmp_path / "s.db").write_bytes(export_study(history, "lambda"))
     study = optuna.load_study(study_name=None, storage=f"sqlite:///{tmp_path / 's.db'}")
     assert (study.best_params, study.best_value) == ({"lambda": 0.3}, 2.0)
@@ -112,9 +137,9 @@ def test_the_export_is_an_optuna_study(tmp_path):
 
 def test_a_resumed_grid_keeps_its_values_in_the_same_trials():
     def trials(done):
-        grid = Grid([i / 10 for i in range(11)], 3)
-        grid.start(History([Row(0, 1, value, 1.0) for value in done]), 2)
-        return [proposal.values for proposal in iter(grid.ask, None)]
+        grid = Grid([points(i / 10 for i in range(11))], 3)
+        grid.start(History([Row(0, 1, Point(value), 1.0) for value in done]), 2)
+        return [[point.value for point in trial] for trial in iter(grid.ask, None)]
 
     first, *rest = trials([])
     assert trials(first) == rest

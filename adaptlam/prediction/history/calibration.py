@@ -1,7 +1,7 @@
-"""The meta-learner: the correction to Corollary 2 that would have lost least on similar jobs.
+"""Calibration: the adjustment of Corollary 2's λ that would have lost least on similar jobs.
 
-A correction is three numbers, and each past job has a say in proportion to its likeness to the
-new one. The less say they have together, the less of the correction is applied.
+An adjustment is three numbers. Past jobs that resemble the new one get more weight in choosing it,
+and when their total weight is small, only a part of the adjustment is applied.
 """
 
 from collections.abc import Sequence
@@ -23,25 +23,25 @@ LEVEL = 0.9
 # Curves are measured at λ about 0.1 apart, so they cannot vouch for a narrower interval.
 LEAST_MARGIN = 0.05
 GRID = np.linspace(0, 1, 101)
-# Every correction considered: a shift, a pull toward ½, and a pull toward the second opinion.
-CORRECTIONS = np.array(
+# Every adjustment considered: a shift, a pull toward ½, and a pull toward the shortfall λ.
+ADJUSTMENTS = np.array(
     list(product(np.linspace(-0.6, 0.6, 25), np.linspace(0, 1, 6), np.linspace(0, 1, 11)))
 )
 
 
 @dataclass(frozen=True)
-class Knobs:
+class Hyperparameters:
     """Chosen on the benchmark's tuning suite."""
 
     penalty: tuple[float, float, float] = (10.0, 1.0, 0.01)
-    """On the square of each part of a correction, in units of one job's regret."""
-    strangers: float = 10.0
-    """The say that all jobs of other tasks have together, at most. A job of this task has 1."""
+    """On the square of each part of an adjustment, in units of one job's regret."""
+    other_tasks: float = 10.0
+    """The most weight that jobs of other tasks have together. A job of this task has 1."""
     reach: float = 3.0
-    """Likeness is 0 at twice this distance in the logs of N, N'/N, β and the observation's size."""
+    """Similarity is 0 at twice this distance in the logs of N, N'/N, β and observation size."""
 
 
-class Advice(NamedTuple):
+class Calibrated(NamedTuple):
     lam: float
     interval: Interval
     familiarity: float
@@ -52,43 +52,53 @@ def prior() -> list[Entry]:
     return entries.read(PRIOR)
 
 
-class Model:
+class Calibrator:
     def __init__(
-        self, benchmark: Sequence[Entry], own: Sequence[Entry] = (), knobs: Knobs | None = None
+        self,
+        benchmark: Sequence[Entry],
+        own: Sequence[Entry] = (),
+        hyperparameters: Hyperparameters | None = None,
     ) -> None:
-        self._entries, self._knobs = [*benchmark, *own], knobs or Knobs()
+        self._entries, self._hyperparameters = (
+            [*benchmark, *own],
+            hyperparameters or Hyperparameters(),
+        )
         self._own = np.arange(len(self._entries)) >= len(benchmark)
         curves = np.array([_regrets(entry) for entry in self._entries]).reshape(-1, 2, len(GRID))
         self._near_best = curves[:, 1] > 0
-        lambdas = np.array([_corrected(entry.features) for entry in self._entries])
-        self._places = np.rint(100 * lambdas).astype(int).reshape(-1, len(CORRECTIONS))
+        lambdas = np.array([_adjusted(entry.features) for entry in self._entries])
+        self._places = np.rint(100 * lambdas).astype(int).reshape(-1, len(ADJUSTMENTS))
         self._lost = np.take_along_axis(curves[:, 0], self._places, axis=1)
 
-    def advise(self, job: Features, interval: Interval) -> Advice:
+    def calibrate(self, job: Features, interval: Interval) -> Calibrated:
         """`interval` is Corollary 2's, which stands in where the past says little."""
-        likeness = np.array([self._likeness(job, entry.features) for entry in self._entries])
+        similarity = np.array([self._similarity(job, entry.features) for entry in self._entries])
         same = self._own & np.array([_task(e.features) == _task(job) for e in self._entries], bool)
-        strangers = likeness[~same].sum()
-        say = np.where(same, likeness, likeness * min(1, self._knobs.strangers / (strangers or 1)))
-        best = int((say @ self._lost + CORRECTIONS**2 @ self._knobs.penalty).argmin())
-        familiarity = float(say.sum() / (say.sum() + 1))
-        lam = familiarity * float(_corrected(job)[best]) + (1 - familiarity) * _formula(job)
+        others = similarity[~same].sum()
+        weight = np.where(
+            same, similarity, similarity * min(1, self._hyperparameters.other_tasks / (others or 1))
+        )
+        best = int((weight @ self._lost + ADJUSTMENTS**2 @ self._hyperparameters.penalty).argmin())
+        familiarity = float(weight.sum() / (weight.sum() + 1))
+        lam = familiarity * float(_adjusted(job)[best]) + (1 - familiarity) * _formula(job)
 
-        # How far each job's corrected λ fell from any λ as good as its best.
+        # How far each job's adjusted λ fell from any λ as good as its best.
         apart = np.abs(GRID - GRID[self._places[:, best], None])
         misses = np.where(self._near_best, apart, 1).min(axis=1)
-        margin = np.quantile(misses, LEVEL, weights=say, method="inverted_cdf") if say.any() else 0
+        margin = (
+            np.quantile(misses, LEVEL, weights=weight, method="inverted_cdf") if weight.any() else 0
+        )
         learnt = (lam + max(float(margin), LEAST_MARGIN) * np.array([-1, 1])).clip(0, 1)
         low, high = (familiarity * learnt + (1 - familiarity) * np.array(interval)).tolist()
-        return Advice(lam, (min(low, lam), max(high, lam)), familiarity)
+        return Calibrated(lam, (min(low, lam), max(high, lam)), familiarity)
 
-    def _likeness(self, job: Features, other: Features) -> float:
+    def _similarity(self, job: Features, other: Features) -> float:
         if (job.algo == "tabular", job.observation_kind) != (
             other.algo == "tabular",
             other.observation_kind,
         ):
             return 0.0
-        distance = np.linalg.norm(_place(job) - _place(other)) / self._knobs.reach
+        distance = np.linalg.norm(_place(job) - _place(other)) / self._hyperparameters.reach
         # Exactly 0 beyond some distance, or many far jobs would add up to a near one.
         return float(max(1 - (distance / 2) ** 2, 0) ** 2)
 
@@ -109,12 +119,12 @@ def _formula(job: Features) -> float:
     return float(optimal_lambda(job.estimates.varsigma, job.estimates.xi, job.estimates.beta))
 
 
-def _corrected(job: Features) -> np.ndarray:
-    """The λ that each of `CORRECTIONS` gives."""
+def _adjusted(job: Features) -> np.ndarray:
+    """The λ that each of `ADJUSTMENTS` gives."""
     found, lam = job.estimates, _formula(job)
     assert found
     second = lam if found.shortfall_lambda is None else found.shortfall_lambda
-    shift, to_middle, to_second = CORRECTIONS.T
+    shift, to_middle, to_second = ADJUSTMENTS.T
     blend = lam + to_second * (second - lam)
     return (blend + to_middle * (0.5 - blend) + shift).clip(0, 1)
 
@@ -123,7 +133,7 @@ def _regrets(entry: Entry) -> tuple[np.ndarray, np.ndarray]:
     """On `GRID`: regret, and whether λ is as good as the best, within noise.
 
     Regret is a share of the curve's range plus noise, so a curve that is flat within noise has
-    little to say. Half the task's span is about as large, and mutes small slopes too.
+    little influence. Half the task's span is about as large, and mutes small slopes too.
     """
     lambdas, scores = np.array(sorted(dict(entry.curve).items())).T
     lost = scores.max() - np.interp(GRID, lambdas, scores)

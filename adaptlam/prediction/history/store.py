@@ -15,7 +15,7 @@ from adaptlam.prediction.history.entries import FORMAT, Entry
 PATIENCE_SECONDS = 30
 
 
-class Memory(Protocol):
+class HistoryStore(Protocol):
     """Where a job finds earlier jobs and leaves its own entry. Its `str` says where that is."""
 
     def entries(self) -> list[Entry]: ...

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 import torch
 from torch import Tensor, nn
 
-from adaptlam.settings.spec import Spec
+from adaptlam.settings.groups import LearnerSettings
 from adaptlam.training.algorithms import losses
 from adaptlam.training.networks.layers import Init
 from adaptlam.training.networks.nets import Architecture, Critic, Net, PolicyNet
@@ -29,12 +29,12 @@ class Batch(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Blueprint:
+class AlgorithmSetup:
     """What an algorithm is built from."""
 
     init: Init
     shape: Architecture
-    spec: Spec
+    settings: LearnerSettings
     start_value: Tensor
     """`[K]`: the constant that best fits each member's Bellman equation."""
 
@@ -44,29 +44,29 @@ class Algorithm(nn.Module):
 
     noise_size = 0
 
-    def __init__(self, plan: Blueprint) -> None:
+    def __init__(self, setup: AlgorithmSetup) -> None:
         super().__init__()
-        self.spec = plan.spec
-        self.layout = plan.shape.layout
-        self.followers: list[tuple[Net, Net]] = []
+        self.settings = setup.settings
+        self.layout = setup.shape.layout
+        self.target_networks: list[tuple[Net, Net]] = []
 
-    def follower(self, online: N) -> N:
+    def target_network(self, online: N) -> N:
         """A target network, which the pack moves toward `online` after each step."""
         target = copy.deepcopy(online).requires_grad_(False)
-        self.followers.append((target, online))
+        self.target_networks.append((target, online))
         return target
 
-    def critic_and_target(self, plan: Blueprint) -> tuple[Critic, Critic]:
-        critic = Critic(plan.init, plan.shape)
-        critic.start_at(plan.start_value)
-        return critic, self.follower(critic)
+    def critic_and_target(self, setup: AlgorithmSetup) -> tuple[Critic, Critic]:
+        critic = Critic(setup.init, setup.shape)
+        critic.start_at(setup.start_value)
+        return critic, self.target_network(critic)
 
     @torch.no_grad()
     def backup(self, batch: Batch, next_values: Tensor | None = None) -> Tensor:
         """r + γ(1 − terminated)·V(s') `[K, B]`, with the algorithm's own V unless given."""
         if next_values is None:
             next_values = self.value(batch.next_observations)
-        return losses.backup(batch.rewards, batch.terminated, next_values, self.spec.gamma)
+        return losses.backup(batch.rewards, batch.terminated, next_values, self.settings.gamma)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         """Named losses `[K, B]`. The pack weights them by λ and minimises their sum."""
@@ -81,4 +81,4 @@ class Algorithm(nn.Module):
         raise NotImplementedError
 
 
-AlgorithmFactory = Callable[[Blueprint], Algorithm]
+AlgorithmFactory = Callable[[AlgorithmSetup], Algorithm]

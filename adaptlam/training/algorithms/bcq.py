@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from adaptlam.training.algorithms import losses
-from adaptlam.training.algorithms.base import Algorithm, Batch, Blueprint
+from adaptlam.training.algorithms.base import Algorithm, AlgorithmSetup, Batch
 from adaptlam.training.networks.nets import Net, Screened, greedy, pick, screen
 
 # Keeps the logits of actions that a state never shows from falling without end.
@@ -13,10 +13,10 @@ LOGIT_DECAY = 0.01
 class BCQ(Algorithm):
     """Double DQN among the actions that an imitator of the data finds likely."""
 
-    def __init__(self, plan: Blueprint) -> None:
-        super().__init__(plan)
-        self.critic, self.target = self.critic_and_target(plan)
-        self.imitator = Net(plan.init, plan.shape, self.layout.action_size)
+    def __init__(self, setup: AlgorithmSetup) -> None:
+        super().__init__(setup)
+        self.critic, self.target = self.critic_and_target(setup)
+        self.imitator = Net(setup.init, setup.shape, self.layout.action_size)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         logits = self.imitator(batch.observations)
@@ -27,8 +27,10 @@ class BCQ(Algorithm):
         }
 
     def value(self, observations: Tensor) -> Tensor:
-        q = screen(self.critic(observations), self.imitator(observations), self.spec.bcq_threshold)
+        q = screen(
+            self.critic(observations), self.imitator(observations), self.settings.bcq_threshold
+        )
         return self.target.q(observations, greedy(q, self.layout))
 
     def policy_net(self) -> Screened:
-        return Screened(self.critic, self.imitator, self.spec.bcq_threshold)
+        return Screened(self.critic, self.imitator, self.settings.bcq_threshold)

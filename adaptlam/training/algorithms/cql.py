@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from adaptlam.training.algorithms import losses
-from adaptlam.training.algorithms.base import Algorithm, Batch, Blueprint
+from adaptlam.training.algorithms.base import Algorithm, AlgorithmSetup, Batch
 from adaptlam.training.networks.nets import Net, greedy, pick
 
 START_TEMPERATURE = 0.1
@@ -15,9 +15,9 @@ START_TEMPERATURE = 0.1
 class DiscreteCQL(Algorithm):
     """Double DQN with the conservative penalty."""
 
-    def __init__(self, plan: Blueprint) -> None:
-        super().__init__(plan)
-        self.critic, self.target = self.critic_and_target(plan)
+    def __init__(self, setup: AlgorithmSetup) -> None:
+        super().__init__(setup)
+        self.critic, self.target = self.critic_and_target(setup)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         y = self.backup(batch)
@@ -25,7 +25,7 @@ class DiscreteCQL(Algorithm):
         q = pick(every_q, batch.actions)
         return {
             "td": losses.td(q, y),
-            "conservative": self.spec.cql_alpha * losses.conservative(every_q, q),
+            "conservative": self.settings.cql_alpha * losses.conservative(every_q, q),
         }
 
     def value(self, observations: Tensor) -> Tensor:
@@ -38,18 +38,18 @@ class DiscreteCQL(Algorithm):
 class ContinuousCQL(Algorithm):
     """Soft actor-critic with twin critics, a tuned temperature and the conservative penalty."""
 
-    def __init__(self, plan: Blueprint) -> None:
-        super().__init__(plan)
+    def __init__(self, setup: AlgorithmSetup) -> None:
+        super().__init__(setup)
         size = self.layout.action_size
-        self.noise_size = 3 * self.spec.cql_samples * size
-        self.critic_1, self.target_1 = self.critic_and_target(plan)
-        self.critic_2, self.target_2 = self.critic_and_target(plan)
-        self.actor = Net(plan.init, plan.shape, 2 * size)
-        self.log_temperature = plan.init.constant((1,), math.log(START_TEMPERATURE))
+        self.noise_size = 3 * self.settings.cql_samples * size
+        self.critic_1, self.target_1 = self.critic_and_target(setup)
+        self.critic_2, self.target_2 = self.critic_and_target(setup)
+        self.actor = Net(setup.init, setup.shape, 2 * size)
+        self.log_temperature = setup.init.constant((1,), math.log(START_TEMPERATURE))
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         size = self.layout.action_size
-        noise = batch.noise.unflatten(-1, (3, self.spec.cql_samples, size)).unbind(2)
+        noise = batch.noise.unflatten(-1, (3, self.settings.cql_samples, size)).unbind(2)
         drawn, log_prob = self._sample(batch.observations, noise[0])
         with torch.no_grad():
             next_drawn, next_log_prob = self._sample(batch.next_observations, noise[1])
@@ -69,7 +69,7 @@ class ContinuousCQL(Algorithm):
         lesser_q, own_log_prob = torch.minimum(*actor_q)[..., 0], log_prob[..., 0]
         return {
             "td": td[0] + td[1],
-            "conservative": self.spec.cql_alpha * (penalty[0] + penalty[1]),
+            "conservative": self.settings.cql_alpha * (penalty[0] + penalty[1]),
             "actor": losses.soft_actor(lesser_q, own_log_prob, self.log_temperature.exp()),
             "temperature": losses.temperature(self.log_temperature, own_log_prob, -size),
         }

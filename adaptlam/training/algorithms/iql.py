@@ -4,20 +4,20 @@ import torch
 from torch import Tensor
 
 from adaptlam.training.algorithms import losses
-from adaptlam.training.algorithms.base import Algorithm, Batch, Blueprint
+from adaptlam.training.algorithms.base import Algorithm, AlgorithmSetup, Batch
 from adaptlam.training.networks.nets import Net, pick
 
 
 class IQL(Algorithm):
-    def __init__(self, plan: Blueprint) -> None:
-        super().__init__(plan)
-        self.critic_1, self.target_1 = self.critic_and_target(plan)
-        self.critic_2, self.target_2 = self.critic_and_target(plan)
-        self.state_value = Net(plan.init, plan.shape, 1)
-        self.state_value.start_at(plan.start_value)
-        self.actor = Net(plan.init, plan.shape, self.layout.action_size)
+    def __init__(self, setup: AlgorithmSetup) -> None:
+        super().__init__(setup)
+        self.critic_1, self.target_1 = self.critic_and_target(setup)
+        self.critic_2, self.target_2 = self.critic_and_target(setup)
+        self.state_value = Net(setup.init, setup.shape, 1)
+        self.state_value.start_at(setup.start_value)
+        self.actor = Net(setup.init, setup.shape, self.layout.action_size)
         if not self.layout.discrete:
-            self.log_std = plan.init.constant((1, self.layout.action_size), 0.0)
+            self.log_std = setup.init.constant((1, self.layout.action_size), 0.0)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         taken = batch.observations, batch.actions
@@ -26,9 +26,9 @@ class IQL(Algorithm):
         y, value = self.backup(batch), self.value(batch.observations)
         return {
             "td": losses.td(self.critic_1.q(*taken), y) + losses.td(self.critic_2.q(*taken), y),
-            "value": losses.expectile(target_q, value, self.spec.expectile),
+            "value": losses.expectile(target_q, value, self.settings.expectile),
             "actor": losses.advantage_weighted(
-                self._log_prob(*taken), target_q - value, self.spec.inverse_temperature
+                self._log_prob(*taken), target_q - value, self.settings.inverse_temperature
             ),
         }
 

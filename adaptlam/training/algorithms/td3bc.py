@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from adaptlam.training.algorithms import losses
-from adaptlam.training.algorithms.base import Algorithm, Batch, Blueprint
+from adaptlam.training.algorithms.base import Algorithm, AlgorithmSetup, Batch
 from adaptlam.training.networks.nets import Net
 
 SMOOTHING, MOST_SMOOTHING = 0.2, 0.5
@@ -19,14 +19,14 @@ class TD3BC(Algorithm):
     A batch's own mean would let a dataset with no weight move the actor.
     """
 
-    def __init__(self, plan: Blueprint) -> None:
-        super().__init__(plan)
+    def __init__(self, setup: AlgorithmSetup) -> None:
+        super().__init__(setup)
         self.noise_size = self.layout.action_size
-        self.critic_1, self.target_1 = self.critic_and_target(plan)
-        self.critic_2, self.target_2 = self.critic_and_target(plan)
-        self.actor = Net(plan.init, plan.shape, self.layout.action_size)
-        self.target_actor = self.follower(self.actor)
-        start = plan.start_value.abs().clamp(min=SMALLEST_START_SIZE)
+        self.critic_1, self.target_1 = self.critic_and_target(setup)
+        self.critic_2, self.target_2 = self.critic_and_target(setup)
+        self.actor = Net(setup.init, setup.shape, self.layout.action_size)
+        self.target_actor = self.target_network(self.actor)
+        start = setup.start_value.abs().clamp(min=SMALLEST_START_SIZE)
         self.log_size = nn.Parameter(start.log()[:, None] / SIZE_PACE)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
@@ -39,7 +39,7 @@ class TD3BC(Algorithm):
         q_2 = self.critic_2.q(batch.observations, batch.actions)
         q = self.critic_1.q_of_many(features.detach(), chosen[:, :, None], frozen=True)[..., 0]
         log_size = SIZE_PACE * self.log_size
-        gain = self.spec.td3bc_alpha * q / log_size.detach().exp()
+        gain = self.settings.td3bc_alpha * q / log_size.detach().exp()
         return {
             "td": losses.td(q_1, y) + losses.td(q_2, y),
             "actor": (chosen - batch.actions).square().mean(dim=-1) - gain,

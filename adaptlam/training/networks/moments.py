@@ -13,29 +13,39 @@ Statistic = Callable[[Transitions], np.ndarray | float]
 class Mixture:
     """Each method answers per member, and ignores a dataset whose weight is 0."""
 
-    def __init__(self, pair: Pair, lambdas: Sequence[float]) -> None:
-        self._pair, self.lambdas = pair, lambdas
+    def __init__(
+        self, pair: Pair, lambdas: Sequence[float], sources: Sequence[Transitions] = ()
+    ) -> None:
+        """`sources` has each member's source, where that is not the pair's."""
+        self._target, self.lambdas = pair.target, lambdas
+        self.sources = sources or [pair.source] * len(lambdas)
         self._lambdas = np.asarray(lambdas, dtype=np.float64)[:, None]
 
     def _mix(self, in_target: np.ndarray | float, in_source: np.ndarray | float) -> np.ndarray:
         return (1 - self._lambdas) * in_target + self._lambdas * in_source
 
+    def _in_sources(self, statistic: Statistic) -> np.ndarray:
+        """`[K, D]`."""
+        found = {source: statistic(source) for source in dict.fromkeys(self.sources)}
+        return np.stack([np.atleast_1d(found[source]) for source in self.sources])
+
     def mean(self, statistic: Statistic) -> np.ndarray:
         """The weighted mean `[K, D]` of a statistic of the two datasets."""
-        in_target = statistic(self._pair.target) if min(self.lambdas) < 1 else 0
-        return self._mix(in_target, statistic(self._pair.source) if max(self.lambdas) > 0 else 0)
+        in_target = statistic(self._target) if min(self.lambdas) < 1 else 0
+        return self._mix(in_target, self._in_sources(statistic) if max(self.lambdas) > 0 else 0)
 
     def largest(self, statistic: Statistic) -> np.ndarray:
         """The larger `[K, D]` of a statistic of the datasets in use."""
         return np.maximum(
-            np.where(self._lambdas < 1, statistic(self._pair.target), -np.inf),
-            np.where(self._lambdas > 0, statistic(self._pair.source), -np.inf),
+            np.where(self._lambdas < 1, statistic(self._target), -np.inf),
+            np.where(self._lambdas > 0, self._in_sources(statistic), -np.inf),
         )
 
     def observation_moments(self) -> tuple[np.ndarray, np.ndarray]:
         """Mean and standard deviation `[K, D]` of vector observations."""
-        target_mean, target_variance = _moments(self._pair.target)
-        source_mean, source_variance = _moments(self._pair.source)
+        target_mean, target_variance = _moments(self._target)
+        both = self._in_sources(lambda data: np.concatenate(_moments(data)))
+        source_mean, source_variance = np.split(both, 2, axis=1)
         between = self._lambdas * (1 - self._lambdas) * (target_mean - source_mean) ** 2
         variance = self._mix(target_variance, source_variance) + between
         return self._mix(target_mean, source_mean), np.sqrt(variance)

@@ -63,11 +63,12 @@ class Scaler(nn.Module):
         means = mixture.mean(lambda data: moments(data)[0])
         seconds = mixture.mean(lambda data: moments(data)[1].ravel())
         _fill(self.observation_mean, means)
-        matrices: dict[float, Tensor] = {}
-        for k, (lam, mean, second) in enumerate(zip(mixture.lambdas, means, seconds, strict=True)):
-            if lam not in matrices:
-                matrices[lam] = whitening.matrix(mean, second.reshape(len(mean), -1))
-            self.whitening[k] = matrices[lam]
+        matrices: dict[bytes, Tensor] = {}
+        for k, (mean, second) in enumerate(zip(means, seconds, strict=True)):
+            # Members that differ only by seed share one decomposition.
+            if (key := second.tobytes()) not in matrices:
+                matrices[key] = whitening.matrix(mean, second.reshape(len(mean), -1))
+            self.whitening[k] = matrices[key]
 
     def observations(self, raw: Tensor) -> Tensor:
         """Network inputs `[K, B, ...]`. `raw` may be `[1, B, ...]`, for all members to share."""

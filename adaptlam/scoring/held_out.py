@@ -1,4 +1,4 @@
-"""A stand-in for the target: held-out target rows, and the source moved toward them."""
+"""What fitted Q learns from: held-out target rows, and the source moved toward them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -14,7 +14,7 @@ MOST_SOURCE_ROWS = 20_000
 
 
 @dataclass(frozen=True)
-class Grounding:
+class EvaluationData:
     """Each seed has its own resample of the held-out episodes, so seeds differ as samples would."""
 
     pair: Pair
@@ -22,17 +22,19 @@ class Grounding:
     source_rows: dict[int, np.ndarray]
 
 
-def ground(pair: Pair, held: np.ndarray, groups: np.ndarray, seeds: Sequence[int]) -> Grounding:
+def evaluation_data(
+    pair: Pair, held: np.ndarray, groups: np.ndarray, seeds: Sequence[int]
+) -> EvaluationData:
     """From the target's rows `held`, which belong to `groups`, and from no other row of it."""
     source = splits.at_most(pair.source, MOST_SOURCE_ROWS, 0)
     small, rows = pair.replacing(pair.target.take(held), source), np.arange(len(source))
     resamples = {s: splits.resample(groups, np.random.default_rng([s, 0xF9E])) for s in seeds}
     if pair.layout.observation_kind != "vector":
-        return Grounding(small, resamples, dict.fromkeys(seeds, rows))
+        return EvaluationData(small, resamples, dict.fromkeys(seeds, rows))
     model = Dynamics(small)
     shifts = [model.source_features @ model.correction(drawn) for drawn in resamples.values()]
     pools = {seed: rows + k * len(source) for k, seed in enumerate(seeds)}
-    return Grounding(small.replacing(source=_shifted(source, shifts)), resamples, pools)
+    return EvaluationData(small.replacing(source=_shifted(source, shifts)), resamples, pools)
 
 
 def _shifted(source: Transitions, shifts: list[np.ndarray]) -> Transitions:

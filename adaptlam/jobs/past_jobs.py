@@ -1,4 +1,4 @@
-"""A job's dealings with the history: calibrating its prediction, and leaving its own entry."""
+"""How a job uses the history: calibrating its prediction, and leaving its own entry."""
 
 import math
 from dataclasses import dataclass
@@ -14,9 +14,11 @@ from adaptlam.prediction.history import calibration, entries
 from adaptlam.prediction.history.entries import Entry, Estimates, Features
 from adaptlam.progress import Progress
 from adaptlam.runs import rundir
-from adaptlam.runs.results import Calibration, HistoryUsed, Prediction, Result, Score
+from adaptlam.runs.manifest import Manifest
+from adaptlam.runs.results import Calibration, HistoryUsed, Prediction, Result, ScoreSummary
 from adaptlam.runs.rundir import RunDir
-from adaptlam.settings.spec import NO_HISTORY, Spec
+from adaptlam.settings.candidate import PLAIN
+from adaptlam.settings.groups import NO_HISTORY, LearnerSettings
 
 MOST_ENTRIES = 1000
 
@@ -31,7 +33,7 @@ def recall(inputs: Inputs, job: str | None = None) -> Past:
     """The newest entries that can teach. A job that is run again does not learn from itself."""
     spec = inputs.spec
     if spec.history is None:
-        origin, found = str(inputs.memory), inputs.memory.entries()
+        origin, found = str(inputs.history), inputs.history.entries()
     elif spec.history == NO_HISTORY:
         origin, found = NO_HISTORY, []
     else:
@@ -43,7 +45,14 @@ def recall(inputs: Inputs, job: str | None = None) -> Past:
     )
 
 
-def features_of(pair: Pair, spec: Spec, prediction: Prediction | None) -> Features:
+def recall_for(run: RunDir, inputs: Inputs, manifest: Manifest) -> Past:
+    """Read before anything is written, and not at all by a run that has its prediction."""
+    if run.has(rundir.PREDICTION):
+        return Past(NO_HISTORY, [])
+    return recall(inputs, manifest.digest())
+
+
+def features_of(pair: Pair, settings: LearnerSettings, prediction: Prediction | None) -> Features:
     estimates = None
     if prediction:
         usual = prediction.alternatives[0]
@@ -55,7 +64,7 @@ def features_of(pair: Pair, spec: Spec, prediction: Prediction | None) -> Featur
             shortfall_lambda=prediction.shortfall_lambda,
         )
     return Features(
-        algo=spec.algo,
+        algo=settings.algo,
         observation_kind=pair.layout.observation_kind,
         observation_size=pair.layout.states or math.prod(pair.layout.observation_shape),
         action_kind=pair.layout.action_kind,
@@ -68,12 +77,12 @@ def features_of(pair: Pair, spec: Spec, prediction: Prediction | None) -> Featur
 
 def calibrate(prediction: Prediction, inputs: Inputs, past: Past) -> Prediction:
     spec, prior = inputs.spec, calibration.prior()
-    advice = calibration.Advice(prediction.lam, prediction.interval, 0.0)
+    found = calibration.Calibrated(prediction.lam, prediction.interval, 0.0)
     # Past jobs say how the default estimator errs, and nothing of the user's own choices.
     usual = all(spec.is_default(name) for name in ("estimator", "form", "beta"))
     if usual and prediction.informed:
         features = features_of(inputs.pair, spec, prediction)
-        advice = calibration.Model(prior, past.entries).advise(features, prediction.interval)
+        found = calibration.Calibrator(prior, past.entries).calibrate(features, prediction.interval)
     used = HistoryUsed(
         origin=past.origin,
         entries=len(past.entries),
@@ -81,7 +90,7 @@ def calibrate(prediction: Prediction, inputs: Inputs, past: Past) -> Prediction:
         prior=entries.digest(prior),
     )
     return prediction.model_copy(
-        update={"calibrated": Calibration(**advice._asdict(), history=used)}
+        update={"calibrated": Calibration(**found._asdict(), history=used)}
     )
 
 
@@ -99,23 +108,27 @@ def record(job: str, inputs: Inputs, result: Result, run: RunDir, progress: Prog
         noise=_noise(points),
     )
     try:
-        inputs.memory.add(entry)
+        inputs.history.add(entry)
     except InputError as error:
         progress.note(f"Warning: this job was not recorded. {error}")
 
 
-def _measured(result: Result) -> list[Score]:
+def _measured(result: Result) -> list[ScoreSummary]:
     """The longest curve of fixed λ that the job measured. Offline estimates do not count."""
     if result.scoring == "offline":
         return []
     curves = [
-        {r.lam: r for r in rows if r.score is not None and not r.schedule and not r.settings}
+        {
+            r.lam: r
+            for r in rows
+            if r.score is not None and r.method == PLAIN and not r.schedule and not r.settings
+        }
         for rows in (result.comparison, result.searched.trials if result.searched else ())
     ]
     return sorted(max(curves, key=len).values(), key=lambda row: row.lam)
 
 
-def _noise(rows: list[Score]) -> float:
+def _noise(rows: list[ScoreSummary]) -> float:
     by_seed = [list(row.seed_scores.values()) for row in rows]
     variances = [np.var(scores, ddof=1) / len(scores) for scores in by_seed if len(scores) > 1]
     return float(np.sqrt(np.mean(variances))) if variances else 0.0

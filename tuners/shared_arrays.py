@@ -10,22 +10,23 @@ import numpy as np
 import ray
 from ray import cloudpickle
 
+from tuners.history import Point
 from tuners.objective import Objective, ObjectiveFactory
 
 SMALLEST_SHARED_BYTES = 2**20
 
 
-class Depot:
+class SharedArrays:
     """Tune would store a factory's arrays again for each search, and never let go of them.
 
-    The arrays must not change while the depot is in use.
+    The arrays must not change while this is in use.
     """
 
     def __init__(self) -> None:
         # Holding the array keeps its id from being used again.
         self._stored: dict[int, tuple[np.ndarray, ray.ObjectRef]] = {}
 
-    def light(self, factory: ObjectiveFactory) -> ObjectiveFactory:
+    def share(self, factory: ObjectiveFactory) -> ObjectiveFactory:
         """The same factory, with its large arrays left in the connected Ray's object store."""
         stored, content, references = self._stored, io.BytesIO(), list[ray.ObjectRef]()
 
@@ -39,19 +40,19 @@ class Depot:
                 return len(references) - 1
 
         Pickler(content).dump(factory)
-        return _Light(content.getvalue(), references)
+        return _SharedFactory(content.getvalue(), references)
 
 
 @dataclass(frozen=True)
-class _Light:
+class _SharedFactory:
     content: bytes
     references: list[ray.ObjectRef]
 
-    def __call__(self, values: Sequence[float], settings: dict[str, Any]) -> Objective:
+    def __call__(self, points: Sequence[Point]) -> Objective:
         arrays = ray.get(self.references)
 
         class Unpickler(pickle.Unpickler):
             def persistent_load(self, index: int) -> np.ndarray:
                 return arrays[index]
 
-        return Unpickler(io.BytesIO(self.content)).load()(values, settings)
+        return Unpickler(io.BytesIO(self.content)).load()(points)

@@ -18,7 +18,7 @@ MOST_PREPARED_BYTES = {"cpu": 2**20, "cuda": 2**27}
 MOST_CACHED_BYTES = 2**29
 
 
-class Table:
+class DeviceData:
     """One dataset as tensors. `stream` keeps its random numbers apart from the other's."""
 
     def __init__(self, data: Transitions, stream: int, scaler: Scaler, share: float) -> None:
@@ -36,7 +36,7 @@ class Table:
         self.cache_whitened = scaler.whitened and thumbnails <= MOST_CACHED_BYTES
 
 
-class Feed:
+class Sampler:
     """Some members' samples from one table.
 
     No generator state is kept, so resuming needs only the step, and devices agree.
@@ -44,7 +44,7 @@ class Feed:
 
     def __init__(
         self,
-        table: Table,
+        table: DeviceData,
         seeds: Sequence[int],
         pools: Sequence[np.ndarray | None],
         size: int,
@@ -114,17 +114,17 @@ class Feed:
         return _gather(self._whitened.flatten(0, 1), send(frames, self._device) * members + member)
 
 
-def batches(feeds: Sequence[Feed], steps: range) -> Iterator[Batch]:
-    """The batch of each step, made of the feeds' samples in turn. `steps` lie in one block."""
+def batches(samplers: Sequence[Sampler], steps: range) -> Iterator[Batch]:
+    """The batch of each step, made of the samplers' samples in turn. `steps` lie in one block."""
     block, first = divmod(steps.start, BLOCK)
-    drawn = [feed.draw(block) for feed in feeds]
+    drawn = [sampler.draw(block) for sampler in samplers]
     most = MOST_PREPARED_BYTES["cuda" if drawn[0][1].is_cuda else "cpu"]
-    span, end = max(most // feeds[0].step_bytes, 1), first + len(steps)
+    span, end = max(most // samplers[0].step_bytes, 1), first + len(steps)
     for start in range(first, end, span):
         part = slice(start, min(start + span, end))
         halves = [
-            feed.samples(rows[:, part], noise[:, part])
-            for feed, (rows, noise) in zip(feeds, drawn, strict=True)
+            sampler.samples(rows[:, part], noise[:, part])
+            for sampler, (rows, noise) in zip(samplers, drawn, strict=True)
         ]
         # With the steps first, each batch is one piece of memory.
         joined = (

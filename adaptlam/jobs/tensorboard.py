@@ -9,28 +9,28 @@ import time
 
 from adaptlam.runs import rundir
 from adaptlam.runs.rundir import RunDir
-from tuners.history import Row
+from adaptlam.runs.trials import TrialRow, candidate_of, round_of
 
 
-def log(run: RunDir, name: str, row: Row) -> None:
+def log(run: RunDir, name: str, row: TrialRow) -> None:
     """`name` is what TensorBoard calls the run."""
     from tensorboardX.proto import event_pb2, summary_pb2
     from tensorboardX.record_writer import masked_crc32c
 
-    details = row.details
-    if "losses" not in details:
+    details, candidate = round_of(row), candidate_of(row.point)
+    if details.curve is None:
         return
-    points = {f"loss/{loss}": value for loss, value in details["losses"].items()}
-    points |= {"return": details["return"], "score": row.score}
+    points = {f"loss/{loss}": value for loss, value in details.curve.losses.items()}
+    points |= {"return": details.curve.mean_return, "score": row.score}
     # An adaptive or replayed λ is reported only at the end, and the report draws it.
-    if not row.settings.keys() & {"adaptive", "schedule"}:
-        points["lambda"] = row.value
+    if not (candidate.adaptive or candidate.schedule):
+        points["lambda"] = candidate.lam
     values = [{"tag": tag, "simple_value": v} for tag, v in points.items() if v is not None]
     summary = summary_pb2.Summary(value=values)
-    event = event_pb2.Event(wall_time=time.time(), step=details["step"], summary=summary)
+    event = event_pb2.Event(wall_time=time.time(), step=details.step, summary=summary)
     content = event.SerializeToString()
     framed = (struct.pack("<Q", len(content)), content)
     run.folder.write(
-        f"{rundir.TENSORBOARD}/{name}/events.out.tfevents.{details['step']:010d}",
+        f"{rundir.TENSORBOARD}/{name}/events.out.tfevents.{details.step:010d}",
         b"".join(part + struct.pack("<I", masked_crc32c(part)) for part in framed),
     )

@@ -1,0 +1,35 @@
+"""What the stages of a running job share."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from adaptlam.jobs.inputs import Inputs
+from adaptlam.jobs.scoring_plan import ScoringPlan
+from adaptlam.progress import Progress
+from adaptlam.runs.rundir import RunDir
+from adaptlam.settings.spec import Spec
+from tuners.nodes import Resources
+
+if TYPE_CHECKING:
+    from tuners.shared_arrays import SharedArrays
+
+
+@dataclass(frozen=True)
+class Context:
+    inputs: Inputs
+    scoring: ScoringPlan
+    run: RunDir
+    progress: Progress
+    resources: Resources | None = None
+    """With these, training runs on the connected Ray; without, in this process."""
+
+    @property
+    def spec(self) -> Spec:
+        return self.inputs.spec
+
+    @cached_property
+    def shared_arrays(self) -> "SharedArrays":
+        from tuners.shared_arrays import SharedArrays
+
+        return SharedArrays()

@@ -1,0 +1,62 @@
+"""The last stage: the history's entry, result.json and the report."""
+
+from adaptlam.jobs import past_jobs
+from adaptlam.jobs.choice import Choice
+from adaptlam.jobs.comparison import Comparison
+from adaptlam.jobs.context import Context
+from adaptlam.jobs.search import Found
+from adaptlam.progress import Progress
+from adaptlam.report.page import write_report
+from adaptlam.runs import rundir
+from adaptlam.runs.results import Cost, Prediction, Result
+from adaptlam.runs.rundir import RunDir
+
+
+def finish(
+    job: Context,
+    comparison: Comparison,
+    choice: Choice,
+    predicted: Prediction | None,
+    found: Found | None = None,
+) -> Result:
+    inputs, searched = job.inputs, found.summary if found else None
+    stages = predicted, searched, comparison, choice
+    result = Result(
+        command="tune" if searched else "train",
+        algo=job.spec.algo,
+        env=job.spec.env,
+        target_transitions=len(inputs.pair.target),
+        source_transitions=len(inputs.pair.source),
+        scoring=job.scoring.kind,
+        scorer=job.scoring.scorer_name,
+        episodes=max(row.episodes for row in comparison.rows),
+        same_episodes=inputs.same_episodes,
+        predicted=predicted,
+        searched=searched,
+        comparison=comparison.rows,
+        policy=choice.policy,
+        total_cost=sum((stage.cost for stage in stages if stage), Cost()),
+        warnings=tuple(
+            warning
+            for stage in (inputs, predicted, found, comparison)
+            if stage
+            for warning in stage.warnings
+        ),
+    )
+    # Before the result, whose presence makes a repeated command skip all this.
+    past_jobs.record(
+        inputs.manifest(result.command).digest(), inputs, result, job.run, job.progress
+    )
+    job.run.write(rundir.RESULT, result)
+    write_report(job.run)
+    return result
+
+
+def finished_result(run: RunDir, progress: Progress) -> Result | None:
+    """The result of a run that has nothing left to do."""
+    result = run.read(rundir.RESULT, Result)
+    if result:
+        progress.note(f"{run} already holds this run, finished.")
+        if not run.has(rundir.REPORT):
+            write_report(run)
+    return result

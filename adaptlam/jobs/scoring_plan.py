@@ -1,0 +1,122 @@
+"""Which scorer a job uses, on which rows, and how a cap on episodes is shared among its stages."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from adaptlam.data import splits
+from adaptlam.data.pair import Pair
+from adaptlam.errors import InputError
+from adaptlam.jobs.inputs import Inputs
+from adaptlam.runs.results import Scoring
+from adaptlam.scoring import SCORERS, scorer_named
+from adaptlam.scoring.base import Scorer, ScorerSetup
+from adaptlam.scoring.rollouts import Purpose, Rollouts
+
+CURVE_EPISODES = 2
+# One part scores the search, one scores the comparison, and both train on the third.
+OFFLINE_PARTS = 3
+Stage = Literal["search", "comparison"]
+
+
+@dataclass(frozen=True)
+class StageScoring:
+    pair: Pair
+    """What the stage's policies may train on."""
+    scorer: Scorer | None = None
+    curve_scorer: Scorer | None = None
+    """A cheap one, for the learning curve."""
+    race_episodes: int = 0
+    """Kept back for the candidates that lead after their first scores."""
+
+
+@dataclass(frozen=True)
+class ScoringPlan:
+    inputs: Inputs
+    scorer_name: str | None
+    scorings: dict[Stage, int]
+    """The most policies that each stage can ask to have scored."""
+
+    @property
+    def kind(self) -> Scoring | None:
+        return scorer_named(self.scorer_name).kind if self.scorer_name else None
+
+    @property
+    def confirming_episodes(self) -> int:
+        """For scoring the chosen policy once more."""
+        if not self.inputs.env or self.inputs.same_episodes:
+            return 0
+        return min(self.inputs.spec.episodes, int(2 * self._episodes_each))
+
+    def for_stage(self, stage: Stage, seeds: tuple[int, ...]) -> StageScoring:
+        pair, spec = self.inputs.pair, self.inputs.spec
+        if self.scorer_name is None:
+            return StageScoring(pair)
+        setup = replace(_setup(self.inputs), seeds=seeds)
+        if self.kind == "offline":
+            # No policy is scored on rows that it trained on, nor the winner on rows that chose it.
+            groups, part = splits.split(pair.target, OFFLINE_PARTS, spec.seed)
+            held = part == (0 if stage == "search" else 1)
+            setup = replace(setup, held_out=np.flatnonzero(held), groups=groups[held])
+            pair = pair.replacing(target=pair.target.take(np.flatnonzero(~held)))
+        scorer = scorer_named(self.scorer_name).build(setup)
+        if isinstance(scorer, Rollouts):
+            return self._share_episodes(scorer, stage, len(seeds))
+        return StageScoring(pair, scorer)
+
+    def _share_episodes(self, full: Rollouts, stage: Stage, seeds: int) -> StageScoring:
+        pair, spec = self.inputs.pair, self.inputs.spec
+        if not spec.max_episodes:
+            brief = Rollouts(full.env, min(CURVE_EPISODES, spec.episodes), Purpose.CURVE)
+            return StageScoring(pair, full, brief if stage != "search" else None)
+        each, count = self._episodes_each, self.scorings[stage]
+        # A population acts on its scores at once, and a lone candidate has no rival.
+        raced = not (stage == "search" and spec.population) and count > seeds
+        if each >= spec.episodes or not raced:
+            return StageScoring(pair, replace(full, episodes=min(int(each), spec.episodes)))
+        first = max(1, int(each / 2))
+        kept_back = int(each * count) - first * count
+        return StageScoring(pair, replace(full, episodes=first), race_episodes=kept_back)
+
+    @property
+    def fewest_episodes(self) -> int:
+        """Two go to confirm the chosen policy."""
+        return sum(self.scorings.values()) + 2
+
+    @property
+    def _episodes_each(self) -> float:
+        spec = self.inputs.spec
+        return spec.max_episodes / self.fewest_episodes if spec.max_episodes else spec.episodes
+
+
+def plan_scoring(inputs: Inputs, scorings: dict[Stage, int]) -> ScoringPlan:
+    """Refuses a job that cannot be scored as it asks. `scorings` is as in `ScoringPlan`."""
+    spec = inputs.spec
+    plan = ScoringPlan(inputs, _scorer_name(inputs, "search" in scorings), scorings)
+    if spec.max_episodes and spec.max_episodes < plan.fewest_episodes:
+        raise InputError(
+            f"max_episodes is {spec.max_episodes}, but one episode for each policy makes "
+            f"{plan.fewest_episodes}. Raise it, or lower --trials, --seeds or --compare-seeds."
+        )
+    if plan.kind == "offline":
+        splits.check_can_hold_out(inputs.pair.target, OFFLINE_PARTS)
+    return plan
+
+
+def _scorer_name(inputs: Inputs, must_score: bool) -> str | None:
+    setup = _setup(inputs)
+    if name := inputs.spec.score_by:
+        if reason := scorer_named(name).objection(setup):
+            raise InputError(f"The job cannot be scored by {name}: {reason}. Leave out --score-by.")
+        return name
+    for name in SCORERS:
+        scorer = scorer_named(name)
+        # Offline scores cost target rows, which only a job that must choose gives up unasked.
+        if scorer.objection(setup) is None and (must_score or scorer.kind != "offline"):
+            return name
+    return None
+
+
+def _setup(inputs: Inputs) -> ScorerSetup:
+    return ScorerSetup(inputs.pair, inputs.spec, inputs.env, inputs.scorer)

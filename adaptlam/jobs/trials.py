@@ -1,0 +1,120 @@
+"""Running a stage's trials, on Ray or in this process, and going on from those that finished."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from adaptlam.errors import InputError, RunError
+from adaptlam.jobs import tables, tensorboard
+from adaptlam.jobs.context import Context
+from adaptlam.jobs.objective import Training
+from adaptlam.jobs.policies import policy_file, stored_policy
+from adaptlam.jobs.scoring_plan import StageScoring
+from adaptlam.jobs.sources import prepare_sources
+from adaptlam.progress import Advance
+from adaptlam.runs import rundir
+from adaptlam.runs.trials import TrialRow, Trials, candidate_of, point_of, round_of
+from adaptlam.settings.candidate import Candidate
+from tuners.history import History, Point
+from tuners.objective import Outcome
+from tuners.search import Search, in_process
+from tuners.strategy import Grid, Strategy
+
+
+def training_for(
+    job: Context,
+    scoring: StageScoring,
+    methods: Iterable[str],
+    seeds: tuple[int, ...],
+    **options: Any,
+) -> Training:
+    """`options` are further fields of `Training`."""
+    data = prepare_sources(scoring.pair, methods)
+    options["threads"] = math.ceil(job.resources.cpus) if job.resources else None
+    return Training(
+        data, job.spec, seeds, scoring.scorer, curve_scorer=scoring.curve_scorer, **options
+    )
+
+
+def grid_of(
+    candidates: Iterable[Candidate], candidates_per_pack: int, name_method: bool = False
+) -> Grid:
+    """Each distinct candidate once, packed with those that it can train beside."""
+    packs: dict[str, dict[str, Point]] = {}
+    for candidate in candidates:
+        point = point_of(candidate, name_method)
+        packs.setdefault(candidate.pack, {}).setdefault(candidate.id, point)
+    return Grid([list(points.values()) for points in packs.values()], candidates_per_pack)
+
+
+def train_candidates(
+    job: Context,
+    title: str,
+    record: str,
+    scoring: StageScoring,
+    candidates: Sequence[Candidate],
+    seeds: tuple[int, ...],
+) -> Trials:
+    """Train every candidate on every seed, keep the policies, and log the trials in `record`."""
+    training = training_for(job, scoring, [c.method for c in candidates], seeds, keep=True)
+    grid = grid_of(candidates, training.candidates_per_pack)
+    trials = run_trials(job, title, record, training, grid, len({c.id for c in candidates}))
+    rows = trials.final_rows()
+    if errors := [row for row in rows if row.error]:
+        raise RunError(f"{title} failed. {tables.first_failure(History(errors))}")
+    if all(len(round_of(row).diverged) == len(seeds) for row in rows):
+        raise RunError(f"No policy survived. {tables.first_failure(trials)}")
+    return trials
+
+
+def run_trials(
+    job: Context, title: str, record: str, training: Training, strategy: Strategy, count: int
+) -> Trials:
+    """Run what `strategy` asks for. `count` candidates are expected, for the progress bar."""
+    done = job.run.read_trials(record).without_errors()
+    if training.keep:
+        done = _with_whole_policies(job, done, training.seeds)
+    each = training.settings.steps * len(training.seeds)
+    with job.progress.stage(title, each * count, each * len(done.final_rows())) as advance:
+        search = Search(
+            strategy,
+            training.rounds,
+            done,
+            round_writer(job, record, advance),
+            lambda trials: job.run.write_trials(record, trials),
+        )
+        if job.resources:
+            from tuners.ray_search import on_ray
+
+            on_ray(job.shared_arrays.share(training), search, job.resources)
+        else:
+            in_process(training, search)
+    return search.history
+
+
+def round_writer(
+    job: Context, record: str, advance: Advance
+) -> Callable[[TrialRow, Outcome], None]:
+    """Takes each round as it comes: its TensorBoard point, its policies and its progress."""
+
+    def write(row: TrialRow, outcome: Outcome) -> None:
+        member = record == rundir.SEARCH and job.spec.population
+        name = f"member-{row.trial}" if member else candidate_of(row.point).policy_name
+        tensorboard.log(job.run, f"{record.removesuffix('.json')}/{name}", row)
+        for seed, content in outcome.payload.items():
+            job.run.folder.write(policy_file(row, seed), content)
+        advance(round_of(row).training.gradient_steps)
+
+    return write
+
+
+def _with_whole_policies(job: Context, done: Trials, seeds: tuple[int, ...]) -> Trials:
+    lost = set()
+    for row in done.final_rows():
+        try:
+            for seed in () if row.stopped else set(seeds) - round_of(row).diverged.keys():
+                stored_policy(job.run, policy_file(row, seed))
+        except InputError:
+            job.progress.note(f"Warning: a policy for {tables.described(row)} is damaged.")
+            lost.add(row.trial)
+    return History([row for row in done.rows if row.trial not in lost])

@@ -1,0 +1,85 @@
+"""Records as JSON files, and every step from an older format of one to the next.
+
+Each kind of record has its own format number: 1, plus the number of its steps here. A new field
+with a default needs no step.
+"""
+
+import json
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from pydantic import BaseModel
+
+from adaptlam.runs.manifest import Manifest
+from adaptlam.runs.trials import TrialLog
+
+R = TypeVar("R", bound=BaseModel)
+Json = dict[str, Any]
+
+
+class NewerFormatError(ValueError):
+    """A later release wrote the record."""
+
+
+def dump(record: BaseModel) -> str:
+    content = record.model_dump(mode="json", by_alias=True)
+    return json.dumps({"format": _format(type(record))} | content, indent=1, allow_nan=False) + "\n"
+
+
+def parse(text: bytes, kind: type[R]) -> R:
+    """A record of any format so far. Raises `ValueError` if it is damaged."""
+    try:
+        content = json.loads(text)
+        if (version := content["format"]) > _format(kind):
+            raise NewerFormatError(f"run format {version}, not {_format(kind)}")
+        for step in _STEPS.get(kind, [])[version - 1 :]:
+            content = step(content)
+    except (KeyError, TypeError, AttributeError, RecursionError) as error:
+        raise ValueError(error) from None
+    return kind.model_validate(content)
+
+
+def _format(kind: type[BaseModel]) -> int:
+    return 1 + len(_STEPS.get(kind, []))
+
+
+def _manifest_2(old: Json) -> Json:
+    """Format 1 knew one method, and one scorer for tuning with no environment."""
+    implied: Json = {"method": ["plain"]}
+    scored = old["settings"].get("env") or "scorer" in old["fingerprints"]
+    if old["command"] == "tune" and not scored:
+        implied["score_by"] = "fitted-q"
+    return old | {"settings": old["settings"] | implied, "implied": list(implied)}
+
+
+def _trials_2(old: Json) -> Json:
+    """Format 1 had a row's λ, costs and scores as loose keys."""
+
+    def round_of(details: Json, cost: Json) -> Json:
+        scores, episodes = details.get("seed_scores", {}), details.get("episodes", 0)
+        found = details | {
+            "cost": cost,
+            "training": {
+                "gradient_steps": cost["training_steps"],
+                "cpu_seconds": cost["training_seconds"],
+            },
+            "scores": {seed: {"value": x, "episodes": episodes} for seed, x in scores.items()},
+        }
+        if "losses" in details:
+            found["curve"] = {"mean_return": details["return"], "losses": details["losses"]}
+        return found
+
+    def row_of(row: Json) -> Json:
+        return row | {
+            "point": {"value": row["value"], "settings": row["settings"]},
+            "details": None if row["error"] else round_of(row["details"], row["cost"]),
+            "node": row["details"].get("node"),
+        }
+
+    return {"rows": [row_of(row) for row in old["rows"]]}
+
+
+_STEPS: dict[type[BaseModel], list[Callable[[Json], Json]]] = {
+    Manifest: [_manifest_2],
+    TrialLog: [_trials_2],
+}

@@ -1,0 +1,58 @@
+"""One way to train, whatever the seed."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field
+
+PLAIN = "plain"
+Schedule = tuple[tuple[int, float], ...]
+"""Each λ, with the step from which it holds."""
+
+
+@dataclass(frozen=True)
+class Candidate:
+    lam: float
+    """The sources' total weight. Where it moves, its first value, which fixes the scaling."""
+    method: str = PLAIN
+    """What is done to the sources before they are mixed in."""
+    shares: tuple[float, ...] = ()
+    """How λ is divided among several sources, in their order. They add up to 1."""
+    schedule: Schedule | None = None
+    adaptive: bool = False
+    """λ follows Corollary 2 as training goes."""
+    overrides: dict[str, float] = field(default_factory=dict)
+    """Settings of the learner that differ from the job's."""
+
+    @property
+    def id(self) -> str:
+        """Equal for the same way to train, in any process and after being stored."""
+        if self.schedule:
+            return f"{self.policy_name}-{_digest([[s, f'{lam:.8g}'] for s, lam in self.schedule])}"
+        return self.policy_name
+
+    @property
+    def policy_name(self) -> str:
+        """The start of its policies' file names. A job replays one schedule at most."""
+        mix = (
+            "adaptive"
+            if self.adaptive
+            else "schedule"
+            if self.schedule
+            else f"lambda-{self.lam:.8g}"
+        )
+        others = self.overrides | (
+            {"shares": [f"{s:.8g}" for s in self.shares]} if self.shares else {}
+        )
+        parts = [self.method] * (self.method != PLAIN) + [mix] + [_digest(others)] * bool(others)
+        return "-".join(parts)
+
+    @property
+    def pack(self) -> str:
+        """Candidates that agree in this can be members of one pack."""
+        if self.schedule or self.adaptive:
+            return self.id
+        return _digest([self.overrides, self.shares])
+
+
+def _digest(content: object) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:6]

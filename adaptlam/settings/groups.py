@@ -1,0 +1,274 @@
+"""The settings in groups. Each part of the code takes its own group, and `Spec` joins them all."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    JsonValue,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+)
+
+from adaptlam.errors import InputError, suggestion
+from adaptlam.settings import searchable
+from adaptlam.settings.fields import (
+    ActionKind,
+    Columns,
+    EncoderName,
+    Names,
+    PathText,
+    Weights,
+    Widths,
+)
+
+PAPER_GRID = (0.0, 0.2, 0.4, 0.5, 0.6, 0.8, 1.0)
+NO_HISTORY = "none"
+TRIALS, WARM_TRIALS, TIMED_TRIALS, MEMBERS = 10, 3, 101, 4
+
+Searches = Annotated[dict[str, tuple[float, float]], BeforeValidator(searchable.parse)]
+
+
+class Settings(BaseModel):
+    """What every group has in common. Build one with `checked`."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True
+    )
+
+    @classmethod
+    def checked(cls, options: Mapping[str, Any]) -> Self:
+        """Validate options by name, raising an `InputError` for the first fault."""
+        for key in options:
+            if key not in cls.model_fields:
+                remedy = suggestion(str(key), cls.model_fields) or " See --help for the settings."
+                raise InputError(f"Unknown setting '{key}'.{remedy}")
+        try:
+            return cls.model_validate(dict(options))
+        except ValidationError as error:
+            fault = error.errors()[0]
+            reason = fault["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+            if not fault["loc"]:
+                raise InputError(reason) from None
+            name = str(fault["loc"][0])
+            if name in ("lam", "grid"):
+                reason = "give 1 to 101 values of λ between 0 and 1, separated by commas"
+                reason += ", or auto or adaptive" if name == "lam" else ""
+            end = "" if reason.endswith("?") else "."
+            raise InputError(f"{name} cannot be {options.get(name)!r}: {reason}{end}") from None
+
+    def is_default(self, name: str) -> bool:
+        field = type(self).model_fields[name]
+        return getattr(self, name) == field.get_default(call_default_factory=True)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _refuse_stray_flags(cls, value: Any, info: ValidationInfo) -> Any:
+        """YAML reads 'no' and 'on' as flags, which would pass for the numbers 0 and 1."""
+        if (
+            isinstance(value, bool)
+            and cls.model_fields[str(info.field_name)].annotation is not bool
+        ):
+            raise ValueError("it is not a yes-or-no setting")
+        return value
+
+    @field_validator(
+        *("algo", "encoder", "tuner", "sampler", "estimator", "form", "device", "action_kind"),
+        "score_by",
+        mode="before",
+        check_fields=False,
+    )
+    @classmethod
+    def _any_case(cls, value: Any) -> Any:
+        return value.lower() if isinstance(value, str) else value
+
+
+class DataSettings(Settings):
+    """Which datasets, and how to read them."""
+
+    target: PathText = None
+    """The small dataset from the system you care about."""
+    source: PathText = None
+    """The large dataset from somewhere else."""
+    target_size: int | None = Field(None, ge=1)
+    """Cut the target to this many transitions, drawing episodes at random."""
+    source_size: int | None = Field(None, ge=1)
+    """Cut the source to this many transitions, drawing episodes at random."""
+    target_levels: str | int | None = None
+    """Keep only these levels of a gen_dgrl target, such as 100-199."""
+    source_levels: str | int | None = None
+    """Keep only these levels of a gen_dgrl source."""
+    action_kind: ActionKind | None = None
+    """Read the actions as this kind instead of inferring it."""
+    columns: Columns = Field(default_factory=dict)
+    """What a table's columns are, as in 'observations=x,v; actions=force; rewards=gain'."""
+
+
+class DeviceSettings(Settings):
+    device: Literal["cpu", "cuda"] = "cpu"
+    """cpu or cuda."""
+    bf16: bool = False
+    """With cuda: compute the hidden layers and convolutions in bfloat16."""
+    gpus_per_trial: float | None = Field(None, gt=0, le=1)
+    """Share of a GPU that a trial reserves, with device cuda (1)."""
+
+
+class LearnerSettings(DeviceSettings):
+    """How a policy is trained."""
+
+    algo: Literal["cql", "iql", "bcq", "td3bc", "tabular"] = "cql"
+    """bcq is for discrete actions, td3bc for continuous ones, tabular for integer observations."""
+    preset: Literal["paper"] | None = None
+    """Start from named settings; 'paper' is Table 5 of the paper."""
+    steps: int = Field(5000, ge=1, le=10**9)
+    """Gradient steps per policy."""
+    hidden: Widths = (64, 64)
+    """Widths of the hidden layers."""
+    encoder: EncoderName = "nature"
+    """For images: the nature or impala network, or whitened thumbnails, which suit a CPU."""
+    layer_norm: bool = True
+    """Normalise each hidden layer before its ReLU."""
+    batch_size: int = Field(256, ge=2, le=65536, multiple_of=2)
+    """Transitions per step, half from each dataset."""
+    gamma: float = Field(0.99, ge=0, lt=1)
+    """The discount factor."""
+    learning_rate: float = Field(1e-3, gt=0)
+    """Adam's learning rate."""
+    target_rate: float = Field(0.05, gt=0, le=1)
+    """Share of the way that target networks move each step."""
+    grad_clip: float | None = Field(None, gt=0)
+    """Largest gradient norm of each network."""
+    scale_rewards: bool = True
+    """Divide rewards by their root mean square during training."""
+    cql_alpha: float = Field(0.1, ge=0)
+    """CQL: weight of the conservative penalty."""
+    cql_samples: int = Field(3, ge=1, le=100)
+    """CQL, continuous actions: actions drawn from each of the penalty's three proposals."""
+    expectile: float = Field(0.8, gt=0, lt=1)
+    """IQL: the expectile of Q that V learns."""
+    inverse_temperature: float = Field(10.0, ge=0)
+    """IQL: multiplies the advantage in the actor's weights."""
+    bcq_threshold: float = Field(0.3, ge=0, le=1)
+    """BCQ: an action is allowed if the data makes it this likely, against the likeliest."""
+    td3bc_alpha: float = Field(2.5, ge=0)
+    """TD3+BC: weight of Q against imitating the data."""
+    seeds: int = Field(3, ge=1, le=100)
+    """How many seeds to train for each λ."""
+    seed: int = Field(0, ge=0, lt=2**31)
+    """The first seed."""
+
+    @property
+    def training_seeds(self) -> tuple[int, ...]:
+        return tuple(range(self.seed, self.seed + self.seeds))
+
+
+class MixSettings(Settings):
+    """How the source enters training."""
+
+    lam: Weights | Literal["auto", "adaptive"] = "auto"
+    """Weight on the source: a value, a list such as 0,0.5,1, auto to predict it, or adaptive."""
+    method: Names = ("plain",)
+    """What is done to the source before it is mixed in."""
+
+
+class PredictorSettings(LearnerSettings):
+    """How λ is predicted. The predictor's pilots train as the learner does."""
+
+    estimator: Literal["held-out", "literal"] = "held-out"
+    """How ς and ξ are estimated; literal is the paper's plug-in, for tabular only."""
+    form: Literal["mean", "max"] = "mean"
+    """Take ς and ξ as means over states and actions, or as maxima."""
+    beta: float | None = Field(None, ge=1e-6, le=1e6)
+    """Use this density ratio β instead of estimating it."""
+    history: PathText = None
+    """Calibrate with this run directory's or exported history, or none, instead of your own."""
+    folds: int = Field(5, ge=2, le=20)
+    """Target folds, each held out in turn."""
+    pilot_steps: int | None = Field(None, ge=1, le=10**9)
+    """Gradient steps of the predictor's pilots (half of steps, at most 1000)."""
+
+    @field_validator("history")
+    @classmethod
+    def _one_spelling(cls, value: str | None) -> str | None:
+        """It is part of what a run is, so it must not depend on the working directory."""
+        if value is None or value.lower() == NO_HISTORY:
+            return value and NO_HISTORY
+        return str(Path(value).expanduser().absolute())
+
+
+class ScoringSettings(LearnerSettings):
+    """How policies are scored. Fitted Q's evaluators train as the learner does."""
+
+    env: str | None = None
+    """Gymnasium id of the target environment, in which policies are scored."""
+    env_args: dict[str, JsonValue] = Field(default_factory=dict)
+    """Constructor arguments or attributes of the environment."""
+    episodes: int = Field(20, ge=1, le=100_000)
+    """Episodes that score each trained policy."""
+    episode_cap: int = Field(1000, ge=1)
+    """Steps after which an episode is cut, in an environment with no time limit."""
+    max_episodes: int | None = Field(None, ge=1, le=10**9)
+    """Most target episodes in the whole job; they go to the λ still in contention."""
+    fqe_steps: int | None = Field(None, ge=1, le=10**9)
+    """With no environment: gradient steps of each policy's evaluator (half of steps)."""
+    score_by: str | None = None
+    """The scorer by name, in place of the first that the job can use."""
+
+
+class SearchSettings(Settings):
+    """How tune searches, and compares what it finds."""
+
+    tuner: Literal["grid", "optuna", "pbt", "pb2"] = "optuna"
+    """How to search for λ."""
+    trials: int | None = Field(None, ge=1, le=101)
+    """How many λ to try (Optuna: 10, or 3 warm-started; grid: evenly spaced; PBT, PB2: 4)."""
+    warm_start: bool = False
+    """Start the search from the calibrated prediction."""
+    sampler: Literal["gp", "tpe", "random"] = "gp"
+    """Optuna: a Gaussian process, TPE or random draws choose the later trials."""
+    prune: bool = False
+    """Optuna: score trials on the way too, and stop the poor ones."""
+    time_budget: float | None = Field(None, gt=0)
+    """Optuna: seconds after which no trial starts. It lifts the default limit on trials."""
+    also_search: Searches = Field(default_factory=dict)
+    """Optuna: other settings to search, as in expectile,learning_rate=1e-4:1e-2."""
+    generations: int = Field(5, ge=2, le=1000)
+    """PBT, PB2: how many times the members are scored."""
+    grid: Weights = PAPER_GRID
+    """The λ values that the grid tuner tries."""
+    compare_seeds: int | None = Field(None, ge=2, le=200)
+    """Fresh seeds on which the candidates are retrained (twice seeds)."""
+    compare_adaptive: bool = False
+    """Add adaptive λ to the comparison."""
+
+    @property
+    def population(self) -> bool:
+        return self.tuner in ("pbt", "pb2")
+
+    @property
+    def trial_count(self) -> int:
+        if self.trials:
+            return self.trials
+        if self.tuner == "grid":
+            return len(self.grid)
+        if self.population:
+            return MEMBERS
+        if self.time_budget:
+            return TIMED_TRIALS
+        return WARM_TRIALS if self.warm_start and not self.also_search else TRIALS
+
+
+class ClusterSettings(DeviceSettings):
+    """Where trials run."""
+
+    address: str | None = None
+    """Join the Ray cluster at this address instead of starting a local one."""
+    autoscale: int | None = Field(None, ge=1, le=101)
+    """The cluster adds nodes on demand: wait for them, and run this many trials at once."""
+    cpus_per_trial: float = Field(1, gt=0)
+    """CPUs that a trial reserves."""
