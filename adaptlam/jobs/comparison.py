@@ -29,7 +29,7 @@ def compare(
     searched: Searched | None = None,
 ) -> Comparison:
     """Train and score the candidates. A row bears the cost of choosing its candidate."""
-    scoring = job.scoring.for_stage("comparison", seeds)
+    scoring = job.scoring.for_stage("comparison", seeds, job.models)
     trials = train_candidates(job, title, rundir.TRAINING, scoring, [*candidates.values()], seeds)
     trials = race_in_env(job, rundir.TRAINING, trials, scoring.race_episodes)
     predicting = predicted.cost if predicted else Cost()

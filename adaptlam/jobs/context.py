@@ -4,9 +4,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from adaptlam.dynamics.store import Models
 from adaptlam.jobs.inputs import Inputs
 from adaptlam.jobs.scoring_plan import ScoringPlan
 from adaptlam.progress import Progress
+from adaptlam.runs import rundir
 from adaptlam.runs.rundir import RunDir
 from adaptlam.settings.spec import Spec
 from tuners.nodes import Resources
@@ -27,6 +29,10 @@ class Context:
     @property
     def spec(self) -> Spec:
         return self.inputs.spec
+
+    @cached_property
+    def models(self) -> Models:
+        return self.inputs.models(self.run.folder.child(rundir.DYNAMICS))
 
     @cached_property
     def shared_arrays(self) -> "SharedArrays":

@@ -13,6 +13,7 @@ from adaptlam.data.io import Dataset, Reading, load_as
 from adaptlam.data.matching import matched
 from adaptlam.data.pair import Pair
 from adaptlam.data.transitions import Transitions
+from adaptlam.dynamics.store import Models
 from adaptlam.envs import foreign
 from adaptlam.envs.factory import EnvFactory, env_factory
 from adaptlam.errors import InputError
@@ -20,6 +21,7 @@ from adaptlam.methods import method_named
 from adaptlam.prediction.history.store import HistoryStore, Store
 from adaptlam.runs.manifest import Manifest
 from adaptlam.runs.rundir import RunDir
+from adaptlam.runs.storage.folder import Folder
 from adaptlam.settings.spec import TUNE_SETTINGS, Spec, make_spec
 from adaptlam.training.build import check_learnable
 from adaptlam.training.policies.policy import Policy
@@ -35,6 +37,10 @@ class Inputs:
 
     def manifest(self, command: str) -> Manifest:
         return Manifest.of(command, self.spec, self._fingerprints)
+
+    def models(self, folder: Folder | None = None) -> Models:
+        """A store for the models of these datasets, which keeps them in `folder` if given."""
+        return Models(self.pair.layout, self.spec.seed, on_driver(self.spec).device, folder)
 
     @cached_property
     def _fingerprints(self) -> dict[str, str]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from adaptlam.data import splits
 from adaptlam.data.pair import Pair
+from adaptlam.dynamics.store import Models
 from adaptlam.errors import InputError
 from adaptlam.jobs.inputs import Inputs
 from adaptlam.runs.results import Scoring
@@ -49,11 +50,13 @@ class ScoringPlan:
             return 0
         return min(self.inputs.spec.episodes, int(2 * self._episodes_each))
 
-    def for_stage(self, stage: Stage, seeds: tuple[int, ...]) -> StageScoring:
+    def for_stage(
+        self, stage: Stage, seeds: tuple[int, ...], models: Models | None = None
+    ) -> StageScoring:
         pair, spec = self.inputs.pair, self.inputs.spec
         if self.scorer_name is None:
             return StageScoring(pair)
-        setup = replace(_setup(self.inputs), seeds=seeds)
+        setup = replace(_setup(self.inputs), seeds=seeds, models=models)
         if self.kind == "offline":
             # No policy is scored on rows that it trained on, nor the winner on rows that chose it.
             groups, part = splits.split(pair.target, OFFLINE_PARTS, spec.seed)

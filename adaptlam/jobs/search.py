@@ -40,7 +40,10 @@ def _run(job: Context, hint: Mapping[str, Candidate]) -> Trials:
     from tuners.bayesian import export_study
 
     spec, seeds = job.spec, job.spec.training_seeds
-    scoring, space = job.scoring.for_stage("search", seeds), strategies.SearchSpace(spec, hint)
+    scoring, space = (
+        job.scoring.for_stage("search", seeds, job.models),
+        strategies.SearchSpace(spec, hint),
+    )
     options = {"keep": scoring.race_episodes > 0, "checks": strategies.checks(spec)}
     training = training_for(job, scoring, spec.method, seeds, **options)
     if spec.population:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from adaptlam.data.pair import Pair
 from adaptlam.data.transitions import Transitions
+from adaptlam.dynamics.store import Models
 from adaptlam.methods import method_named
 from adaptlam.settings.candidate import PLAIN, Candidate
 
@@ -20,9 +21,9 @@ class TrainingData:
         return self.pair.source if candidate.method == PLAIN else self.prepared[candidate.method]
 
 
-def prepare_sources(pair: Pair, methods: Iterable[str]) -> TrainingData:
+def prepare_sources(pair: Pair, methods: Iterable[str], models: Models) -> TrainingData:
     """Apply each method, which sees no row of the target but those in `pair`."""
     names = dict.fromkeys(methods)
     return TrainingData(
-        pair, {name: method_named(name)().prepare(pair.target, pair.source) for name in names}
+        pair, {name: method_named(name)(models).prepare(pair.target, pair.source) for name in names}
     )

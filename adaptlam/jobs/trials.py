@@ -29,7 +29,7 @@ def training_for(
     **options: Any,
 ) -> Training:
     """`options` are further fields of `Training`."""
-    data = prepare_sources(scoring.pair, methods)
+    data = prepare_sources(scoring.pair, methods, job.models)
     options["threads"] = math.ceil(job.resources.cpus) if job.resources else None
     return Training(
         data, job.spec, seeds, scoring.scorer, curve_scorer=scoring.curve_scorer, **options

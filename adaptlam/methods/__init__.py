@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 # By import path, so that a name can be checked without importing torch.
 METHODS = {
     "plain": "adaptlam.methods.plain:Plain",
+    "corrected": "adaptlam.methods.corrected:Corrected",
 }
 
 

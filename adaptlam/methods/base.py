@@ -4,9 +4,14 @@ from abc import ABC, abstractmethod
 
 from adaptlam.data.pair import Layout
 from adaptlam.data.transitions import Transitions
+from adaptlam.dynamics.store import Models
 
 
 class Method(ABC):
+    def __init__(self, models: Models) -> None:
+        """`models` fits and keeps the job's models of its datasets, for a method that needs any."""
+        self.models = models
+
     @classmethod
     def objection(cls, layout: Layout) -> str | None:
         """Why it cannot take data of this layout, or None if it can."""

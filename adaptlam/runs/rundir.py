@@ -29,6 +29,7 @@ STUDY = "study.db"
 RESULT = "result.json"
 REPORT = "report.html"
 POLICY = "policy.safetensors"
+DYNAMICS = "dynamics"
 POLICIES = "policies"
 TENSORBOARD = "tensorboard"
 

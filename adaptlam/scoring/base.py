@@ -8,6 +8,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from adaptlam.data.pair import Pair
+from adaptlam.dynamics.store import Models
 from adaptlam.envs.factory import EnvFactory
 from adaptlam.runs.results import Cost, Score, Scoring
 from adaptlam.settings.groups import ScoringSettings
@@ -29,6 +30,8 @@ class ScorerSetup:
     """For an offline scorer, the only target rows that it may fit. The policies never saw them."""
     groups: np.ndarray | None = None
     """The episode, or block of one, that each of those rows belongs to."""
+    models: Models | None = None
+    """The job's fitted models, so that a source's is not fitted twice."""
 
 
 class Scorer(ABC):

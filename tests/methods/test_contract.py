@@ -7,6 +7,7 @@ import pytest
 
 import adaptlam
 from adaptlam.data.pair import Pair
+from adaptlam.dynamics.store import Models
 from adaptlam.jobs.sources import prepare_sources
 from adaptlam.methods import METHODS
 from adaptlam.methods.base import Method
@@ -18,7 +19,9 @@ from tests.samples import TINY, pair
 def test_the_prepared_source_fits_repeats_and_leaves_the_data_alone(name, discrete):
     data = pair(discrete=discrete)
     before = data.target.fingerprint(), data.source.fingerprint()
-    first, second = (prepare_sources(data, [name]).prepared[name] for _ in range(2))
+    first, second = (
+        prepare_sources(data, [name], Models(data.layout)).prepared[name] for _ in range(2)
+    )
     assert Pair(data.target, first).layout == data.layout
     assert first.fingerprint() == second.fingerprint()
     assert (first.frames.dtype, first.rewards.dtype) == (np.float32, np.float32)
