@@ -25,7 +25,7 @@ def predict(
 
     Args:
         target: The small dataset from the real system, as anything that `load` takes.
-        source: The large dataset from elsewhere, with the same columns.
+        source: The large dataset from elsewhere, with the same columns, or a list of several.
         progress: Show progress on stderr.
         **options: Settings by name.
     """

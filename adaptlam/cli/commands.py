@@ -61,9 +61,9 @@ app.command()(data.collect)
 
 
 @app.command()
-@flags.with_settings(flags.DATA | flags.LEARNING)
+@flags.with_settings(flags.DATA | flags.METHOD | flags.LEARNING)
 def predict(options: dict[str, Any], spec: flags.SpecFile = None, json: Json = False) -> None:
-    """Predict λ* from the two datasets alone."""
+    """Predict λ* from the datasets alone, and say what each source is worth."""
     from adaptlam.report.terminal import show_prediction
 
     options = flags.over_file(options, spec)

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial, wraps
+from itertools import takewhile
 from pathlib import Path
 from typing import Annotated, Any, get_args
 
@@ -23,6 +24,7 @@ DATA = {
     "Data": (
         "target",
         "source",
+        "source_names",
         "target_size",
         "source_size",
         "target_levels",
@@ -32,13 +34,13 @@ DATA = {
     )
 }
 METHOD = {"Mix": ("method",)}
-MIX = {"Mix": ("lam", *METHOD["Mix"])}
+MIX = {"Mix": ("lam", *METHOD["Mix"], "shares")}
 LEARNING = {
     "Learning": (
         *("algo", "preset", "steps", "seed", "device", "bf16", "hidden", "encoder", "layer_norm"),
         *("batch_size", "gamma", "learning_rate", "target_rate", "grad_clip", "scale_rewards"),
         *("cql_alpha", "cql_samples", "expectile", "inverse_temperature"),
-        *("bcq_threshold", "td3bc_alpha"),
+        *("bcq_threshold", "td3bc_alpha", "average_last"),
     ),
     "Prediction": ("estimator", "form", "beta", "history", "folds", "pilot_steps"),
 }
@@ -83,7 +85,10 @@ def over_file(options: dict[str, Any], file: Path | None = None) -> dict[str, An
 
 
 class Commands(TyperGroup):
-    """Keeps --help quick: its list is plain text, and a command gets its flags once chosen."""
+    """Keeps --help quick: its list is plain text, and a command gets its flags once chosen.
+
+    It also refuses a flag that is given twice.
+    """
 
     def format_help(self, ctx: Any, formatter: Any) -> None:
         super(TyperGroup, self).format_help(ctx, formatter)
@@ -94,7 +99,29 @@ class Commands(TyperGroup):
             single = typer.Typer(add_completion=False)
             single.command(name)(complete())
             command = typer.main.get_command(single)
+        if command:
+            _refuse_repeats(command.params, rest)
         return name, command, rest
+
+
+def _refuse_repeats(parameters: Iterable[Any], arguments: list[str]) -> None:
+    """Click would keep the last value of a repeated flag, and drop the others without a word."""
+    takes_value = {
+        flag: parameter
+        for parameter in parameters
+        if parameter.param_type_name == "option" and not parameter.is_flag
+        for flag in parameter.opts
+    }
+    seen, rest = set(), iter(takewhile(lambda word: word != "--", arguments))
+    for word in rest:
+        flag, joined, _ = word.partition("=")
+        if (parameter := takes_value.get(flag)) is None:
+            continue
+        if parameter.name in seen and not parameter.multiple:
+            raise InputError(f"{flag} is given twice, and takes one value. Leave one out.")
+        seen.add(parameter.name)
+        if not joined:
+            next(rest, None)
 
 
 def with_settings(groups: Groups, **shown: object) -> Callable[[Callable], Callable]:
@@ -135,10 +162,14 @@ def _flag(name: str, title: str, shown: Mapping[str, object]) -> inspect.Paramet
     names, text, placeholder = f"--{flag}", field.description, _placeholder(field.annotation)
     if name == "env_args":
         kind, names, text, placeholder = list[str] | None, "--env-arg", ENV_ARG_HELP, "K=V"
+    elif name == "source":
+        kind = list[str] | None
     elif isinstance(default, bool):
         kind, names, placeholder = bool | None, f"--{flag}/--no-{flag}", ""
     elif isinstance(default, tuple):
-        default = ",".join(item if isinstance(item, str) else f"{item:g}" for item in default)
+        default = (
+            ",".join(item if isinstance(item, str) else f"{item:g}" for item in default) or None
+        )
     option = typer.Option(
         names,
         help=text if default is None else f"{text} Default: {default}.",

@@ -7,10 +7,12 @@ import typer
 from typer import Argument, Option
 
 from adaptlam import files
-from adaptlam.cli.flags import Json
+from adaptlam.cli.flags import Commands, Json
 from adaptlam.errors import InputError
 
-app = typer.Typer(help="List, export or remove the past jobs that calibrate predictions.")
+app = typer.Typer(
+    cls=Commands, help="List, export or remove the past jobs that calibrate predictions."
+)
 
 
 @app.callback(invoke_without_command=True)

@@ -22,7 +22,9 @@ Server = Annotated[
 JobId = Annotated[str, Argument(metavar="ID", help="As listed.")]
 _SEARCH = [name for name in flags.SEARCH["Search"] if name not in ("address", "autoscale")]
 
-jobs = typer.Typer(help="List, follow, cancel, resume or fetch the service's jobs.")
+jobs = typer.Typer(
+    cls=flags.Commands, help="List, follow, cancel, resume or fetch the service's jobs."
+)
 
 
 def serve(

@@ -1,5 +1,6 @@
 """Putting the columns of a target and a source in one order."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from adaptlam.data import names
@@ -32,6 +33,25 @@ def matched(target: Transitions, source: Transitions, env_names: Names | None = 
             )
             target = replace(target, warnings=(*target.warnings, note))
     return Pair(target, source)
+
+
+def matched_sources(
+    target: Transitions, sources: Sequence[Transitions], env_names: Names | None = None
+) -> list[Pair]:
+    """`matched` for each source, with all of them in one order. An error names its source."""
+    if len(sources) == 1:
+        return [matched(target, sources[0], env_names)]
+    # Where the target names no columns, the sources must still agree among themselves.
+    named = next((data for data in (target, *sources) if data.observation_names), target)
+    pairs = []
+    for source in sources:
+        try:
+            source = source if named is target else matched(named, source).source
+            pairs.append(matched(target, source, env_names))
+        except InputError as error:
+            against = "the target" if named is target else f"the target and {named.name}"
+            raise InputError(f"The source {source.name} does not fit {against}. {error}") from None
+    return pairs
 
 
 def _check_same(kind: str, ours: Names, theirs: Names) -> None:

@@ -7,6 +7,32 @@ import numpy as np
 
 from adaptlam.data.transitions import Transitions
 
+# A mixture has at most this many times the rows of its parts, however uneven the shares are.
+MOST_REPEATS = 2
+
+
+def mixture(
+    parts: Sequence[Transitions], shares: Sequence[float], most_rows: int | None = None
+) -> Transitions:
+    """One dataset whose rows come from `parts` in proportion to `shares`, which add up to 1.
+
+    Training then draws from one table, so a step costs the same for any number of sources. A part
+    with too few rows for its share is repeated, and one with a share of 0 leaves no trace. Which
+    rows are taken depends on the parts' lengths alone.
+    """
+    used = [(part, share) for part, share in zip(parts, shares or [1], strict=True) if share > 0]
+    if len(used) == 1 and len(used[0][0]) <= (most_rows or np.inf):
+        return used[0][0]
+    every_row = max(len(part) / share for part, share in used)
+    total = min(every_row, MOST_REPEATS * sum(len(part) for part, _ in used), most_rows or np.inf)
+    return concatenate([part.take(_rows(len(part), share * total)) for part, share in used])
+
+
+def _rows(length: int, wanted: float) -> np.ndarray:
+    passes, extra = divmod(max(round(wanted), 1), length)
+    sample = np.sort(np.random.default_rng(0).permutation(length)[:extra])
+    return np.concatenate([np.tile(np.arange(length), passes), sample])
+
 
 def concatenate(parts: Sequence[Transitions]) -> Transitions:
     """The rows of `parts`, one dataset after another. The names are the first one's."""

@@ -53,7 +53,7 @@ def _recommend(job: Context, comparison: Comparison) -> Choice:
 
     Scoring held some of the target out, so the choice is trained once more on all of it.
     """
-    advised = next((row for row in comparison.rows if row.name == "calibrated"), None)
+    advised = next((row for row in comparison.rows if row.name == comparison.recommended), None)
     if advised is None or advised.tied_with_best is False or not advised.seeds:
         advised = best(comparison.rows) or advised or comparison.rows[0]
     title, whole = "Training on the whole target", StageScoring(job.inputs.pair)
@@ -65,4 +65,6 @@ def _recommend(job: Context, comparison: Comparison) -> Choice:
 def _save(job: Context, row: ComparisonRow, seed: int) -> ChosenPolicy:
     policy = stored_policy(job.run, rundir.policy_file(row.policy_name, seed))
     job.run.folder.write(rundir.POLICY, to_bytes(policy))
-    return ChosenPolicy(candidate=row.name, lam=row.lam, method=row.method, seed=seed)
+    return ChosenPolicy(
+        candidate=row.name, lam=row.lam, method=row.method, shares=row.shares, seed=seed
+    )

@@ -18,6 +18,8 @@ class Comparison(NamedTuple):
     rows: tuple[ComparisonRow, ...]
     cost: Cost
     warnings: list[str]
+    recommended: str | None
+    """The name of the row that the prediction recommends."""
 
 
 def compare(
@@ -38,7 +40,20 @@ def compare(
         choosing["searched"] = searched.cost + predicting if searched.warm_start else searched.cost
     rows = tables.comparison(trials, candidates, seeds, choosing)
     warnings = tables.failures(trials, "In training")
-    return Comparison(candidates, rows, total_cost(trials.rows), warnings)
+    return Comparison(
+        candidates, rows, total_cost(trials.rows), warnings, _recommended(candidates, predicted)
+    )
+
+
+def _recommended(candidates: dict[str, Candidate], predicted: Prediction | None) -> str | None:
+    if predicted is None:
+        return None
+    wanted = (
+        predicted.recommended.candidate() if predicted.recommended else predicted.candidate(PLAIN)
+    )
+    # Corollary 2's row or the search's may be the very same candidate.
+    names = sorted(candidates, key=lambda name: not name.startswith("calibrated"))
+    return next((name for name in names if candidates[name].id == wanted.id), None)
 
 
 def row_name(choice: str, method: str) -> str:

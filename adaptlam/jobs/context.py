@@ -1,6 +1,6 @@
 """What the stages of a running job share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -25,6 +25,8 @@ class Context:
     progress: Progress
     resources: Resources | None = None
     """With these, training runs on the connected Ray; without, in this process."""
+    as_given: set[int] = field(default_factory=set)
+    """The places of the sources that the prediction has decided not to correct."""
 
     @property
     def spec(self) -> Spec:

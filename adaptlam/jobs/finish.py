@@ -27,6 +27,8 @@ def finish(
         env=job.spec.env,
         target_transitions=len(inputs.pair.target),
         source_transitions=len(inputs.pair.source),
+        target_name=inputs.target_name,
+        source_names=inputs.source_names,
         scoring=job.scoring.kind,
         scorer=job.scoring.scorer_name,
         episodes=max(row.episodes for row in comparison.rows),

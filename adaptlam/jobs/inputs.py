@@ -1,8 +1,8 @@
 """Loading and checking everything a job needs, before anything is trained or written."""
 
 import os
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,44 +10,84 @@ from typing import Any
 import torch
 
 from adaptlam.data.io import Dataset, Reading, load_as
-from adaptlam.data.matching import matched
+from adaptlam.data.matching import matched_sources
+from adaptlam.data.mixing import concatenate
+from adaptlam.data.naming import as_list, short_name, source_names
 from adaptlam.data.pair import Pair
 from adaptlam.data.transitions import Transitions
 from adaptlam.dynamics.store import Models
+from adaptlam.dynamics.target import LEAST_ROWS
 from adaptlam.envs import foreign
 from adaptlam.envs.factory import EnvFactory, env_factory
 from adaptlam.errors import InputError
-from adaptlam.methods import method_named
+from adaptlam.methods import check_names, method_named
 from adaptlam.prediction.history.store import HistoryStore, Store
 from adaptlam.runs.manifest import Manifest
 from adaptlam.runs.rundir import RunDir
 from adaptlam.runs.storage.folder import Folder
+from adaptlam.settings.candidate import AUTO, CORRECTED, PLAIN
 from adaptlam.settings.spec import TUNE_SETTINGS, Spec, make_spec
 from adaptlam.training.build import check_learnable
 from adaptlam.training.policies.policy import Policy
+
+FULLY_MODELLED_SOURCES = 3
+# Outside these, a model of the source would say little or take very long, so auto does not fit one.
+FEWEST_MODELLED_ROWS, MOST_MODELLED_COLUMNS = 50, 256
 
 
 @dataclass(frozen=True)
 class Inputs:
     spec: Spec
     pair: Pair
+    """The target, and its one source or all of them joined."""
     env: EnvFactory | None
     scorer: Callable[[Policy], float] | None = None
     history: HistoryStore = field(default_factory=Store)
+    several: tuple[Transitions, ...] = ()
+    """The sources in the order given, where there is more than one."""
+
+    @property
+    def sources(self) -> tuple[Transitions, ...]:
+        return self.several or (self.pair.source,)
+
+    @property
+    def target_name(self) -> str:
+        return short_name(self.pair.target.name)
+
+    @property
+    def source_names(self) -> tuple[str, ...]:
+        return self.spec.source_names or (short_name(self.pair.source.name),)
 
     def manifest(self, command: str) -> Manifest:
         return Manifest.of(command, self.spec, self._fingerprints)
 
     def models(self, folder: Folder | None = None) -> Models:
         """A store for the models of these datasets, which keeps them in `folder` if given."""
-        return Models(self.pair.layout, self.spec.seed, on_driver(self.spec).device, folder)
+        # Many sources share the time that a few would take.
+        effort = min(1, FULLY_MODELLED_SOURCES / len(self.sources))
+        return Models(self.pair.layout, self.spec.seed, on_driver(self.spec).device, folder, effort)
 
     @cached_property
     def _fingerprints(self) -> dict[str, str]:
-        marks = {"target": self.pair.target.fingerprint(), "source": self.pair.source.fingerprint()}
+        marks = {"target": self.pair.target.fingerprint()}
+        for k, source in enumerate(self.sources):
+            marks[f"source {k + 1}" if k else "source"] = source.fingerprint()
         if self.scorer:
             marks["scorer"] = getattr(self.scorer, "__qualname__", type(self.scorer).__qualname__)
         return marks
+
+    @property
+    def can_model(self) -> bool:
+        """Whether the job models its sources without being told to."""
+        layout = self.pair.layout
+        return (
+            method_named(CORRECTED).objection(layout) is None
+            and layout.observation_shape[0] <= MOST_MODELLED_COLUMNS
+            and min(map(len, self.sources)) >= FEWEST_MODELLED_ROWS
+        )
+
+    def with_method(self, method: str) -> "Inputs":
+        return replace(self, spec=self.spec.model_copy(update={"method": (method,)}))
 
     @property
     def same_episodes(self) -> bool:
@@ -57,7 +97,8 @@ class Inputs:
 
     @property
     def warnings(self) -> list[str]:
-        notes = self.pair.warnings
+        pairs = (Pair(self.pair.target, source) for source in self.sources)
+        notes = list(dict.fromkeys(note for pair in pairs for note in pair.warnings))
         if self.env and self.env.capped:
             notes.append(
                 f"{self.spec.env} has no time limit, so episodes end after "
@@ -68,7 +109,7 @@ class Inputs:
 
 def prepare(
     target: Dataset | None,
-    source: Dataset | None,
+    source: Dataset | list[Dataset] | None,
     options: dict[str, Any],
     scorer: Callable[[Policy], float] | None = None,
     by_role: bool = False,
@@ -77,7 +118,7 @@ def prepare(
     """Check the settings, load the datasets, and try the environment.
 
     Args:
-        target, source: Anything that `adaptlam.load` takes.
+        target, source: Anything that `adaptlam.load` takes. `source` may be a list of those.
         options: Settings by name. `env` may be a function that makes an environment.
         scorer: The user's own function from a policy to a number.
         by_role: Messages say target and source, not paths that mean nothing to the user.
@@ -85,28 +126,63 @@ def prepare(
     """
     if out is not None:
         options = RunDir(out).implied_settings() | options
-    given = {"target": target, "source": source}
-    paths = {role: os.fspath(d) for role, d in given.items() if isinstance(d, str | os.PathLike)}
+    given = as_list(source)
     make = None if isinstance(options.get("env"), str | None) else options["env"]
-    spec = make_spec(options | paths | ({"env": foreign.label(make)} if make is not None else {}))
+    options = options | _places(target, given, options.get("source_names"))
+    spec = make_spec(options | ({"env": foreign.label(make)} if make is not None else {}))
+    check_names(spec.method)
+    if len(given) != spec.source_count or len(spec.shares) not in (0, len(given)):
+        raise InputError(f"There are {len(given)} sources. Give one name, or one share, for each.")
     check_device(spec)
     if scorer is not None and (spec.env or spec.fqe_steps or not callable(scorer)):
         raise InputError(
             "scorer must be a function from a policy to a number, given without env or fqe_steps."
         )
-    datasets = (
-        _dataset("target", target, spec.target_size, spec.target_levels, spec, by_role),
-        _dataset("source", source, spec.source_size, spec.source_levels, spec, by_role),
-    )
+    ours = _dataset("target", target, spec.target_size, spec.target_levels, spec, by_role)
+    theirs = [
+        _dataset(role, data, spec.source_size, spec.source_levels, spec, by_role or len(given) > 1)
+        for role, data in zip(spec.source_names or ["source"], given, strict=True)
+    ]
     env = env_factory(spec.env, spec.env_args, spec.episode_cap, make) if spec.env else None
-    pair = matched(*datasets, env.adapter.observation_names if env else None)
+    pairs = matched_sources(ours, theirs, env.adapter.observation_names if env else None)
+    sources = tuple(pair.source for pair in pairs)
+    notes = dict.fromkeys(note for pair in pairs for note in pair.target.warnings)
+    pair = Pair(replace(pairs[0].target, warnings=tuple(notes)), concatenate(sources))
     check_learnable(pair.layout, spec)
-    for name in spec.method:
-        if reason := method_named(name).objection(pair.layout):
-            raise InputError(f"The method {name} cannot be used: {reason}. Use --method plain.")
     if env:
         env.adapter.check_fits(pair.layout, "the data")
-    return Inputs(spec, pair, env, scorer)
+    return _settle_method(Inputs(spec, pair, env, scorer, several=sources * (len(sources) > 1)))
+
+
+def _settle_method(inputs: Inputs) -> Inputs:
+    """Make auto plain where it has nothing to decide, and refuse a method that cannot work."""
+    spec = inputs.spec
+    if spec.method == (AUTO,):
+        return inputs if spec.lam == "auto" and inputs.can_model else inputs.with_method(PLAIN)
+    for name in spec.method:
+        if reason := method_named(name).objection(inputs.pair.layout):
+            raise InputError(f"The method {name} cannot be used: {reason}. Use --method plain.")
+    if CORRECTED in spec.method:
+        for data in (inputs.pair.target, *inputs.sources):
+            if len(data) < (
+                needed := LEAST_ROWS if data is inputs.pair.target else FEWEST_MODELLED_ROWS
+            ):
+                raise InputError(
+                    f"{data.name} has {len(data)} transitions, and correcting needs {needed}. "
+                    "Collect more, or use --method plain."
+                )
+    return inputs
+
+
+def _places(target: Dataset, sources: Sequence[Dataset], names: object) -> dict[str, Any]:
+    """The settings that say where the datasets are, and what several sources are called."""
+    paths = [os.fspath(data) if isinstance(data, str | os.PathLike) else None for data in sources]
+    found: dict[str, Any] = {"source": paths} if all(paths) else {}
+    if isinstance(target, str | os.PathLike):
+        found["target"] = os.fspath(target)
+    if len(sources) > 1 and not names:
+        found["source_names"] = source_names(sources)
+    return found
 
 
 def _dataset(

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -11,13 +12,20 @@ from adaptlam.data.pair import Pair
 from adaptlam.errors import InputError
 from adaptlam.jobs.inputs import Inputs
 from adaptlam.prediction.history import calibration, entries
-from adaptlam.prediction.history.entries import Entry, Estimates, Features
+from adaptlam.prediction.history.entries import Corrected, Entry, Estimates, Features
 from adaptlam.progress import Progress
 from adaptlam.runs import rundir
 from adaptlam.runs.manifest import Manifest
-from adaptlam.runs.results import Calibration, HistoryUsed, Prediction, Result, ScoreSummary
+from adaptlam.runs.results import (
+    Calibration,
+    HistoryUsed,
+    MixPrediction,
+    Prediction,
+    Result,
+    ScoreSummary,
+)
 from adaptlam.runs.rundir import RunDir
-from adaptlam.settings.candidate import PLAIN
+from adaptlam.settings.candidate import CORRECTED, PLAIN, Candidate
 from adaptlam.settings.groups import NO_HISTORY, LearnerSettings
 
 MOST_ENTRIES = 1000
@@ -52,17 +60,21 @@ def recall_for(run: RunDir, inputs: Inputs, manifest: Manifest) -> Past:
     return recall(inputs, manifest.digest())
 
 
-def features_of(pair: Pair, settings: LearnerSettings, prediction: Prediction | None) -> Features:
-    estimates = None
-    if prediction:
-        usual = prediction.alternatives[0]
-        estimates = Estimates(
-            varsigma=usual.varsigma,
-            xi=usual.xi,
-            beta=usual.beta,
-            overlap=prediction.overlap,
-            shortfall_lambda=prediction.shortfall_lambda,
-        )
+def estimates_of(prediction: MixPrediction) -> Estimates:
+    """By the default estimator, whichever the job chose."""
+    usual = prediction.alternatives[0]
+    return Estimates(
+        varsigma=usual.varsigma,
+        xi=usual.xi,
+        beta=usual.beta,
+        overlap=prediction.overlap,
+        shortfall_lambda=prediction.shortfall_lambda,
+    )
+
+
+def features_of(
+    pair: Pair, settings: LearnerSettings, prediction: MixPrediction | None
+) -> Features:
     return Features(
         algo=settings.algo,
         observation_kind=pair.layout.observation_kind,
@@ -71,41 +83,51 @@ def features_of(pair: Pair, settings: LearnerSettings, prediction: Prediction | 
         action_size=pair.layout.action_size,
         target_transitions=len(pair.target),
         source_transitions=len(pair.source),
-        estimates=estimates,
+        estimates=estimates_of(prediction) if prediction else None,
     )
 
 
 def calibrate(prediction: Prediction, inputs: Inputs, past: Past) -> Prediction:
-    spec, prior = inputs.spec, calibration.prior()
+    """Calibrate λ for each state of the source, from past jobs with their source in that state."""
+    found: dict[str, object] = {"calibrated": _calibration(prediction, PLAIN, inputs, past)}
+    if after := prediction.corrected:
+        own = _calibration(after, CORRECTED, inputs, past)
+        found["corrected"] = after.model_copy(update={"calibrated": own})
+    return prediction.model_copy(update=found)
+
+
+def _calibration(prediction: MixPrediction, method: str, inputs: Inputs, past: Past) -> Calibration:
+    spec, prior = inputs.spec, calibration.prior(method)
+    own = [view for entry in past.entries if (view := entry.after(method))]
     found = calibration.Calibrated(prediction.lam, prediction.interval, 0.0)
     # Past jobs say how the default estimator errs, and nothing of the user's own choices.
     usual = all(spec.is_default(name) for name in ("estimator", "form", "beta"))
     if usual and prediction.informed:
         features = features_of(inputs.pair, spec, prediction)
-        found = calibration.Calibrator(prior, past.entries).calibrate(features, prediction.interval)
+        found = calibration.Calibrator(prior, own).calibrate(features, prediction.interval)
     used = HistoryUsed(
         origin=past.origin,
-        entries=len(past.entries),
-        digest=entries.digest(past.entries),
+        entries=len(own),
+        digest=entries.digest(own),
         prior=entries.digest(prior),
     )
-    return prediction.model_copy(
-        update={"calibrated": Calibration(**found._asdict(), history=used)}
-    )
+    return Calibration(**found._asdict(), history=used)
 
 
 def record(job: str, inputs: Inputs, result: Result, run: RunDir, progress: Progress) -> None:
     """The job's result stands whether or not the history can take it."""
     if inputs.spec.history == NO_HISTORY:
         return
-    points = _measured(result)
+    corrected = None
+    if result.predicted and (after := result.predicted.corrected):
+        corrected = Corrected(estimates=estimates_of(after), **_curve(result, CORRECTED))
     entry = Entry(
         id=job,
         name=run.folder.location,
         finished=datetime.now(UTC).isoformat(timespec="seconds"),
         features=features_of(inputs.pair, inputs.spec, result.predicted),
-        curve=tuple((row.lam, row.score) for row in points if row.score is not None),
-        noise=_noise(points),
+        corrected=corrected,
+        **_curve(result, PLAIN),
     )
     try:
         inputs.history.add(entry)
@@ -113,19 +135,24 @@ def record(job: str, inputs: Inputs, result: Result, run: RunDir, progress: Prog
         progress.note(f"Warning: this job was not recorded. {error}")
 
 
-def _measured(result: Result) -> list[ScoreSummary]:
-    """The longest curve of fixed λ that the job measured. Offline estimates do not count."""
-    if result.scoring == "offline":
-        return []
-    curves = [
-        {
-            r.lam: r
-            for r in rows
-            if r.score is not None and r.method == PLAIN and not r.schedule and not r.settings
-        }
-        for rows in (result.comparison, result.searched.trials if result.searched else ())
-    ]
-    return sorted(max(curves, key=len).values(), key=lambda row: row.lam)
+def _curve(result: Result, method: str) -> dict[str, Any]:
+    """The longest curve of fixed λ that the job measured with a method, and its noise.
+
+    Offline estimates do not count, nor do other shares than the prediction was made for.
+    """
+    shares = result.predicted.after(method).shares if result.predicted else ()
+    mix = Candidate(1, method, shares).id
+
+    def on_curve(row: ScoreSummary) -> bool:
+        measured = row.score is not None and result.scoring != "offline"
+        # At λ = 0 the source plays no part.
+        alike = not row.lam or Candidate(1, row.method, row.shares).id == mix
+        return measured and alike and not row.schedule and not row.settings
+
+    stages = result.comparison, result.searched.trials if result.searched else ()
+    curves = [{Candidate(row.lam).id: row for row in rows if on_curve(row)} for rows in stages]
+    rows = sorted(max(curves, key=len).values(), key=lambda row: row.lam)
+    return {"curve": tuple((row.lam, row.score) for row in rows), "noise": _noise(rows)}
 
 
 def _noise(rows: list[ScoreSummary]) -> float:

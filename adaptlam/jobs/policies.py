@@ -6,6 +6,7 @@ from adaptlam.errors import InputError
 from adaptlam.runs import rundir
 from adaptlam.runs.rundir import RunDir
 from adaptlam.runs.trials import TrialRow, candidate_of
+from adaptlam.settings.candidate import PLAIN
 from adaptlam.training.policies.policy import Policy, read_policy
 
 # Lets a λ be named as the summary prints it.
@@ -29,8 +30,11 @@ def load_policy(path: str | Path, *, lam: float | None = None, seed: int | None 
             return stored_policy(run, rundir.POLICY)
         lam, rows = result.policy.lam, [r for r in rows if r.name == result.policy.candidate]
     wanted = -1.0 if lam is None else lam
-    # At one λ, the policy that was trained with just that comes first.
-    row = min(rows, key=lambda r: (abs(r.lam - wanted), bool(r.schedule or r.settings)))
+    # At one λ, the policy that was trained with just that comes first, and then the run's method.
+    kept = result.policy.method if result.policy else PLAIN
+    row = min(
+        rows, key=lambda r: (abs(r.lam - wanted), bool(r.schedule or r.settings), r.method != kept)
+    )
     if abs(row.lam - wanted) > LAMBDA_TOLERANCE:
         trained = ", ".join(f"{value:.3g}" for value in sorted({c.lam for c in result.comparison}))
         raise InputError(

@@ -1,31 +1,68 @@
 """The predict job, which is also the first stage of `train` and `tune`."""
 
+import time
+
+from adaptlam.data.splits import check_can_hold_out
+from adaptlam.dynamics.store import Models
 from adaptlam.jobs import past_jobs
 from adaptlam.jobs.context import Context
 from adaptlam.jobs.inputs import Inputs, on_driver, refuse_tune_settings
 from adaptlam.prediction.history import entries
-from adaptlam.prediction.predictor import predict_lambda
+from adaptlam.prediction.predict import predict_lambda, review_sources
+from adaptlam.prediction.recommendation import recommend
+from adaptlam.prediction.review import Review
 from adaptlam.progress import Progress
 from adaptlam.runs import rundir
 from adaptlam.runs.results import Prediction
+from adaptlam.settings.candidate import AUTO, CORRECTED
+from adaptlam.settings.spec import Spec
 
 
 def predict(inputs: Inputs, progress: Progress) -> Prediction:
     """Predict λ* from the data alone, writing nothing."""
     refuse_tune_settings(inputs.spec)
-    found = _predict(inputs, past_jobs.recall(inputs), progress)
+    found = predict_with(inputs, past_jobs.recall(inputs), inputs.models(), progress)
     return found.model_copy(update={"warnings": (*inputs.warnings, *found.warnings)})
 
 
 def stored_prediction(job: Context, past: past_jobs.Past) -> Prediction:
     """The run's prediction, made now if it has none."""
     if (prediction := job.run.read(rundir.PREDICTION, Prediction)) is None:
-        prediction = _predict(job.inputs, past, job.progress)
+        prediction = predict_with(job.inputs, past, job.models, job.progress)
         job.run.folder.write(rundir.HISTORY, entries.to_text(past.entries))
         job.run.write(rundir.PREDICTION, prediction)
+    correct = to_correct(job.spec, [row.corrected for row in prediction.sources])
+    job.as_given.update(k for k, wanted in enumerate(correct) if not wanted)
     return prediction
 
 
-def _predict(inputs: Inputs, past: past_jobs.Past, progress: Progress) -> Prediction:
-    formula = predict_lambda(inputs.pair, on_driver(inputs.spec), progress)
-    return past_jobs.calibrate(formula, inputs, past)
+def predict_with(
+    inputs: Inputs, past: past_jobs.Past, models: Models, progress: Progress
+) -> Prediction:
+    """The calibrated prediction and its recommendation. `models` may hold fits already."""
+    pair, sources, spec, started = (
+        inputs.pair,
+        inputs.sources,
+        on_driver(inputs.spec),
+        time.process_time(),
+    )
+    check_can_hold_out(pair.target, spec.folds)
+    reviews = [Review()] * len(sources)
+    if CORRECTED in spec.methods or (len(sources) > 1 and inputs.can_model):
+        reviews = review_sources(pair.target, sources, spec, models, progress)
+    correct = to_correct(spec, [review.corrects for review in reviews])
+    formula = predict_lambda(
+        pair, spec, progress, sources, reviews, correct if CORRECTED in spec.methods else ()
+    )
+    calibrated = past_jobs.calibrate(formula, inputs, past)
+    found = recommend(calibrated, reviews, inputs.source_names, spec, pair.layout)
+    cost = found.cost.model_copy(update={"cpu_seconds": time.process_time() - started})
+    return found.model_copy(update={"cost": cost})
+
+
+def to_correct(spec: Spec, helped: list[bool]) -> list[bool]:
+    """Which sources the corrected method moves. Under auto, those that it helps.
+
+    If it helps none, auto trains on them as given, and the corrected figures show why.
+    """
+    return helped if spec.method == (AUTO,) and any(helped) else [True] * len(helped)

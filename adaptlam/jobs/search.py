@@ -45,7 +45,7 @@ def _run(job: Context, hint: Mapping[str, Candidate]) -> Trials:
         strategies.SearchSpace(spec, hint),
     )
     options = {"keep": scoring.race_episodes > 0, "checks": strategies.checks(spec)}
-    training = training_for(job, scoring, spec.method, seeds, **options)
+    training = training_for(job, scoring, spec.methods, seeds, **options)
     if spec.population:
         trials = _evolve(job, training, space.initial_members())
     else:

@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from itertools import cycle, zip_longest
+from dataclasses import dataclass, field, replace
+from itertools import zip_longest
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from adaptlam.jobs.trials import grid_of
-from adaptlam.runs.trials import point_of
+from adaptlam.runs.trials import point_of, share_name
 from adaptlam.settings.candidate import PLAIN, Candidate
 from adaptlam.settings.groups import SearchSettings
 from adaptlam.settings.searchable import SEARCHABLE
@@ -26,6 +26,7 @@ PRUNING_CHECKS = (0.4,)
 WARM_STEP = 0.25
 # With several methods, each opens at these λ in turn. The ends are left to the model of the scores.
 OPENING_PER_METHOD = (0.5, 0.9, 0.1)
+OPENING_WITH_SHARES = 0.7
 
 
 def checks(settings: SearchSettings) -> tuple[float, ...]:
@@ -39,7 +40,7 @@ def checks(settings: SearchSettings) -> tuple[float, ...]:
 class SearchSpace:
     spec: Spec
     hint: Mapping[str, Candidate] = field(default_factory=dict)
-    """For a warm start: the predicted candidate of each method."""
+    """For a warm start: the predicted candidate of each method, the most promising first."""
 
     def others(self) -> "Space":
         """What is searched besides λ."""
@@ -50,7 +51,8 @@ class SearchSpace:
             name: Range(*ends, SEARCHABLE[name].log, getattr(spec, name))
             for name, ends in spec.also_search.items()
         }
-        return space | ({"method": Choice(spec.method)} if self._names_method else {})
+        space |= {share_name(k): Range(0, 1, False, x) for k, x in enumerate(spec.equal_shares)}
+        return space | ({"method": Choice(spec.methods)} if self._names_method else {})
 
     def strategy(self, candidates_per_pack: int) -> tuple[Strategy, int]:
         """A grid or Optuna, and the most candidates that it tries."""
@@ -59,51 +61,69 @@ class SearchSpace:
         spec = self.spec
         if spec.tuner == "grid":
             lambdas = evenly_spaced(spec.trials) if spec.trials else spec.grid
-            # At λ = 0 the method makes no difference.
+            # At λ = 0 the sources play no part, so it is tried once.
             grid = [
-                Candidate(x, m) for m in spec.method for x in lambdas if x or m == spec.method[0]
+                replace(base, lam=lam)
+                for k, base in enumerate(self._bases())
+                for lam in lambdas
+                if lam or not k
             ]
             return grid_of(grid, candidates_per_pack, self._names_method), len(grid)
-        limits = spec.prune, spec.time_budget or math.inf
-        start = self._opening(), self.others()
-        return Bayesian(
-            spec.trial_count, spec.seed, spec.sampler, *start, *limits
-        ), spec.trial_count
+        tuner = Bayesian(
+            spec.trial_count,
+            spec.seed,
+            spec.sampler,
+            opening=self._opening(),
+            others=self.others(),
+            prune=spec.prune,
+            seconds=spec.time_budget or math.inf,
+        )
+        return tuner, spec.trial_count
 
     def initial_members(self) -> list[Point]:
-        """The methods take turns. Each one's members are the middles of equal parts of a range."""
-        turns = [method for method, _ in zip(cycle(self.spec.method), range(self.spec.trial_count))]
-        points = []
-        for method in dict.fromkeys(turns):
-            count = turns.count(method)
-            low, high = (min(near := self._around(method)), max(near)) if self.hint else (0, 1)
-            values = low + (high - low) * (np.arange(count) + 0.5) / count
-            points += [self._point(round(float(value), 4), method) for value in values]
+        """The members are dealt among the bases, each at the middle of its part of a range of λ."""
+        bases, points = self._bases(), []
+        for k, base in enumerate(bases):
+            count = len(range(k, self.spec.trial_count, len(bases)))
+            low, high = (min(near := _around(base.lam)), max(near)) if self.hint else (0, 1)
+            values = low + (high - low) * (np.arange(count) + 0.5) / max(count, 1)
+            points += [self._point(base, round(float(value), 4)) for value in values]
         return points
+
+    def _bases(self) -> list[Candidate]:
+        """The methods and shares that the search starts from."""
+        spec = self.spec
+        every = (Candidate(0.5, m, shares) for shares in spec.share_grid for m in spec.methods)
+        return list(self.hint.values() or every)
 
     def _opening(self) -> list[Point] | None:
         """None leaves it to the tuner."""
-        spec = self.spec
-        if not self.hint and spec.sampler == "random":
+        spec, bases = self.spec, self._bases()
+        if self.hint:
+            turns = zip_longest(*([self._point(b, x) for x in _around(b.lam)] for b in bases))
+            return [point for turn in turns for point in turn if point]
+        if spec.sampler == "random":
             return []
-        if not self.hint and len(spec.method) == 1:
+        if len(bases) == 1:
             return None
-        by_method = [
-            [self._point(lam, m) for lam in (self._around(m) if self.hint else OPENING_PER_METHOD)]
-            for m in spec.method
-        ]
-        return [point for turn in zip_longest(*by_method) for point in turn if point]
+        if spec.source_count == 1:
+            return [self._point(base, lam) for lam in OPENING_PER_METHOD for base in bases]
+        # Each method with the sources alike, then each source alone with the last method.
+        methods = len(spec.methods)
+        alone = bases[2 * methods - 1 :: methods]
+        return [self._point(base, OPENING_WITH_SHARES) for base in (*bases[:methods], *alone)]
 
-    def _point(self, lam: float, method: str) -> Point:
-        return point_of(Candidate(lam, method), self._names_method)
+    def _point(self, base: Candidate, lam: float) -> Point:
+        return point_of(replace(base, lam=lam), self._names_method)
 
     @property
     def _names_method(self) -> bool:
-        return self.spec.method != (PLAIN,)
+        return self.spec.methods != (PLAIN,)
 
-    def _around(self, method: str) -> list[float]:
-        """The prediction, then a value on each side of it; two on one side near an end."""
-        centre = round(self.hint[method].lam, 2)
-        steps = (WARM_STEP, -WARM_STEP, 2 * WARM_STEP, -2 * WARM_STEP)
-        others = [round(min(max(centre + step, 0.05), 1), 2) for step in steps]
-        return [centre, *[value for value in others if abs(value - centre) >= WARM_STEP / 2][:2]]
+
+def _around(lam: float) -> list[float]:
+    """The prediction, then a value on each side of it; two on one side when it is near an end."""
+    centre = round(lam, 2)
+    steps = (WARM_STEP, -WARM_STEP, 2 * WARM_STEP, -2 * WARM_STEP)
+    others = [round(min(max(centre + step, 0.05), 1), 2) for step in steps]
+    return [centre, *[value for value in others if abs(value - centre) >= WARM_STEP / 2][:2]]

@@ -38,6 +38,7 @@ def summaries(rows: Sequence[TrialRow], seeds: Sequence[int]) -> list[ScoreSumma
                 if last.schedule
                 else candidate.lam,
                 method=candidate.method,
+                shares=candidate.shares,
                 schedule=last.schedule,
                 settings=candidate.overrides,
                 episodes=max((score.episodes for score in last.scores.values()), default=0),
@@ -70,6 +71,7 @@ def searched(trials: Trials, spec: Spec) -> tuple[Candidate, Searched]:
     return winner, Searched(
         lam=top.lam,
         method=top.method,
+        shares=top.shares,
         schedule=top.schedule,
         settings=top.settings,
         tuner=spec.tuner,

@@ -1,8 +1,10 @@
 """The train job: given, predicted or adaptive λ, trained in this process."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from adaptlam.data.splits import check_can_hold_out
+from adaptlam.errors import InputError
 from adaptlam.jobs import past_jobs
 from adaptlam.jobs.choice import choose_policy
 from adaptlam.jobs.comparison import compare, row_name
@@ -15,18 +17,19 @@ from adaptlam.jobs.scoring_plan import plan_scoring
 from adaptlam.progress import Progress
 from adaptlam.runs.results import Prediction, Result
 from adaptlam.runs.rundir import RunDir
-from adaptlam.settings.candidate import Candidate
+from adaptlam.settings.candidate import AUTO, Candidate
 
 
 def train(inputs: Inputs, out: str | Path, progress: Progress) -> Result:
     """Run or resume the job in the run directory `out`. Bad input is refused before any write."""
     spec, run, manifest = inputs.spec, RunDir(out), inputs.manifest("train")
     refuse_tune_settings(spec)
-    if isinstance(spec.lam, str):
-        check_can_hold_out(inputs.pair.target, spec.folds)
+    predicts = spec.lam == "auto" or (len(inputs.sources) > 1 and not spec.shares)
+    if predicts or spec.lam == "adaptive":
+        _check_can_predict(inputs)
     lambdas = 1 if isinstance(spec.lam, str) else len(spec.lam)
     scoring = plan_scoring(inputs, {"comparison": lambdas * len(spec.method) * spec.seeds})
-    past = past_jobs.recall_for(run, inputs, manifest) if spec.lam == "auto" else None
+    past = past_jobs.recall_for(run, inputs, manifest) if predicts else None
 
     with run.claim(manifest, spec):
         if result := finished_result(run, progress):
@@ -42,11 +45,25 @@ def train(inputs: Inputs, out: str | Path, progress: Progress) -> Result:
 def _candidates(inputs: Inputs, predicted: Prediction | None) -> dict[str, Candidate]:
     """By the names of their rows."""
     spec = inputs.spec
-    if predicted:
-        named = [("calibrated", predicted.candidate(method)) for method in spec.method]
-    elif isinstance(spec.lam, str):
-        named = [("adaptive", ADAPTIVE)]
+    if predicted and predicted.recommended and spec.method == (AUTO,):
+        bases = [predicted.recommended.candidate()]
     else:
-        named = [(f"λ = {x:.8g}", Candidate(x, method)) for method in spec.method for x in spec.lam]
-    several = len({candidate.method for _, candidate in named}) > 1
-    return {row_name(name, c.method) if several else name: c for name, c in named}
+        bases = [predicted.candidate(m) if predicted else Candidate(0, m) for m in spec.method]
+    if len(spec.shares) > 1:
+        shares = tuple(share / sum(spec.shares) for share in spec.shares)
+        bases = [replace(base, shares=shares) for base in bases]
+    if spec.lam == "auto":
+        named = [("calibrated", base) for base in bases]
+    elif spec.lam == "adaptive":
+        named = [("adaptive", replace(ADAPTIVE, shares=bases[0].shares))]
+    else:
+        named = [(f"λ = {x:.8g}", replace(base, lam=x)) for base in bases for x in spec.lam]
+    return {row_name(name, c.method) if len(bases) > 1 else name: c for name, c in named}
+
+
+def _check_can_predict(inputs: Inputs) -> None:
+    try:
+        check_can_hold_out(inputs.pair.target, inputs.spec.folds)
+    except InputError as error:
+        several = " With several sources, give --shares too." * (len(inputs.sources) > 1)
+        raise InputError(f"{error}{several}") from None

@@ -29,10 +29,11 @@ def training_for(
     **options: Any,
 ) -> Training:
     """`options` are further fields of `Training`."""
-    data = prepare_sources(scoring.pair, methods, job.models)
+    data = prepare_sources(scoring.pair, job.inputs.sources, methods, job.models, job.as_given)
+    settings = job.spec.model_copy(update={"average_last": job.spec.averaged_share})
     options["threads"] = math.ceil(job.resources.cpus) if job.resources else None
     return Training(
-        data, job.spec, seeds, scoring.scorer, curve_scorer=scoring.curve_scorer, **options
+        data, settings, seeds, scoring.scorer, curve_scorer=scoring.curve_scorer, **options
     )
 
 

@@ -1,5 +1,6 @@
 """The tune job: predict λ*, search for it on Ray, compare the two, and keep the best policy."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from adaptlam.data.splits import check_can_hold_out
@@ -13,25 +14,21 @@ from adaptlam.jobs.inputs import Inputs
 from adaptlam.jobs.placement import claim_on_ray
 from adaptlam.jobs.predict import stored_prediction
 from adaptlam.jobs.schedules import ADAPTIVE
-from adaptlam.jobs.scoring_plan import plan_scoring
+from adaptlam.jobs.scoring_plan import ScoringPlan, Stage, plan_scoring
 from adaptlam.jobs.search import search
 from adaptlam.progress import Progress
 from adaptlam.runs.results import Prediction, Result
 from adaptlam.runs.rundir import RunDir
-from adaptlam.settings.candidate import PLAIN, Candidate
+from adaptlam.settings.candidate import AUTO, CORRECTED, PLAIN, Candidate
+from adaptlam.settings.spec import Spec
 
 
 def tune(inputs: Inputs, out: str | Path, progress: Progress) -> Result:
     """Run or resume the job in the run directory `out`. Bad input is refused before any write."""
+    _check(inputs)
+    inputs = _within_episodes(inputs, progress)
     spec, run, manifest = inputs.spec, RunDir(out), inputs.manifest("tune")
-    if spec.lam != "auto":
-        raise InputError(
-            "tune chooses λ itself. Use train for a given lam, --grid to list values, or "
-            "--compare-adaptive to add adaptive λ."
-        )
-    check_can_hold_out(inputs.pair.target, spec.folds)
-    searching = spec.searched_policies * (1 + len(strategies.checks(spec)))
-    scoring = plan_scoring(inputs, {"search": searching, "comparison": spec.compared_policies})
+    scoring = plan_scoring(inputs, _scorings(spec))
     run.check(manifest)
     if result := finished_result(run, progress):
         return result
@@ -40,8 +37,7 @@ def tune(inputs: Inputs, out: str | Path, progress: Progress) -> Result:
     with claim_on_ray(run, manifest, spec, progress) as resources:
         job = Context(inputs, scoring, run, progress, resources)
         predicted = stored_prediction(job, past)
-        hint = {method: predicted.candidate(method) for method in spec.method if spec.warm_start}
-        found = search(job, hint)
+        found = search(job, _hint(spec, predicted) if spec.warm_start else {})
         candidates = _candidates(inputs, predicted, found.winner)
         title = "Comparing on fresh seeds"
         comparison = compare(job, title, candidates, spec.fresh_seeds, predicted, found.summary)
@@ -51,16 +47,51 @@ def tune(inputs: Inputs, out: str | Path, progress: Progress) -> Result:
 
 def _candidates(inputs: Inputs, predicted: Prediction, winner: Candidate) -> dict[str, Candidate]:
     """By the names of their rows. `Spec.compared_policies` counts them."""
-    spec = inputs.spec
-    others = [method for method in spec.method if method != PLAIN]
-    return {
-        "predicted": Candidate(predicted.lam),
+    spec, equal, rows = inputs.spec, inputs.spec.equal_shares, len(inputs.pair.source)
+    by_size = tuple(len(source) / rows for source in inputs.several)
+    adaptive = replace(ADAPTIVE, shares=predicted.shares)
+    named = {
+        "predicted": Candidate(predicted.lam, shares=predicted.shares),
         "calibrated": predicted.candidate(PLAIN),
         "searched": winner,
-        **({"adaptive": ADAPTIVE} if spec.compare_adaptive else {}),
-        "target only": Candidate(0.0),
-        "equal weights": Candidate(0.5),
-        "source only": Candidate(1.0),
-        "concatenation": Candidate(inputs.pair.concatenation_lambda),
-        **{row_name("calibrated", method): predicted.candidate(method) for method in others},
+        **({"adaptive": adaptive} if spec.compare_adaptive else {}),
+        "target only": Candidate(0.0, shares=predicted.shares),
+        "equal weights": Candidate(0.5, shares=equal),
+        "source only": Candidate(1.0, shares=equal),
+        "concatenation": Candidate(inputs.pair.concatenation_lambda, shares=by_size),
     }
+    if after := predicted.corrected:
+        named[row_name("predicted", CORRECTED)] = Candidate(after.lam, CORRECTED, after.shares)
+    return named | {row_name("calibrated", m): predicted.candidate(m) for m in spec.methods}
+
+
+def _hint(spec: Spec, predicted: Prediction) -> dict[str, Candidate]:
+    """The predicted candidate of each method, the recommended method first."""
+    first = predicted.recommended.method if predicted.recommended else PLAIN
+    return {m: predicted.candidate(m) for m in sorted(spec.methods, key=lambda m: m != first)}
+
+
+def _check(inputs: Inputs) -> None:
+    if inputs.spec.lam != "auto":
+        raise InputError(
+            "tune chooses λ itself. Use train for a given lam, --grid to list values, or "
+            "--compare-adaptive to add adaptive λ."
+        )
+    if inputs.spec.shares:
+        raise InputError("tune chooses the sources' shares itself. Use train for given shares.")
+    check_can_hold_out(inputs.pair.target, inputs.spec.folds)
+
+
+def _scorings(spec: Spec) -> dict[Stage, int]:
+    searching = spec.searched_policies * (1 + len(strategies.checks(spec)))
+    return {"search": searching, "comparison": spec.compared_policies}
+
+
+def _within_episodes(inputs: Inputs, progress: Progress) -> Inputs:
+    """Auto gives up correcting before it lets a cap on episodes refuse the job."""
+    spec = inputs.spec
+    needed = ScoringPlan(inputs, None, _scorings(spec)).fewest_episodes
+    if spec.method != (AUTO,) or (spec.max_episodes or needed) >= needed:
+        return inputs
+    progress.note(f"Warning: only plain is tried. Trying corrected too needs {needed} episodes.")
+    return inputs.with_method(PLAIN)

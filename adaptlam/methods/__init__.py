@@ -5,6 +5,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
 from adaptlam.errors import InputError, suggestion
+from adaptlam.settings.candidate import AUTO
 
 if TYPE_CHECKING:
     from adaptlam.methods.base import Method
@@ -18,8 +19,8 @@ METHODS = {
 
 def check_names(names: Iterable[str]) -> None:
     for name in names:
-        if name not in METHODS:
-            hint = suggestion(name, METHODS) or f" Choose from {', '.join(METHODS)}."
+        if name not in (AUTO, *METHODS):
+            hint = suggestion(name, METHODS) or f" Choose from {', '.join([AUTO, *METHODS])}."
             raise InputError(f"There is no method {name!r}.{hint}")
 
 

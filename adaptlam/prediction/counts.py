@@ -29,6 +29,11 @@ class Counts:
         from_source = theirs / np.maximum(self._in_source, 1)
         return self._masked(error_terms(y, from_source, (ours - y) / others, others / self._visits))
 
+    def from_source(self, in_source: np.ndarray) -> np.ndarray:
+        """The source's mean backup `[N]` at each target row's pair; NaN where it has none."""
+        theirs = np.bincount(self._theirs, in_source, self._size)[self._ours]
+        return np.where(self._in_source > 0, theirs / np.maximum(self._in_source, 1), np.nan)
+
     def literal_terms(self, y: np.ndarray, in_source: np.ndarray) -> np.ndarray:
         """Sample variances and means in equations 15 and 14. This ξ includes the target's noise."""
         ours, theirs = self._sums(y, in_source)

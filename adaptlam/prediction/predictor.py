@@ -1,6 +1,6 @@
-"""Corollary 2's λ from the two datasets. docs/prediction.md explains the method."""
+"""Corollary 2's λ for a target and one source, from the backups of a pilot's value function."""
 
-import time
+from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
@@ -15,8 +15,8 @@ from adaptlam.prediction.density import density
 from adaptlam.prediction.regressions import Regressions
 from adaptlam.prediction.shortfall import shortfall_lambda
 from adaptlam.prediction.theory.bounds import optimal_lambda
-from adaptlam.progress import Progress
-from adaptlam.runs.results import Cost, Estimate, Interval, Prediction
+from adaptlam.progress import Advance
+from adaptlam.runs.results import Estimate, Interval, MixPrediction
 from adaptlam.settings.groups import PredictorSettings
 from adaptlam.training.build import AnyPack, make_pack
 from adaptlam.training.pack import Member
@@ -29,6 +29,9 @@ MARGIN = {"tabular": 0.0, "neural": 0.15}
 LOW_OVERLAP = 0.25
 WIDE = 0.5
 
+Backups = tuple[np.ndarray, np.ndarray]
+"""Of the target `[N]`, and of the source as `Regressions.from_source` takes them."""
+
 
 def pilot_steps(settings: PredictorSettings) -> int:
     wanted = settings.steps if settings.algo == "tabular" else max(settings.steps // 2, 1)
@@ -38,35 +41,40 @@ def pilot_steps(settings: PredictorSettings) -> int:
 class Predictor:
     """All that depends on the data alone, ready to be asked about any value function."""
 
-    def __init__(self, pair: Pair, settings: PredictorSettings) -> None:
+    def __init__(
+        self, pair: Pair, settings: PredictorSettings, source_rows: int = MOST_ROWS
+    ) -> None:
+        """It samples the target down to `MOST_ROWS`, and the source to `source_rows`."""
         table = pair.layout.observation_kind == "state" and pair.layout.discrete
-        whole, self.settings = pair.target, settings
-        cuts = (splits.at_most(data, MOST_ROWS, settings.seed) for data in (whole, pair.source))
-        self.pair = pair if table else pair.replacing(*cuts)
+        self.whole, self.pair, self.settings = pair, pair, settings
+        # Counting is cheap, and a sample would lose a table's rare pairs.
+        self.most_rows = None if table else MOST_ROWS
+        if not table:
+            target = splits.at_most(pair.target, MOST_ROWS, settings.seed)
+            self.pair = pair.replacing(
+                target, splits.at_most(pair.source, source_rows, settings.seed)
+            )
         # The variance of a fit falls as one over its rows.
-        self._scale = np.array([[len(self.pair.target) / len(whole)], [1]])
-        self.groups, fold = splits.split(self.pair.target, settings.folds, settings.seed)
-        self.fits = Counts(pair) if table else Regressions(self.pair, fold, settings.seed)
+        self._scale = np.array([[len(self.pair.target) / len(pair.target)], [1]])
+        self.groups, self.fold = splits.split(self.pair.target, settings.folds, settings.seed)
+        self.fits = Counts(pair) if table else Regressions(self.pair, self.fold, settings.seed)
         if isinstance(self.fits, Counts):
             self.density = self.fits.density()
         else:
             self.density = density(
-                self.pair, self.groups, fold, np.random.default_rng(settings.seed)
+                self.pair, self.groups, self.fold, np.random.default_rng(settings.seed)
             )
-        self.cells = {"mean": np.zeros_like(fold), "max": self.fits.cells()}
+        self.cells = {"mean": np.zeros_like(self.fold), "max": self.fits.cells()}
 
-    def backups(self, pack: AnyPack) -> list[tuple[np.ndarray, np.ndarray]]:
-        """For each member, y = r + γ(1 − terminated)·V(s') in the target and in the source."""
+    def backups(self, pack: AnyPack, data: Transitions) -> np.ndarray:
+        """For each member, y = r + γ(1 − terminated)·V(s') `[K, N]` at the rows of `data`."""
+        values = pack.values(data.frames)[:, data.next_frame_index].astype(np.float64)
+        return data.rewards + self.settings.gamma * ~data.terminated * np.nan_to_num(values)
 
-        def of(data: Transitions) -> np.ndarray:
-            values = pack.values(data.frames)[:, data.next_frame_index].astype(np.float64)
-            return data.rewards + self.settings.gamma * ~data.terminated * np.nan_to_num(values)
-
-        return list(zip(of(self.pair.target), of(self.pair.source), strict=True))
-
-    def terms(self, backups: tuple[np.ndarray, np.ndarray], method: str) -> np.ndarray:
+    def terms(self, backups: Backups, method: str) -> np.ndarray:
+        """Per-row terms `[2, N]` whose means are ς and ξ."""
         rewarded = self.pair.target.rewards.any() or self.pair.source.rewards.any()
-        if not rewarded or np.ptp(np.concatenate(backups)) == 0:
+        if not rewarded or np.ptp(np.concatenate(backups, axis=None)) == 0:
             # With nothing to learn, values are the noise of the initial weights.
             return np.zeros((2, len(self.groups)))
         if method == "literal":
@@ -90,35 +98,45 @@ class Predictor:
     def lambdas(self, pack: AnyPack) -> np.ndarray:
         """By the settings, for each member's present values; NaN where they cannot tell."""
         method, form, beta = self.settings.estimator, self.settings.form, self.settings.beta
+        both = (self.backups(pack, data) for data in (self.pair.target, self.pair.source))
         found = [
-            self.estimate(self.terms(y, method), method, form, beta) for y in self.backups(pack)
+            self.estimate(self.terms(y, method), method, form, beta)
+            for y in zip(*both, strict=True)
         ]
         return np.array([e.lam if e.informed else np.nan for e in found])
 
 
-def predict_lambda(pair: Pair, settings: PredictorSettings, progress: Progress) -> Prediction:
-    started, steps = time.process_time(), pilot_steps(settings)
-    splits.check_can_hold_out(pair.target, settings.folds)
-    # The two ends serve the second opinion, whose model needs vector observations.
-    lambdas = (0.0, 0.5, 1.0) if pair.layout.observation_kind == "vector" else (0.5,)
+@dataclass(frozen=True)
+class Pilots:
+    """Policies trained briefly and frozen. The one at λ = 0.5 gives every backup its V."""
+
+    pack: AnyPack
+    middle: int
+    all_healthy: bool
+
+    def backups(self, predictor: Predictor, data: Transitions) -> np.ndarray:
+        """y `[N]` at the rows of `data`."""
+        return predictor.backups(self.pack, data)[self.middle]
+
+
+def train_pilots(pair: Pair, settings: PredictorSettings, ends: bool, advance: Advance) -> Pilots:
+    """With `ends`, pilots at λ = 0 and 1 train too, for the shortfall λ."""
+    lambdas = (0.0, 0.5, 1.0) if ends else (0.5,)
     # Continuous CQL spends most of a step on the penalty's samples, and a pilot can do with one.
-    settings = settings.model_copy(update={"cql_samples": 1})
-    pilots, middle = (
-        make_pack(pair, [Member(lam, settings.seed) for lam in lambdas], settings),
-        lambdas.index(0.5),
-    )
-    with progress.stage("Predicting λ", steps) as advance:
-        pilots.train(steps, advance)
-        reasons = pilots.divergence()
-        if reason := reasons[middle]:
-            raise RunError(f"The predictor's pilot diverged: {reason}. Lower --learning-rate.")
-        prediction = _predict(Predictor(pair, settings), pilots, middle, not any(reasons))
-    cost = Cost(gradient_steps=steps * len(lambdas), cpu_seconds=time.process_time() - started)
-    return prediction.model_copy(update={"cost": cost})
+    light = settings.model_copy(update={"cql_samples": 1, "average_last": 0})
+    pack = make_pack(pair, [Member(lam, settings.seed) for lam in lambdas], light)
+    pack.train(pilot_steps(settings), advance)
+    reasons, middle = pack.divergence(), lambdas.index(0.5)
+    if reason := reasons[middle]:
+        raise RunError(f"The predictor's pilot diverged: {reason}. Lower --learning-rate.")
+    return Pilots(pack, middle, not any(reasons))
 
 
-def _predict(predictor: Predictor, pilots: AnyPack, middle: int, all_healthy: bool) -> Prediction:
-    settings, backups = predictor.settings, predictor.backups(pilots)[middle]
+def predict_mix(
+    predictor: Predictor, backups: Backups, pilots: Pilots | None = None
+) -> tuple[MixPrediction, list[str]]:
+    """Corollary 2's λ for the backups, and warnings. This pair's `pilots` add a shortfall λ."""
+    settings = predictor.settings
     methods = ("held-out", "literal") if settings.algo == "tabular" else ("held-out",)
     terms = {method: predictor.terms(backups, method) for method in methods}
     estimates = {
@@ -132,20 +150,20 @@ def _predict(predictor: Predictor, pilots: AnyPack, middle: int, all_healthy: bo
         resampled = decomposition.bootstrap(
             terms[settings.estimator], cells, predictor.groups, chosen.beta, rng
         )
-        if len(pilots) > 1 and all_healthy:
+        if pilots and len(pilots.pack) > 1 and pilots.all_healthy:
             shortfall = shortfall_lambda(
-                predictor.pair, pilots.actors(), settings.gamma, settings.folds
+                predictor.pair, pilots.pack.actors(), settings.gamma, settings.folds
             )
     margin = MARGIN["tabular" if settings.algo == "tabular" else "neural"]
     low, high = min(resampled[0], chosen.lam) - margin, max(resampled[1], chosen.lam) + margin
-    return Prediction(
+    found = MixPrediction(
         **dict(chosen),
         interval=(max(low, 0), min(high, 1)),
         overlap=predictor.density.overlap,
         shortfall_lambda=shortfall,
         alternatives=tuple(estimates.values()),
-        warnings=tuple(_warnings(predictor, chosen, resampled)),
     )
+    return found, _warnings(predictor, chosen, resampled)
 
 
 def _warnings(predictor: Predictor, chosen: Estimate, resampled: Interval) -> list[str]:

@@ -23,14 +23,25 @@ class Regressions:
         self._seed = seed
 
     def terms(self, y: np.ndarray, in_source: np.ndarray) -> np.ndarray:
-        """Per-row terms `[2, N]` of ς and ξ, from the backups of target and source."""
+        """Per-row terms `[2, N]` of ς and ξ. The arguments are as for `from_source`."""
         centre = in_source.mean()
-        y, in_source = y - centre, in_source - centre
         from_target = np.empty_like(y)
         for held, ridge in zip(self._held, self._on_target, strict=True):
-            from_target[held] = _fitted(ridge, y[~held], self._features[held])
-        from_source = _fitted(self._on_source, in_source, self._features)
-        return error_terms(y, from_source, from_target, 1 - 1 / len(self._held))
+            from_target[held] = _fitted(ridge, y[~held] - centre, self._features[held]) + centre
+        return error_terms(y, self.from_source(in_source), from_target, 1 - 1 / len(self._held))
+
+    def from_source(self, in_source: np.ndarray) -> np.ndarray:
+        """The source's fit `[N]` at the target's rows.
+
+        Args:
+            in_source: The source's backups `[M]`. Or `[folds, M]`, where the source has been
+                changed in the light of the target: each fold's rows then get a fit of their own.
+        """
+        if in_source.ndim == 2:
+            fits = np.stack([self.from_source(backups) for backups in in_source])
+            return (fits * np.stack(self._held)).sum(axis=0)
+        centre = in_source.mean()
+        return _fitted(self._on_source, in_source - centre, self._features) + centre
 
     def cells(self) -> np.ndarray:
         """No pair repeats, so a maximum is taken over regions: each row's nearest of a few rows."""

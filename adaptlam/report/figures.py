@@ -1,6 +1,7 @@
 """The report's plots."""
 
 from collections.abc import Sequence
+from itertools import product
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,13 +10,17 @@ from matplotlib.figure import Figure
 from adaptlam.prediction.theory.bounds import Ratios, bound_terms
 from adaptlam.report.wording import MEASURES, mix, weight
 from adaptlam.runs.results import Prediction, Result, ScoreSummary
+from adaptlam.settings.candidate import CORRECTED, PLAIN
 
 # The Okabe-Ito palette, which stays distinct with colour blindness.
 ORANGE, BLUE, GREEN, PINK, SKY, GREY = "#D55E00", "#0072B2", "#009E73", "#CC79A7", "#56B4E9", "#999"
 INK, AMBER, VIOLET = "#222", "#E69F00", "#5D3A9B"
+BROWN, OLIVE = "#8C510A", "#6B8E23"
 COLOURS = {
     "predicted": ORANGE,
     "calibrated": AMBER,
+    "predicted, corrected": BROWN,
+    "calibrated, corrected": OLIVE,
     "searched": BLUE,
     "adaptive": VIOLET,
     "target only": GREEN,
@@ -42,7 +47,7 @@ def _legend(figure: Figure, plot: Axes) -> None:
     figure.legend(once.values(), once, loc="outside upper center", ncols=3, frameon=False)
 
 
-def _mark_choices(plot: Axes, result: Result) -> None:
+def _mark_choices(plot: Axes, result: Result, corrected: bool = True) -> None:
     before = len(plot.lines)
     if predicted := result.predicted:
         plot.axvline(predicted.lam, color=ORANGE, label=f"Corollary 2: λ = {weight(predicted.lam)}")
@@ -50,8 +55,14 @@ def _mark_choices(plot: Axes, result: Result) -> None:
             plot.axvspan(*calibrated.interval, color=AMBER, alpha=0.12, linewidth=0)
             text = f"calibrated: λ = {weight(calibrated.lam)} (90% band)"
             plot.axvline(calibrated.lam, color=AMBER, linestyle="-.", label=text)
-    if (searched := result.searched) and not searched.schedule:
-        text = f"searched: λ = {weight(searched.lam)}"
+        if corrected and predicted.corrected:
+            lam = predicted.candidate(CORRECTED).lam
+            text = f"calibrated, corrected: λ = {weight(lam)}"
+            plot.axvline(lam, color=OLIVE, linestyle="-.", label=text)
+    searched = result.searched
+    if searched and not searched.schedule and (corrected or searched.method == PLAIN):
+        text = "searched" + f", {searched.method}" * (searched.method != PLAIN)
+        text += f": λ = {weight(searched.lam)}"
         plot.axvline(searched.lam, color=BLUE, linestyle="--", label=text)
     for line in plot.lines[before:]:
         # Above the error bars, which stand at the same λ.
@@ -73,28 +84,33 @@ def return_against_lambda(result: Result) -> Figure:
     shown = rows = _scored(result.comparison)
     if result.searched and not result.searched.schedule:
         trials = _scored(result.searched.trials)
-        lam, score, _, _ = _arrays(trials)
         # Trials that differ in other settings too are not points of one curve.
-        style = "s" if result.searched.settings else "-"
-        plot.plot(lam, score, style, color=GREY, label="search: mean and seeds")
-        dots = [(row.lam, value) for row in trials for value in row.seed_scores.values()]
-        plot.plot(*np.array(dots).T, ".", color=GREY, alpha=0.6)
+        style = "s" if result.searched.settings or result.searched.shares else "-"
+        for method in dict.fromkeys(row.method for row in trials):
+            own, colour = (
+                [r for r in trials if r.method == method],
+                GREY if method == PLAIN else OLIVE,
+            )
+            name = "search" + f", {method}" * (method != PLAIN)
+            plot.plot(*_arrays(own)[:2], style, color=colour, label=f"{name}: mean and seeds")
+            dots = [(row.lam, value) for row in own for value in row.seed_scores.values()]
+            plot.plot(*np.array(dots).T, ".", color=colour, alpha=0.6)
         shown = rows + trials
-    seeds = "fresh seeds: " if result.searched else ""
-    for worse, text in ((False, "best or tied"), (True, "worse")):
-        if chosen := [row for row in rows if (row.tied_with_best is False) == worse]:
-            lam, score, low, high = _arrays(chosen)
+    for method, worse in product(dict.fromkeys(row.method for row in rows), (False, True)):
+        if chosen := [r for r in rows if (r.method, r.tied_with_best is False) == (method, worse)]:
+            (lam, score, low, high), colour = _arrays(chosen), INK if method == PLAIN else OLIVE
+            name = ("fresh seeds" if result.searched else "as given") if method == PLAIN else method
             plot.errorbar(
                 lam,
                 score,
                 (score - low, high - score),
-                fmt="o",
-                color=INK,
-                markerfacecolor="white" if worse else INK,
+                fmt="o" if method == PLAIN else "^",
+                color=colour,
+                markerfacecolor="white" if worse else colour,
                 capsize=3,
                 elinewidth=0.8,
                 zorder=5,
-                label=seeds + text,
+                label=f"{name}: {'worse' if worse else 'best or tied'}",
             )
     for row in result.comparison:
         if row.score is not None and row.schedule:
@@ -120,7 +136,7 @@ def bias_variance(result: Result, predicted: Prediction) -> Figure:
     plot.plot(lam, variance, color=GREEN, label="variance, from the small target")
     plot.plot(lam, bias, color=PINK, label="bias, from the source")
     plot.plot(lam, variance + bias, color=INK, linewidth=2, label="their sum")
-    _mark_choices(plot, result)
+    _mark_choices(plot, result, corrected=False)
     plot.set(ylabel="Estimated excess TD error", ylim=(0, None))
     _legend(figure, plot)
     return figure

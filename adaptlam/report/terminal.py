@@ -51,16 +51,35 @@ def show_dataset(summary: Summary) -> None:
 
 
 def show_prediction(prediction: Prediction) -> None:
-    out, table = console(), Table(box=None, show_header=False)
+    out, states = console(), {"As given": prediction, "Corrected": prediction.corrected}
     for line in wording.predictions(prediction):
         out.print(line, style="bold")
     out.print(_LAMBDA)
-    table.add_row("ς", number(prediction.varsigma), "error of learning from the small target alone")
-    table.add_row("ξ", number(prediction.xi), "error of trusting the source")
-    table.add_row("β", number(prediction.beta), "how much denser the target is where it has data")
+    _show_sources(out, prediction)
+    shown = {title: found for title, found in states.items() if found}
+    table = Table("", *shown, "", box=None, show_header=len(shown) > 1)
+    for symbol, name, meaning in (
+        ("ς", "varsigma", "error of learning from the small target alone"),
+        ("ξ", "xi", "error of trusting the source"),
+        ("β", "beta", "how much denser the target is where it has data"),
+    ):
+        table.add_row(symbol, *(number(getattr(found, name)) for found in shown.values()), meaning)
     out.print(table)
     out.print(wording.disagreement(prediction))
     show_warnings(out, prediction.warnings)
+
+
+def _show_sources(out: Console, prediction: Prediction) -> None:
+    rows = prediction.sources
+    if len(rows) < 2 and not any(row.columns for row in rows):
+        return
+    table = Table("Source", "Weight", "Error", "Corrected", "Verdict", box=box.SIMPLE_HEAD)
+    table.columns[0].overflow = "fold"
+    for row in rows:
+        errors = (number(error, 1) for error in (row.error, row.corrected_error))
+        table.add_row(row.name, weight(row.weight), *errors, row.verdict)
+    out.print(table)
+    out.print(f"{wording.ERRORS}\n", style="dim")
 
 
 def show_history(entries: Sequence[Entry], path: Path) -> None:
@@ -79,7 +98,7 @@ def show_history(entries: Sequence[Entry], path: Path) -> None:
             job.algo,
             f"{job.target_transitions:,}",
             f"{job.source_transitions:,}",
-            weight(max(entry.curve, key=lambda point: point[1])[0]) if entry.teaches else "–",
+            weight(max(entry.curve, key=lambda point: point[1])[0]) if entry.has_curve else "–",
             entry.name,
         )
     out.print(table)
@@ -91,6 +110,8 @@ def show_result(result: Result, directory: str | None) -> None:
     out = console()
     out.print(f"\n{wording.verdict(result)}", style="bold")
     out.print(_LAMBDA)
+    if result.predicted:
+        _show_sources(out, result.predicted)
     if best(result.comparison):
         out.print(_comparison(result))
         out.print(
@@ -117,7 +138,7 @@ def _comparison(result: Result) -> Table:
     for row in result.comparison:
         leads = wording.leads(row, result)
         table.add_row(
-            row.name,
+            wording.titled(row),
             wording.mix(row),
             number(row.score, scale),
             number(row.regret, scale),

@@ -7,11 +7,14 @@ from adaptlam.runs.results import (
     ComparisonRow,
     Estimate,
     Interval,
+    MixPrediction,
     Prediction,
+    Recommendation,
     Result,
     ScoreSummary,
     best,
 )
+from adaptlam.settings.candidate import CORRECTED, PLAIN
 
 BASELINES = {0.0: "the target alone", 0.5: "equal weights", 1.0: "the source alone"}
 TIES = {True: "tied", False: "worse", None: "unclear"}
@@ -19,6 +22,10 @@ MEASURES = {"rollouts": "return", "offline": "estimated return", "custom": "scor
 OFFLINE = (
     "These scores are estimates, not measurements: with no environment, each is a discounted "
     "return by fitted Q evaluation, grounded in a held-out third of the target's data."
+)
+ERRORS = (
+    "An error is that of predicting one step of held-out target episodes: 0 is exact, and 1 is no "
+    "better than guessing the average."
 )
 UNFAMILIAR = 0.1
 
@@ -64,13 +71,32 @@ def mix(row: ScoreSummary) -> str:
     return f"mean {weight(row.lam)}" if row.schedule and len(row.schedule) > 1 else weight(row.lam)
 
 
+def titled(row: ComparisonRow) -> str:
+    """A row's name, with its method where the name leaves that out."""
+    named = row.method == PLAIN or row.name.endswith(row.method)
+    return row.name if named else f"{row.name}, {row.method}"
+
+
 def label(row: ComparisonRow) -> str:
     """What a row was trained with, for a sentence."""
     if row.name == "adaptive":
         return f"adaptive λ (mean {weight(row.lam)})"
     if row.schedule and len(row.schedule) > 1:
-        return f"a schedule of λ (mean {weight(row.lam)})"
-    return f"λ = {weight(row.lam)}" + (f" with {settings(row)}" if row.settings else "")
+        return f"a schedule of λ (mean {weight(row.lam)}){on_sources(row.method, row.shares)}"
+    others = f" with {settings(row)}" if row.settings else ""
+    return f"λ = {weight(row.lam)}{on_sources(row.method, row.shares) if row.lam else ''}{others}"
+
+
+def on_sources(method: str, shares: tuple[float, ...]) -> str:
+    """What a λ is the weight of, where that is not one source as given."""
+    if method == PLAIN and not shares:
+        return ""
+    state = {PLAIN: "", CORRECTED: "corrected "}.get(method, f"{method}-prepared ")
+    return f" on the {state}" + (f"sources, split {split(shares)}" if shares else "source")
+
+
+def split(shares: tuple[float, ...]) -> str:
+    return " : ".join(f"{100 * share:.0f}" for share in shares)
 
 
 def settings(row: ScoreSummary) -> str:
@@ -80,6 +106,10 @@ def settings(row: ScoreSummary) -> str:
 def leads(row: ComparisonRow, result: Result) -> bool:
     top = best(result.comparison)
     return top is not None and row.policy_name == top.policy_name
+
+
+def is_kept(row: ComparisonRow, result: Result) -> bool:
+    return result.policy is not None and row.name == result.policy.candidate
 
 
 def standing(row: ComparisonRow, result: Result) -> str:
@@ -104,19 +134,24 @@ def verdict(result: Result) -> str:
     opening = name if name[0] == "λ" else name[0].upper() + name[1:]
     if not others:
         return f"{opening} gives {returned}."
-    if result.scoring == "offline" and result.policy and result.policy.candidate == "calibrated":
-        advice = f"use the calibrated prediction, λ = {weight(result.policy.lam)}"
+    kept = next((row for row in result.comparison if is_kept(row, result)), None)
+    if result.scoring == "offline" and kept and kept.name.startswith("calibrated"):
+        advice = f"use the calibrated prediction, {label(kept)}"
         if all(row.tied_with_best is not False for row in others):
             return f"The offline estimates cannot separate the candidates, so {advice}."
         return f"No offline estimate is clearly above the prediction's, so {advice}."
     if all(row.tied_with_best for row in others):
         return f"No λ can be told from the others here; {name} led with {returned}."
-    beaten = {row.policy_name for row in others if row.tied_with_best is False}
-    named = [words for lam, words in BASELINES.items() if f"lambda-{lam:g}" in beaten]
-    plain = top.lam in BASELINES and not (top.schedule or top.settings)
-    alone = f" ({BASELINES[top.lam]})" if plain else ""
+    beaten = {_baseline(row) for row in others if row.tied_with_best is False}
+    named = [words for words in BASELINES.values() if words in beaten]
+    alone = f" ({_baseline(top)})" if _baseline(top) else ""
     ahead = f", clearly ahead of {_listed(named)}" if named else ""
     return f"{opening}{alone} did best, with {returned}{ahead}."
+
+
+def _baseline(row: ComparisonRow) -> str | None:
+    usual = row.method == PLAIN and not (row.schedule or row.settings)
+    return BASELINES.get(row.lam) if usual else None
 
 
 def findings(result: Result) -> list[str]:
@@ -132,17 +167,26 @@ def findings(result: Result) -> list[str]:
         lines.append(
             f"The calibrated prediction, {label(calibrated)}, {_fate(calibrated, result)}."
         )
+        for name, title in (
+            ("predicted", "Corollary 2"),
+            ("calibrated", "the calibrated prediction"),
+        ):
+            if after := rows.get(f"{name}, {CORRECTED}"):
+                lines.append(f"After correcting, {title}, {label(after)}, {_fate(after, result)}.")
         spent = f" and {search.cost.target_episodes:,} episodes" if result.env else ""
         lines.append(
             f"The search's choice, {label(searched)}, {_fate(searched, result)}. "
             f"It took {search.cost.gradient_steps:,} gradient steps{spent}."
         )
-        if predicted.lambda_error is not None:
-            lines[-1] += f" It is {predicted.lambda_error:.2f} from Corollary 2's λ."
+        formula = rows.get(f"predicted, {searched.method}", predicted)
+        if formula.lambda_error is not None:
+            lines[-1] += f" It is {formula.lambda_error:.2f} from Corollary 2's λ."
         if search.warm_start:
             lines[-1] += " The search started from the prediction, so it is no independent check."
         if search.settings:
             lines[-1] += " The other rows kept the usual settings, so more than λ differs."
+        if (advice := result.predicted.recommended) and advice.reason:
+            lines.append(recommendation(advice))
     elif result.predicted:
         lines += predictions(result.predicted)
     if result.policy:
@@ -151,6 +195,24 @@ def findings(result: Result) -> list[str]:
 
 
 def predictions(prediction: Prediction) -> list[str]:
+    """The recommendation where a choice was made, then λ for each state of the source."""
+    advice = prediction.recommended
+    lines = [recommendation(advice)] if advice and advice.reason else []
+    if prediction.corrected is None:
+        return lines + lambdas(prediction)
+    for state, found in (("As given", prediction), ("Corrected", prediction.corrected)):
+        lines.append(f"{state}: {' '.join(lambdas(found))}")
+    return lines
+
+
+def recommendation(advice: Recommendation) -> str:
+    if not advice.lam:
+        return f"Recommended: train on the target alone. {advice.reason}"
+    on = on_sources(advice.method, advice.shares) or " on the source as given"
+    return f"Recommended: λ = {weight(advice.lam)}{on}. {advice.reason}"
+
+
+def lambdas(prediction: MixPrediction) -> list[str]:
     lines = [f"Corollary 2 gives λ = {weight(prediction.lam)} ({_interval(prediction.interval)})."]
     if calibrated := prediction.calibrated:
         lines.append(
@@ -164,7 +226,7 @@ def basis(calibrated: Calibration) -> str:
     """What the calibration rests on."""
     used = calibrated.history
     if calibrated.familiarity < UNFAMILIAR:
-        return "No known job has similar data and choices, so little or nothing was corrected."
+        return "No known job has similar data and choices, so little or nothing was adjusted."
     if not used.entries:
         return f"It rests on the built-in benchmark ({used.prior}) and no past job."
     jobs = "1 past job" if used.entries == 1 else f"{used.entries:,} past jobs"

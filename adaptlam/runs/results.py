@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from adaptlam.settings.candidate import PLAIN, Candidate, Schedule
+from adaptlam.settings.candidate import CORRECTED, PLAIN, Candidate, Schedule
 
 Interval = tuple[float, float]
 Scoring = Literal["rollouts", "offline", "custom"]
@@ -85,23 +85,76 @@ class Calibration(Record):
     history: HistoryUsed
 
 
-class Prediction(Estimate):
+class MixPrediction(Estimate):
+    """λ* for the sources in one state: as given, or corrected."""
+
     interval: Interval
     """90%, for a λ as good as the best."""
     overlap: float
     """1 when the datasets cover the same states and actions, 0 when they share none."""
     shortfall_lambda: float | None
-    """The same ratio in the return that pilots at λ = 0 and 1 lose; for vector observations."""
+    """The same ratio in the return that training on either dataset alone loses."""
     alternatives: tuple[Estimate, ...]
     """By each choice of estimator, form and β, starting with the default."""
     calibrated: Calibration | None = None
     """None in a study only, which tests the formula itself."""
+    shares: tuple[float, ...] = ()
+    """How λ is divided among several sources. ς, ξ and β are those of the sources so mixed."""
+
+
+class ColumnError(Record):
+    """The error of one step on held-out target rows: 0 is exact, 1 as bad as guessing the mean."""
+
+    name: str
+    error: float
+    corrected_error: float
+
+
+class SourceReview(Record):
+    name: str
+    weight: float
+    """In the recommended training. The weights add up to its λ."""
+    error: float | None = None
+    """The mean over `columns`. None where the source cannot be modelled, or was not."""
+    corrected_error: float | None = None
+    verdict: str
+    reason: str
+    corrected: bool = False
+    """Held-out episodes show that correcting it helps."""
+    columns: tuple[ColumnError, ...] = ()
+    """The reward first."""
+
+
+class Recommendation(Record):
+    """How `train` trains when the λ is left to it."""
+
+    method: str
+    lam: float
+    shares: tuple[float, ...] = ()
+    reason: str
+
+    def candidate(self) -> Candidate:
+        return Candidate(self.lam, self.method, self.shares)
+
+
+class Prediction(MixPrediction):
+    """Its own λ, ς, ξ and β are those of the sources as given."""
+
+    corrected: MixPrediction | None = None
+    """For the corrected sources, with no row judging a correction that it helped to fit."""
+    sources: tuple[SourceReview, ...] = ()
+    recommended: Recommendation | None = None
     warnings: tuple[str, ...] = ()
     cost: Cost = Cost()
 
+    def after(self, method: str) -> MixPrediction:
+        """A method with no prediction of its own takes that of the sources as given."""
+        return self.corrected if method == CORRECTED and self.corrected else self
+
     def candidate(self, method: str) -> Candidate:
         """How to train after this method: with the calibrated λ, where there is one."""
-        return Candidate((self.calibrated or self).lam, method)
+        found = self.after(method)
+        return Candidate((found.calibrated or found).lam, method, found.shares)
 
 
 class ScoreSummary(Record):
@@ -110,6 +163,7 @@ class ScoreSummary(Record):
     lam: float
     """Where λ moved during training, its mean over the steps."""
     method: str = PLAIN
+    shares: tuple[float, ...] = ()
     schedule: Schedule | None = None
     settings: dict[str, float] = Field(default_factory=dict)
     """Other settings that a search chose along with λ."""
@@ -147,6 +201,7 @@ class Searched(Record):
     lam: float
     """For a population, the mean of `schedule`, which is not a λ*."""
     method: str = PLAIN
+    shares: tuple[float, ...] = ()
     schedule: Schedule | None = None
     settings: dict[str, float] = Field(default_factory=dict)
     tuner: str
@@ -181,6 +236,7 @@ class ChosenPolicy(Record):
     """The name of its row in the comparison."""
     lam: float
     method: str = PLAIN
+    shares: tuple[float, ...] = ()
     seed: int
     score: float | None = None
     """Its return on episodes that played no part in choosing it, unless `same_episodes`."""
@@ -195,6 +251,9 @@ class Result(Record):
     env: str | None
     target_transitions: int
     source_transitions: int
+    """Of all the sources together."""
+    target_name: str = "target"
+    source_names: tuple[str, ...] = ("source",)
     scoring: Scoring | None
     """Scores are returns in `env`, offline estimates of discounted return, or a user's own."""
     scorer: str | None = None

@@ -68,7 +68,7 @@ class FittedQ(Scorer):
         ]
         # In half the steps, twice the rate looks as far ahead as the learner did.
         faster = {"target_rate": min(2 * self.settings.target_rate, 1)}
-        settings = self.settings.model_copy(update=faster)
+        settings = self.settings.model_copy(update=faster | {"average_last": 0})
         pack = Pack(data.pair, evaluators, settings, partial(Evaluator, actors.net))
         pack.copy_input_scaling(actors.scaler)
         pack.train(self.cost.gradient_steps)

@@ -62,6 +62,8 @@ def admit(options: Mapping[str, Any], rules: Rules) -> Spec:
     spec = make_spec(options)
     if spec.lam != "auto":
         raise InputError("A job chooses λ itself. Leave lam out, or list values in grid.")
+    if spec.shares:
+        raise InputError("A job chooses the sources' shares itself. Leave shares out.")
     for role in ("target", "source"):
         if not getattr(spec, role):
             raise InputError(f"There is no {role}. Upload a dataset, and give the name it gets.")

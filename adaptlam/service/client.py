@@ -12,6 +12,7 @@ from typing import Any, Self
 import httpx
 
 from adaptlam import files
+from adaptlam.data.naming import as_list, source_names
 from adaptlam.errors import InputError, RunError
 from adaptlam.report.notebook import Result
 from adaptlam.runs import rundir
@@ -93,14 +94,21 @@ class Client:
         self, target: Any, source: Any, *, name: str = "", key: str | None = None, **options: Any
     ) -> Job:
         """Queue a job with the settings of `tune`. Repeats under one `key` make one job."""
+        sources = as_list(source)
+        # The service knows an upload by its hash, so the files' names travel as a setting.
+        if len(sources) > 1 and "source_names" not in options:
+            options = options | {"source_names": source_names(sources)}
         settings = make_spec(options).model_dump(mode="json", exclude_unset=True)
-        for role, data in (("target", target), ("source", source)):
-            if data is None:
+        for role, datasets in (("target", [target]), ("source", sources)):
+            if any(data is None for data in datasets):
                 raise InputError(f"There is no {role} dataset. Name one with --{role}.")
             reading = {key: settings.get(key) for key in ("action_kind", "columns")}
-            if isinstance(data, str | os.PathLike) and Path(data).expanduser().is_dir():
+            if all(
+                isinstance(d, str | os.PathLike) and Path(d).expanduser().is_dir() for d in datasets
+            ):
                 reading["levels"] = settings.pop(f"{role}_levels", None)
-            settings[role] = self._upload(data, reading).removeprefix(ON_SERVER)
+            names = [self._upload(data, reading).removeprefix(ON_SERVER) for data in datasets]
+            settings[role] = names if len(names) > 1 else names[0]
         if key is not None and not (key.isascii() and key.isprintable() and key == key.strip()):
             raise InputError("The key must be printable ASCII, with no space at either end.")
         request: dict[str, Any] = {"json": settings | {"name": name}}

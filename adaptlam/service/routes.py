@@ -20,6 +20,7 @@ from adaptlam.service.errors import RefusalError
 from adaptlam.service.layout import Layout
 from adaptlam.service.records import Record, Records
 from adaptlam.service.wire import Curve, Dataset, Job, JobPage, Problem, State
+from adaptlam.settings.groups import MOST_SOURCES
 from adaptlam.settings.spec import Spec
 
 LONGEST_NAME = 200
@@ -52,13 +53,15 @@ def _body(kind: str, content: dict[str, Any]) -> dict[str, Any]:
 
 def _job_schema() -> dict[str, Any]:
     fields = Spec.model_json_schema()["properties"]
-    kept = {name: field for name, field in fields.items() if name not in (*OWN_SETTINGS, "lam")}
+    kept = {
+        name: field
+        for name, field in fields.items()
+        if name not in (*OWN_SETTINGS, "lam", "shares")
+    }
     kept["env_args"] = {"type": "object", "description": fields["env_args"]["description"]}
     kept["name"] = {"type": "string", "maxLength": LONGEST_NAME, "description": "A label."}
-    kept |= {
-        role: {"type": "string", "description": "A dataset's name."}
-        for role in ("target", "source")
-    }
+    kept["target"] = name = {"type": "string", "description": "A dataset's name."}
+    kept["source"] = {"anyOf": [name, {"type": "array", "items": name, "maxItems": MOST_SOURCES}]}
     shape = {"required": ["target", "source"], "additionalProperties": False}
     return {"schema": {"type": "object", "properties": kept} | shape}
 
@@ -116,7 +119,7 @@ def _admitted(body: bytes, context: Context) -> Record:
     if not isinstance(name, str) or len(name) > LONGEST_NAME or not name.isprintable():
         raise InputError(f"name must be one line of at most {LONGEST_NAME} characters.")
     spec = admit(options, context.rules)
-    for dataset in (spec.target, spec.source):
+    for dataset in (spec.target, *spec.sources):
         context.storage.dataset(str(dataset))
     job = Job(
         id=secrets.token_hex(6),

@@ -18,6 +18,7 @@ from adaptlam.runs.rundir import RunDir
 from adaptlam.runs.storage.folder import BusyError
 from adaptlam.service import layout
 from adaptlam.service.layout import Layout, Order, Stage
+from adaptlam.settings.spec import make_spec
 
 REPORT_EVERY_SECONDS = 1.0
 
@@ -83,12 +84,13 @@ def perform(storage: Layout, job_id: str, progress: Progress) -> None:
     options = order.options | {"address": os.environ["RAY_ADDRESS"]}
     with ExitStack() as stack:
         # Checked again, since the folder may have changed while the job was queued.
-        target, source = (
-            stack.enter_context(storage.data.fetched(storage.dataset(str(options[role])).name))
-            for role in ("target", "source")
+        spec = make_spec(options)
+        target, *sources = (
+            stack.enter_context(storage.data.fetched(storage.dataset(str(name)).name))
+            for name in (spec.target, *spec.sources)
         )
         out = storage.run(job_id).folder.location
-        inputs = prepare(target, source, options, by_role=True, out=out)
+        inputs = prepare(target, sources, options, by_role=True, out=out)
         result = tune(replace(inputs, history=JobHistory(job)), out, progress)
     for warning in result.warnings:
         progress.note(f"Warning: {warning}")

@@ -4,7 +4,9 @@ import hashlib
 import json
 from dataclasses import dataclass, field
 
-PLAIN = "plain"
+PLAIN, CORRECTED = "plain", "corrected"
+AUTO = "auto"
+"""Not a method itself: the choice between those two is left to the data."""
 Schedule = tuple[tuple[int, float], ...]
 """Each λ, with the step from which it holds."""
 

@@ -34,6 +34,15 @@ def _as_text(value: Any) -> Any:
     return str(value) if isinstance(value, PurePath) else value
 
 
+def _as_sources(value: Any) -> Any:
+    """A list of one is that one, so that one source is stored as it always was."""
+    if not isinstance(value, list | tuple):
+        return _as_text(value)
+    if not value or not all(isinstance(item, str | PurePath) for item in value):
+        raise ValueError("give a path, or a list of paths")
+    return str(value[0]) if len(value) == 1 else tuple(map(str, value))
+
+
 def _as_roles(value: Any) -> Any:
     """Let `observations=x,v; actions=force` stand for a mapping."""
     if isinstance(value, str):
@@ -65,6 +74,14 @@ Widths = Annotated[
     Field(min_length=1, max_length=16),
     BeforeValidator(_as_sequence),
 ]
+Sources = Annotated[
+    str | Annotated[tuple[str, ...], Field(min_length=1)] | None, BeforeValidator(_as_sources)
+]
+SourceNames = Annotated[
+    tuple[Annotated[str, Field(min_length=1, max_length=200, coerce_numbers_to_str=True)], ...],
+    BeforeValidator(_as_sequence),
+]
+Shares = Annotated[tuple[Annotated[float, Field(ge=0)], ...], BeforeValidator(_as_sequence)]
 PathText = Annotated[str | None, BeforeValidator(_as_text)]
 _ColumnNames = Annotated[
     tuple[Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)], ...],

@@ -17,19 +17,23 @@ from pydantic import (
 
 from adaptlam.errors import InputError, suggestion
 from adaptlam.settings import searchable
+from adaptlam.settings.candidate import AUTO, CORRECTED, PLAIN
 from adaptlam.settings.fields import (
     ActionKind,
     Columns,
     EncoderName,
     Names,
     PathText,
+    Shares,
+    SourceNames,
+    Sources,
     Weights,
     Widths,
 )
 
 PAPER_GRID = (0.0, 0.2, 0.4, 0.5, 0.6, 0.8, 1.0)
 NO_HISTORY = "none"
-TRIALS, WARM_TRIALS, TIMED_TRIALS, MEMBERS = 10, 3, 101, 4
+MOST_SOURCES = 16
 
 Searches = Annotated[dict[str, tuple[float, float]], BeforeValidator(searchable.parse)]
 
@@ -93,12 +97,14 @@ class DataSettings(Settings):
 
     target: PathText = None
     """The small dataset from the system you care about."""
-    source: PathText = None
-    """The large dataset from somewhere else."""
+    source: Sources = None
+    """The large dataset from somewhere else. Repeat it, or give a list, for several."""
+    source_names: SourceNames = ()
+    """What to call the sources, in their order, instead of their files' names."""
     target_size: int | None = Field(None, ge=1)
     """Cut the target to this many transitions, drawing episodes at random."""
     source_size: int | None = Field(None, ge=1)
-    """Cut the source to this many transitions, drawing episodes at random."""
+    """Cut each source to this many transitions, drawing episodes at random."""
     target_levels: str | int | None = None
     """Keep only these levels of a gen_dgrl target, such as 100-199."""
     source_levels: str | int | None = None
@@ -143,6 +149,8 @@ class LearnerSettings(DeviceSettings):
     """Share of the way that target networks move each step."""
     grad_clip: float | None = Field(None, gt=0)
     """Largest gradient norm of each network."""
+    average_last: float | None = Field(None, ge=0, le=1)
+    """Keep the policy's mean weights over this last share of the steps (0.3; plain alone: 0)."""
     scale_rewards: bool = True
     """Divide rewards by their root mean square during training."""
     cql_alpha: float = Field(0.1, ge=0)
@@ -171,9 +179,16 @@ class MixSettings(Settings):
     """How the source enters training."""
 
     lam: Weights | Literal["auto", "adaptive"] = "auto"
-    """Weight on the source: a value, a list such as 0,0.5,1, auto to predict it, or adaptive."""
-    method: Names = ("plain",)
-    """What is done to the source before it is mixed in."""
+    """Weight on the sources: a value, a list such as 0,0.5,1, auto to predict it, or adaptive."""
+    method: Names = (AUTO,)
+    """Mix the source in plain, or corrected toward the target; auto decides. It takes a list."""
+    shares: Shares = ()
+    """How train divides λ among several sources, such as 3,1. By default it is predicted."""
+
+    @property
+    def methods(self) -> tuple[str, ...]:
+        """Those that the job may train with."""
+        return (PLAIN, CORRECTED) if self.method == (AUTO,) else self.method
 
 
 class PredictorSettings(LearnerSettings):
@@ -249,18 +264,6 @@ class SearchSettings(Settings):
     @property
     def population(self) -> bool:
         return self.tuner in ("pbt", "pb2")
-
-    @property
-    def trial_count(self) -> int:
-        if self.trials:
-            return self.trials
-        if self.tuner == "grid":
-            return len(self.grid)
-        if self.population:
-            return MEMBERS
-        if self.time_budget:
-            return TIMED_TRIALS
-        return WARM_TRIALS if self.warm_start and not self.also_search else TRIALS
 
 
 class ClusterSettings(DeviceSettings):

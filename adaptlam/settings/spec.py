@@ -6,8 +6,9 @@ from typing import Any
 from pydantic import model_validator
 
 from adaptlam.settings import searchable
-from adaptlam.settings.candidate import PLAIN
+from adaptlam.settings.candidate import AUTO, CORRECTED, PLAIN
 from adaptlam.settings.groups import (
+    MOST_SOURCES,
     PAPER_GRID,
     ClusterSettings,
     DataSettings,
@@ -19,7 +20,7 @@ from adaptlam.settings.groups import (
 
 CLUSTER_SETTINGS = ("address", "autoscale", "cpus_per_trial", "gpus_per_trial")
 # These say where the data and the work are, not what is computed.
-PLACEMENT = {"target", "source", "device", *CLUSTER_SETTINGS}
+PLACEMENT = {"target", "source", "source_names", "device", *CLUSTER_SETTINGS}
 TUNE_SETTINGS = (*SearchSettings.model_fields, "fqe_steps", *CLUSTER_SETTINGS)
 
 PRESETS: dict[str, dict[str, Any]] = {
@@ -41,6 +42,8 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
 }
 
+TRIALS, WARM_TRIALS, TIMED_TRIALS, MEMBERS = 10, 3, 101, 4
+AVERAGE_LAST = 0.3
 # Predicted, calibrated, searched, 0, 0.5, 1 and concatenation.
 _PLAIN_ROWS = 7
 # The tuners to which each of these settings applies.
@@ -86,8 +89,13 @@ class Spec(
                 raise ValueError(
                     f"{name} is set but the tuner is {self.tuner}. Add --tuner {tuners[0]}."
                 )
-        if self.lam == "adaptive" and self.method != (PLAIN,):
+        if self.lam == "adaptive" and self.method not in ((PLAIN,), (AUTO,)):
             raise ValueError("Adaptive λ takes the source as it is. Leave out --method.")
+        if AUTO in self.method and len(self.method) > 1:
+            raise ValueError(
+                "The method auto cannot be in a list. Give it alone, or name the others."
+            )
+        self._check_sources()
         searchable.check_used(self.also_search, self.algo)
         if self.population and (self.trials == 1 or self.generations > self.steps):
             raise ValueError(
@@ -97,15 +105,74 @@ class Spec(
             raise ValueError("grid and trials both say which λ to try. Give only one.")
         return self
 
+    def _check_sources(self) -> None:
+        count = self.source_count
+        if count > MOST_SOURCES:
+            raise ValueError(
+                f"There are {count} sources, and the limit is {MOST_SOURCES}. Leave some out, or "
+                "join those that are alike into one file."
+            )
+        if len(set(self.source_names)) < len(self.source_names):
+            raise ValueError("source_names has one name twice. Give each source its own.")
+        if self.shares and not sum(self.shares):
+            raise ValueError("shares are all 0. Give some source a share, or use --lam 0.")
+        # With no paths yet, the count is checked when the datasets are given.
+        for name in ("source_names", "shares") if self.source or self.source_names else ():
+            if (given := len(getattr(self, name))) not in (0, count):
+                raise ValueError(f"{name} lists {given} for {count} sources. Give one for each.")
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        """Their paths, where they were given by path."""
+        return (self.source,) if isinstance(self.source, str) else self.source or ()
+
+    @property
+    def source_count(self) -> int:
+        return len(self.sources) or len(self.source_names) or 1
+
+    @property
+    def equal_shares(self) -> tuple[float, ...]:
+        """One source has no shares."""
+        count = self.source_count
+        return (1 / count,) * count if count > 1 else ()
+
+    @property
+    def share_grid(self) -> list[tuple[float, ...]]:
+        """Where a search of the shares starts: all the sources alike, then each alone."""
+        places = range(len(self.equal_shares))
+        return [self.equal_shares, *(tuple(float(i == k) for i in places) for k in places)]
+
+    @property
+    def averaged_share(self) -> float:
+        """Plain training alone is the paper's protocol, which keeps the last weights."""
+        usual = 0.0 if self.method == (PLAIN,) else AVERAGE_LAST
+        return usual if self.average_last is None else self.average_last
+
+    @property
+    def trial_count(self) -> int:
+        """For a grid, the number of λ."""
+        if self.trials:
+            return self.trials
+        if self.tuner == "grid":
+            return len(self.grid)
+        if self.population:
+            return max(MEMBERS, len(self.methods) * len(self.share_grid))
+        if self.time_budget:
+            return TIMED_TRIALS
+        if self.warm_start and not self.also_search:
+            return WARM_TRIALS
+        return TRIALS + len(self.equal_shares)
+
     @property
     def searched_policies(self) -> int:
-        """The most that the search trains. A grid tries each λ with each method."""
-        return self.trial_count * self.seeds * (len(self.method) if self.tuner == "grid" else 1)
+        """The most that the search trains. A grid tries each λ with each method and shares."""
+        variants = len(self.methods) * len(self.share_grid) if self.tuner == "grid" else 1
+        return self.trial_count * variants * self.seeds
 
     @property
     def compared_policies(self) -> int:
         """The most that tune retrains on fresh seeds."""
-        others = len(set(self.method) - {PLAIN})
+        others = len(set(self.methods) - {PLAIN}) + (CORRECTED in self.methods)
         return (_PLAIN_ROWS + self.compare_adaptive + others) * len(self.fresh_seeds)
 
     @property

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from pathlib import Path
 from typing import Any
 
@@ -77,8 +77,7 @@ def read_mapping(path: Path) -> dict[str, Any]:
 def read_options(path: Path) -> dict[str, Any]:
     """The settings in a file. Its paths are relative to the file."""
     options = read_mapping(path)
-    for key in _paths(options, path.parent):
-        options[key] = str(path.parent / Path(options[key]).expanduser())
+    options |= _with_paths(options, path.parent, lambda given: path.parent / given)
     if "env_args" in options:
         options["env_args"] = _numbers_restored(options["env_args"])
     return options
@@ -87,12 +86,15 @@ def read_options(path: Path) -> dict[str, Any]:
 def dump(spec: Spec) -> str:
     """Every setting, as a file that `tune` accepts from any folder."""
     values = spec.model_dump(mode="json")
-    for key in _paths(values, Path()):
-        values[key] = str(Path(values[key]).expanduser().resolve())
+    values |= _with_paths(values, Path(), Path.resolve)
     return yaml.safe_dump(values, sort_keys=False, allow_unicode=True, default_flow_style=None)
 
 
-def _paths(options: dict[str, Any], folder: Path) -> list[str]:
+def _with_paths(
+    options: dict[str, Any], folder: Path, place: Callable[[Path], Path]
+) -> dict[str, Any]:
+    """The settings that can hold paths, with `place` applied to each path."""
+
     def is_path(key: str, text: Any) -> bool:
         if not isinstance(text, str) or text.startswith(ON_SERVER):
             return False
@@ -100,4 +102,12 @@ def _paths(options: dict[str, Any], folder: Path) -> list[str]:
             return text.lower() != NO_HISTORY
         return not re.fullmatch(MINARI_ID, text) or (folder / text).exists()
 
-    return [key for key in ("target", "source", "history") if is_path(key, options.get(key))]
+    def placed(key: str, text: Any) -> Any:
+        return str(place(Path(text).expanduser())) if is_path(key, text) else text
+
+    found = {
+        key: placed(key, options[key]) for key in options.keys() & {"target", "source", "history"}
+    }
+    if isinstance(found.get("source"), list):
+        found["source"] = [placed("source", text) for text in found["source"]]
+    return found

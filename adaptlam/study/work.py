@@ -12,7 +12,7 @@ from adaptlam.envs.factory import EnvFactory
 from adaptlam.errors import RunError
 from adaptlam.jobs.objective import Training
 from adaptlam.jobs.sources import TrainingData
-from adaptlam.prediction.predictor import predict_lambda
+from adaptlam.prediction.predict import predict_lambda
 from adaptlam.progress import Progress
 from adaptlam.runs.results import Cost, Prediction
 from adaptlam.scoring.rollouts import Rollouts

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from adaptlam.training.algorithms.base import Algorithm, Batch
+from adaptlam.training.averaging import PolicyAverage
 from adaptlam.training.graph import Graphed
 from adaptlam.training.networks.memory import as_tensor
 from adaptlam.training.optimiser import Optimiser
@@ -55,8 +56,11 @@ def divide(members: int, most: int) -> list[slice]:
 
 
 class Group:
-    def __init__(self, algorithm: Algorithm, samplers: Sequence[Sampler]) -> None:
+    def __init__(
+        self, algorithm: Algorithm, samplers: Sequence[Sampler], average: PolicyAverage | None
+    ) -> None:
         """`samplers` are the target's and the source's."""
+        self._average = average
         self.algorithm, self.samplers, self.optimiser = algorithm, samplers, Optimiser(algorithm)
         self._device = self.optimiser.steps.device
         self._in_use: list[Sampler] = []
@@ -86,11 +90,13 @@ class Group:
         return (self.algorithm.value(batch.observations).abs() * self._weights).sum(dim=1)
 
     def train(self, steps: range) -> None:
-        for batch in batches(self._in_use, steps):
+        for step, batch in zip(steps, batches(self._in_use, steps), strict=True):
             if self._graphed:
                 self._graphed.run(self._update, batch)
             else:
                 self._update(batch)
+            if self._average:
+                self._average.update(step)
 
     def take_losses(self) -> dict[str, np.ndarray]:
         """Each loss `[K]`, summed over the steps since the last call."""
@@ -102,8 +108,8 @@ class Group:
         bf16 = self.algorithm.settings.bf16
         with torch.autocast("cuda", torch.bfloat16, cache_enabled=False) if bf16 else nullcontext():
             named = self.algorithm.losses(batch)
-        losses = torch.stack(list(named.values()))
-        self.optimiser.step(losses, self._weights.expand_as(losses))
+        losses = (torch.stack(list(named.values())) * self._weights).sum(dim=-1)
+        self.optimiser.step(losses.sum())
         if not self._names:
-            self._names, self._totals = list(named), losses.new_zeros(losses.shape[:2])
-        self._totals += (losses.detach() * self._weights).sum(dim=-1)
+            self._names, self._totals = list(named), torch.zeros_like(losses)
+        self._totals += losses.detach()

@@ -31,9 +31,10 @@ class Optimiser:
         ]
 
     @torch.no_grad()
-    def step(self, losses: Tensor, weights: Tensor) -> None:
-        """Descend the weighted sum, in which each member's gradient is the one it has alone."""
-        found = torch.autograd.grad(losses, self._parameters, weights, materialize_grads=True)
+    def step(self, loss: Tensor) -> None:
+        """Descend the sum of the members' losses, in which each has the gradient it has alone."""
+        # A scalar: given `grad_outputs`, autograd spends seconds importing SymPy in every worker.
+        found = torch.autograd.grad(loss, self._parameters, materialize_grads=True)
         # The kernel reads raw memory.
         gradients = [gradient.contiguous() for gradient in found]
         if self._settings.grad_clip:

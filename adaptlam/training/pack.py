@@ -1,5 +1,6 @@
 """The one training loop: K members, each a candidate and a seed, trained together."""
 
+import copy
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -17,11 +18,12 @@ from adaptlam.data.transitions import Transitions
 from adaptlam.settings.groups import LearnerSettings
 from adaptlam.training.algorithms.base import AlgorithmFactory, AlgorithmSetup, Batch
 from adaptlam.training.algorithms.registry import algorithm_for
+from adaptlam.training.averaging import PolicyAverage
 from adaptlam.training.group import Group, divide, member_bytes, view
 from adaptlam.training.networks.layers import Init
 from adaptlam.training.networks.memory import as_tensor, keep_freed_memory, room
 from adaptlam.training.networks.moments import Mixture
-from adaptlam.training.networks.nets import Architecture
+from adaptlam.training.networks.nets import Architecture, PolicyNet
 from adaptlam.training.networks.scaler import Scaler
 from adaptlam.training.policies.policy import Actors
 from adaptlam.training.sampler import BLOCK, DeviceData, Sampler, batches
@@ -76,6 +78,11 @@ class Pack:
         )
         self.algorithm = (algorithm or algorithm_for(settings.algo, pair.layout))(setup)
         self._weights = nn.ModuleDict({"scaler": self.scaler, "algorithm": self.algorithm})
+        self._mean_policy: PolicyNet | None = None
+        self._averaged_from = settings.steps - round((settings.average_last or 0) * settings.steps)
+        if self._averaged_from < settings.steps:
+            self._mean_policy = copy.deepcopy(self.algorithm.policy_net()).requires_grad_(False)
+            self._weights["mean_policy"] = self._mean_policy
         self._weights.to(self.device)
         keep_freed_memory()
         self._groups = self._divide(members)
@@ -103,7 +110,14 @@ class Pack:
                 budget = CPU_GROUP_BYTES * self._thread_count()
             parts = divide(len(self), int(budget / member_bytes(self.algorithm, sample)))
         half = self.settings.batch_size // 2
-        return [(part, Group(view(self.algorithm, part), samplers(part, half))) for part in parts]
+        return [(part, self._group(part, samplers(part, half))) for part in parts]
+
+    def _group(self, part: slice, samplers: list[Sampler]) -> Group:
+        algorithm, average = view(self.algorithm, part), None
+        if self._mean_policy:
+            mean = view(self._mean_policy, part)
+            average = PolicyAverage(mean, algorithm.policy_net(), self._averaged_from)
+        return Group(algorithm, samplers, average)
 
     def __len__(self) -> int:
         return len(self.seeds)
@@ -189,7 +203,9 @@ class Pack:
             return (torch.cat(pieces, dim=1) * self.scaler.reward_scale).cpu().numpy()
 
     def actors(self) -> Actors:
-        """The members' current greedy policies. They share the pack's weights."""
+        """The members' greedy policies, averaged once that has begun. They share its weights."""
+        if self._mean_policy and self.step > self._averaged_from:
+            return Actors(self.scaler, self._mean_policy)
         return Actors(self.scaler, self.algorithm.policy_net())
 
     def copy_input_scaling(self, other: Scaler) -> None:

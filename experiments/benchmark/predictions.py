@@ -3,7 +3,7 @@
 from typing import Any
 
 from adaptlam.jobs.past_jobs import features_of
-from adaptlam.prediction.predictor import predict_lambda
+from adaptlam.prediction.predict import predict_lambda
 from adaptlam.progress import Progress
 from experiments.benchmark import store
 from experiments.benchmark.family import Case, Family

@@ -19,8 +19,8 @@ from adaptlam.prediction.predictor import pilot_steps
 from adaptlam.report.figures import new_figure
 from adaptlam.scoring import stats
 from adaptlam.settings.candidate import PLAIN, Candidate
-from adaptlam.settings.groups import MEMBERS, PAPER_GRID
-from adaptlam.settings.spec import Spec
+from adaptlam.settings.groups import PAPER_GRID
+from adaptlam.settings.spec import MEMBERS, Spec
 from experiments.benchmark import settings, store
 from experiments.benchmark.family import Case
 from experiments.benchmark.prior import prior_of

@@ -23,7 +23,10 @@ def snapshot(folder):
 
 
 def test_auto_trains_with_the_calibrated_prediction(tmp_path):
-    result, expected = train(tmp_path, lam="auto"), adaptlam.predict(TARGET, SOURCE, **TINY)
+    result, expected = (
+        train(tmp_path, lam="auto", method="plain"),
+        adaptlam.predict(TARGET, SOURCE, method="plain", **TINY),
+    )
     assert adaptlam.load_policy(tmp_path).lam == expected.calibrated.lam != expected.lam
     stored = json.loads((tmp_path / "result.json").read_text())["predicted"]
     assert stored["lambda"] == result.predicted.lam == expected.lam

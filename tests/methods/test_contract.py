@@ -20,7 +20,8 @@ def test_the_prepared_source_fits_repeats_and_leaves_the_data_alone(name, discre
     data = pair(discrete=discrete)
     before = data.target.fingerprint(), data.source.fingerprint()
     first, second = (
-        prepare_sources(data, [name], Models(data.layout)).prepared[name] for _ in range(2)
+        prepare_sources(data, [data.source], [name], Models(data.layout)).prepared[name][0]
+        for _ in range(2)
     )
     assert Pair(data.target, first).layout == data.layout
     assert first.fingerprint() == second.fingerprint()
@@ -38,7 +39,7 @@ class Contrary(Method):
 
 def test_a_new_method_is_one_class_and_one_line(monkeypatch, tmp_path):
     monkeypatch.setitem(METHODS, "contrary", f"{__name__}:Contrary")
-    data, options = pair(discrete=False), TINY | {"lam": 0.6}
+    data, options = pair(discrete=False), TINY | {"lam": 0.6, "average_last": 0.5}
     with pytest.raises(adaptlam.InputError, match="Did you mean 'contrary'"):
         adaptlam.train(data.target, data.source, method="contary", out=tmp_path, **options)
     both = adaptlam.train(

@@ -14,9 +14,9 @@ from tests.release import make, program
 from tests.release.make import DATA, RUNS
 
 # Settings that make a new job train as the release did.
-AS_RELEASED = {}
-# These follow the clock or the folder.
-INCIDENTAL = {"cpu_seconds", "origin"}
+AS_RELEASED = {"method": "plain"}
+# These follow the clock, the folder, or the format and content of the shipped prior.
+INCIDENTAL = {"cpu_seconds", "origin", "digest", "prior"}
 MARK = 10_000
 
 

@@ -5,12 +5,12 @@ import copy
 import numpy as np
 import pytest
 import torch
-from adaptlam.jobs.scoring import offline_arena
 
 import adaptlam
 from adaptlam import load
 from adaptlam.data.pair import Pair
 from adaptlam.jobs.inputs import prepare
+from adaptlam.jobs.scoring_plan import ScoringPlan
 from adaptlam.settings.spec import make_spec
 from adaptlam.training import pack as pack_module
 from adaptlam.training.algorithms.base import Batch
@@ -169,7 +169,7 @@ def test_how_a_pack_is_divided_changes_nothing(learner, most, monkeypatch, tmp_p
 def test_the_optimiser_is_pytorchs_adam(learner):
     pack = learner.pack((0.5, 0), grad_clip=None, target_rate=1e-9)
     twin = copy.deepcopy(pack.algorithm)
-    adam = torch.optim.Adam(twin.parameters(), pack.spec.learning_rate)
+    adam = torch.optim.Adam(twin.parameters(), pack.settings.learning_rate)
     for _ in range(5):
         adam.zero_grad()
         sum(twin.losses(pack.batch()).values()).mean().backward()
@@ -195,5 +195,25 @@ def test_it_predicts_trains_and_is_stored_and_scored_offline(learner, tmp_path):
     lam = adaptlam.train(pair.target, pair.source, out=tmp_path, **options).policy.lam
     pack, seen = learner.pack((lam, 0), steps=20, grad_clip=None), pair.source.observations
     same(adaptlam.load_policy(tmp_path).act(seen), pack.actors().act(seen[None])[0], 1e-5)
-    scorer = offline_arena(prepare(pair.target, pair.source, options), "search", (0,)).scorer
+    scorer = (
+        ScoringPlan(prepare(pair.target, pair.source, options), "fitted-q", {})
+        .for_stage("search", (0,))
+        .scorer
+    )
     assert scorer.score(pack.actors(), [Member(lam, 0)], [False]) != [None]
+
+
+def test_the_averaged_policy_is_the_mean_of_the_last_weights_also_after_resuming(learner, tmp_path):
+    def policy(pack):
+        return {name: weight.clone() for name, weight in pack.actors().net.named_parameters()}
+
+    last, seen = learner.pack((0.3, 0), steps=15), []
+    for _ in range(5):
+        last.train(1)
+        seen.append(policy(last))
+    learner.pack((0.3, 0), steps=17, average_last=0.25).save(tmp_path / "pack")
+    resumed = learner.pack((0.3, 0), average_last=0.25)
+    resumed.load(tmp_path / "pack")
+    resumed.train(3)
+    mean = {name: torch.stack([each[name] for each in seen]).mean(dim=0) for name in seen[0]}
+    same(policy(resumed), mean, 1e-6)

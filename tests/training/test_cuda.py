@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 import torch
-from adaptlam.jobs.scoring import offline_arena
 
 import adaptlam
 from adaptlam.jobs.inputs import prepare
+from adaptlam.jobs.scoring_plan import ScoringPlan
 from adaptlam.training.pack import Member
 from tests import samples
 from tests.training.rig import same, weights
@@ -79,7 +79,7 @@ def test_offline_scores_agree_with_the_cpu(learner):
     pair, scores = samples.pair(discrete=learner.discrete), []
     for device in ("cpu", "cuda"):
         inputs = prepare(pair.target, pair.source, samples.TINY | {"device": device})
-        scorer = offline_arena(inputs, "search", (0,)).scorer
+        scorer = ScoringPlan(inputs, "fitted-q", {}).for_stage("search", (0,)).scorer
         pack = learner.pack((0.3, 0), steps=10, device=device)
         scores.append(scorer.score(pack.actors(), [Member(0.3, 0)], [False])[0].value)
     same(*scores, 1e-3)

@@ -17,8 +17,10 @@ from adaptlam.prediction.history import entries
 from adaptlam.prediction.history.entries import Entry, Features
 from adaptlam.prediction.theory.bounds import optimal_lambda
 from adaptlam.runs.results import Interval
+from adaptlam.settings.candidate import CORRECTED, PLAIN
 
 PRIOR = Path(__file__).with_name("prior.json")
+CORRECTED_PRIOR = Path(__file__).with_name("corrected_prior.json")
 LEVEL = 0.9
 # Curves are measured at λ about 0.1 apart, so they cannot vouch for a narrower interval.
 LEAST_MARGIN = 0.05
@@ -48,8 +50,9 @@ class Calibrated(NamedTuple):
 
 
 @cache
-def prior() -> list[Entry]:
-    return entries.read(PRIOR)
+def prior(method: str = PLAIN) -> list[Entry]:
+    """The benchmark's jobs with this method, which ship with adaptlam."""
+    return entries.read(CORRECTED_PRIOR if method == CORRECTED else PRIOR)
 
 
 class Calibrator:

@@ -9,8 +9,10 @@ from typing import Annotated
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from adaptlam.errors import InputError
+from adaptlam.settings.candidate import CORRECTED, PLAIN
 
-FORMAT = 1
+# Format 2 added `Entry.corrected`, so an entry of format 1 is one of format 2 as it stands.
+FORMAT, READABLE = 2, (1, 2)
 MOST_BYTES = 2**26
 FEWEST_POINTS = 3
 
@@ -43,6 +45,14 @@ class Features(_Strict):
     """By the default estimator. None when the job made no prediction."""
 
 
+class Corrected(_Strict):
+    """A job's estimates, curve and noise with its source corrected."""
+
+    estimates: Estimates
+    curve: tuple[tuple[Weight, float], ...] = ()
+    noise: float = Field(0, ge=0)
+
+
 class Entry(_Strict):
     id: str
     name: str
@@ -55,9 +65,26 @@ class Entry(_Strict):
     """The standard error of one of those returns."""
     span: float | None = Field(default=None, gt=0)
     """From the return of random actions to a good policy's, where that is known."""
+    corrected: Corrected | None = None
+
+    def after(self, method: str) -> "Entry | None":
+        """The job as it went with this method, or None if that has nothing to teach."""
+        entry = self
+        if method == CORRECTED:
+            if self.corrected is None:
+                return None
+            features = self.features.model_copy(update={"estimates": self.corrected.estimates})
+            own = {"curve": self.corrected.curve, "noise": self.corrected.noise}
+            entry = self.model_copy(update=own | {"features": features, "corrected": None})
+        return entry if entry.has_curve else None
 
     @property
     def teaches(self) -> bool:
+        return any(self.after(method) for method in (PLAIN, CORRECTED))
+
+    @property
+    def has_curve(self) -> bool:
+        """It has a prediction, and enough measured returns to judge that by."""
         returns = {score for _, score in self.curve}
         enough = len(dict(self.curve)) >= FEWEST_POINTS and len(returns) > 1
         return enough and self.features.estimates is not None
@@ -78,7 +105,7 @@ def read(path: Path) -> list[Entry]:
         if path.stat().st_size > MOST_BYTES:
             raise InputError(f"{path} is over {MOST_BYTES >> 20} MiB, too large for a history.")
         content = json.loads(path.read_bytes())
-        if (version := content["format"]) == FORMAT:
+        if (version := content["format"]) in READABLE:
             return TypeAdapter(list[Entry]).validate_python(content["entries"])
     except OSError as error:
         raise InputError(f"The history {path} cannot be read: {error.strerror}. {remedy}") from None

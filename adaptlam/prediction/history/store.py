@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from adaptlam.errors import InputError
 from adaptlam.files import home
-from adaptlam.prediction.history.entries import FORMAT, Entry
+from adaptlam.prediction.history.entries import FORMAT, READABLE, Entry
 
 PATIENCE_SECONDS = 30
 
@@ -61,7 +61,7 @@ class Store:
 
     def _is_set_up(self, database: sqlite3.Connection) -> bool:
         (version,) = database.execute("PRAGMA user_version").fetchone()
-        if version not in (0, FORMAT):
+        if version not in (0, *READABLE):
             raise InputError(
                 f"{self.path} has history format {version}, not {FORMAT}. Upgrade adaptlam."
             )
@@ -76,6 +76,7 @@ class Store:
                 database.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
                 if writing and not self._is_set_up(database):
                     database.execute("CREATE TABLE jobs (id TEXT PRIMARY KEY, entry TEXT NOT NULL)")
+                if writing:
                     database.execute(f"PRAGMA user_version = {FORMAT}")
                 yield database
         except (sqlite3.Error, OSError, ValidationError) as error:

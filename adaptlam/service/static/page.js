@@ -135,7 +135,12 @@ function otherSettings(text) {
 async function submit(form) {
   const { more, target, source, ...fields } = Object.fromEntries(new FormData(form));
   const settings = { ...Object.fromEntries(Object.entries(fields).filter(([, value]) => value)), ...otherSettings(more) };
-  const body = JSON.stringify({ ...settings, target: await upload(target), source: await upload(source) });
+  const files = [...form.elements.source.files];
+  const data = { target: await upload(target), source: await Promise.all(files.map(upload)) };
+  // The service knows an upload by its hash, so the files' names travel as a setting.
+  const names = files.map((file) => file.name.slice(-190));
+  if (files.length > 1 && new Set(names).size === names.length) settings.source_names ??= names;
+  const body = JSON.stringify({ ...settings, ...data });
   // Pressing again after a lost answer must not make a second job.
   if (body !== view.sent) [view.sent, view.key] = [body, crypto.getRandomValues(new Uint32Array(4)).join("-")];
   const headers = { "Content-Type": "application/json", "Idempotency-Key": view.key };

@@ -1,0 +1,161 @@
+"""From a target and its sources to λ*, as given and as corrected. See docs/prediction.md."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from adaptlam.data import splits
+from adaptlam.data.mixing import mixture
+from adaptlam.data.pair import Pair
+from adaptlam.data.transitions import Transitions
+from adaptlam.dynamics.store import Models
+from adaptlam.dynamics.validation import cross_validate
+from adaptlam.prediction.predictor import (
+    MOST_ROWS,
+    Pilots,
+    Predictor,
+    pilot_steps,
+    predict_mix,
+    train_pilots,
+)
+from adaptlam.prediction.review import Review
+from adaptlam.prediction.shares import predicted_shares
+from adaptlam.progress import Progress
+from adaptlam.runs.results import Cost, MixPrediction, Prediction
+from adaptlam.settings.groups import PredictorSettings
+
+# Each of several sources is sampled down to its part of `MOST_ROWS`, but no further than this.
+FEWEST_SAMPLE_ROWS = 4000
+# A correction is checked only where the target has rows. Elsewhere this share of a source's
+# squared bias is taken to remain, which favours the sources that needed less correcting.
+UNCHECKED_BIAS = 0.1
+
+
+@dataclass(frozen=True)
+class _Source:
+    """A sample of one source, and what the target's rows say of it."""
+
+    place: int
+    predictor: Predictor
+    review: Review
+    corrects: bool
+
+    @property
+    def sample(self) -> Transitions:
+        return self.predictor.pair.source
+
+    @cached_property
+    def by_fold(self) -> list[Transitions]:
+        """The sample as corrected without each fold of the target."""
+        if not (self.corrects and self.review.validation):
+            return [self.sample] * (self.predictor.fold.max() + 1)
+        return [model.correct(self.sample) for model in self.review.validation.models.values()]
+
+
+def review_sources(
+    target: Transitions,
+    sources: Sequence[Transitions],
+    settings: PredictorSettings,
+    models: Models,
+    progress: Progress,
+) -> list[Review]:
+    """Model each source, and try it on the folds of the target that the predictor holds out."""
+    target = splits.at_most(target, MOST_ROWS, settings.seed)
+    fold, reviews = splits.split(target, settings.folds, settings.seed)[1], []
+    with progress.stage("Checking against held-out target episodes", len(sources)) as advance:
+        for source in sources:
+            reviews.append(Review(cross_validate(models.of_source(source), target, fold)))
+            advance(1)
+    return reviews
+
+
+def predict_lambda(
+    pair: Pair,
+    settings: PredictorSettings,
+    progress: Progress,
+    sources: Sequence[Transitions] = (),
+    reviews: Sequence[Review] = (),
+    correct: Sequence[bool] = (),
+) -> Prediction:
+    """Corollary 2's λ, not yet calibrated.
+
+    Args:
+        pair: The target, and its one source or all of them joined.
+        sources: The sources, where there are several.
+        reviews: Of each source, where they were modelled.
+        correct: Whether each is corrected in `Prediction.corrected`, which is None if none is.
+    """
+    started, sources = time.process_time(), sources or [pair.source]
+    splits.check_can_hold_out(pair.target, settings.folds)
+    reviews, correct = reviews or [Review()] * len(sources), correct or [False] * len(sources)
+    places = [k for k, review in enumerate(reviews) if not review.useless] or range(len(sources))
+    if len(places) > 1:
+        # So that nothing depends on the order in which the sources were given.
+        places = sorted(places, key=lambda k: sources[k].fingerprint())
+    pooled = pair.replacing(
+        source=mixture([sources[k] for k in places], [1 / len(places)] * len(places))
+    )
+
+    with progress.stage("Predicting λ", pilot_steps(settings)) as advance:
+        # The shortfall λ needs a model of vectors, and pilots of the very source that it is for.
+        ends = pair.layout.observation_kind == "vector" and len(places) == 1
+        pilots = train_pilots(pooled, settings, ends, advance)
+        rows = max(MOST_ROWS // len(places), FEWEST_SAMPLE_ROWS)
+        used = [
+            _Source(
+                k,
+                Predictor(pair.replacing(source=sources[k]), settings, rows),
+                reviews[k],
+                correct[k],
+            )
+            for k in places
+        ]
+        given, warnings = _predict(used, len(sources), pilots, corrected=False)
+        after = _predict(used, len(sources), pilots, corrected=True)[0] if any(correct) else None
+    steps = pilot_steps(settings) * len(pilots.pack)
+    cost = Cost(gradient_steps=steps, cpu_seconds=time.process_time() - started)
+    return Prediction(**dict(given), corrected=after, warnings=tuple(warnings), cost=cost)
+
+
+def _predict(
+    used: list[_Source], count: int, pilots: Pilots, corrected: bool
+) -> tuple[MixPrediction, list[str]]:
+    """The sources' shares, and Corollary 2 for the sources mixed in those shares."""
+    predictor, shares = used[0].predictor, [1.0]
+    y = pilots.backups(predictor, predictor.pair.target)
+    if len(used) > 1:
+        shares = _shares(used, pilots, y, corrected)
+        mixed = mixture([source.sample for source in used], shares, predictor.most_rows)
+        predictor = Predictor(predictor.whole.replacing(source=mixed), predictor.settings)
+    if corrected:
+        by_fold = zip(*(source.by_fold for source in used), strict=True)
+        versions = (mixture(parts, shares, predictor.most_rows) for parts in by_fold)
+        in_source = np.stack([pilots.backups(predictor, version) for version in versions])
+    else:
+        in_source = pilots.backups(predictor, predictor.pair.source)
+    own_pilots = pilots if len(used) == 1 and not corrected else None
+    found, warnings = predict_mix(predictor, (y, in_source), own_pilots)
+    by_place = {source.place: share for source, share in zip(used, shares, strict=True)}
+    in_order = tuple(by_place.get(k, 0.0) for k in range(count)) if count > 1 else ()
+    return found.model_copy(update={"shares": in_order}), warnings
+
+
+def _shares(used: list[_Source], pilots: Pilots, y: np.ndarray, corrected: bool) -> list[float]:
+    """Every source is measured against the same backups `y`, from one pilot's V."""
+
+    def misses(source: _Source) -> np.ndarray:
+        predictor = source.predictor
+        given = predictor.fits.from_source(pilots.backups(predictor, source.sample)) - y
+        if not corrected:
+            return given[:, None]
+        backups = np.stack([pilots.backups(predictor, version) for version in source.by_fold])
+        left = predictor.fits.from_source(backups) - y
+        return np.column_stack([left, np.sqrt(UNCHECKED_BIAS) * given])
+
+    first = used[0].predictor
+    betas = np.array([first.settings.beta or source.predictor.density.beta for source in used])
+    rng = np.random.default_rng(first.settings.seed)
+    return predicted_shares(np.stack([misses(s) for s in used]), betas, first.groups, rng).tolist()
