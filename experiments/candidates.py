@@ -1,0 +1,27 @@
+"""The stages of `train`, for benchmarks that try many candidates on one pair of datasets.
+
+A pack's member equals its solo run, so the recommended candidate here is what `train` would save.
+"""
+
+from adaptlam.jobs.past_jobs import Past
+from adaptlam.jobs.predict import predict_with, to_correct
+from adaptlam.jobs.sources import prepare_sources
+from adaptlam.progress import Progress
+from adaptlam.training.pack import Member, Pack
+
+
+def predicted(inputs, models):
+    """With the shipped prior, and no history."""
+    return predict_with(inputs, Past("none", []), models, Progress())
+
+
+def trained(inputs, models, prediction, candidates):
+    """A pack with a member for each candidate. All of them keep averaged weights."""
+    spec, methods = inputs.spec, [candidate.method for candidate in candidates]
+    wanted = to_correct(spec, [row.corrected for row in prediction.sources])
+    as_given = [k for k, corrected in enumerate(wanted) if not corrected]
+    data = prepare_sources(inputs.pair, inputs.sources, methods, models, as_given)
+    members = [Member(c.lam, spec.seed, source=data.source_for(c)) for c in candidates]
+    pack = Pack(data.pair, members, spec.model_copy(update={"average_last": spec.averaged_share}))
+    pack.train(spec.steps)
+    return pack

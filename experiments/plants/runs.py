@@ -1,0 +1,117 @@
+"""Run the default `train` on the plants, with one source and with several, and store the returns.
+
+It does only the cases that the files lack, so it can be stopped and repeated.
+"""
+
+import argparse
+import json
+from functools import cache
+from pathlib import Path
+
+from adaptlam import files
+from adaptlam.data.mixing import concatenate
+from adaptlam.dynamics.store import Models
+from adaptlam.jobs.inputs import prepare
+from adaptlam.settings.candidate import CORRECTED, PLAIN, Candidate
+from experiments import candidates
+from experiments.plants import FAMILIES
+
+RESULTS = Path(__file__).parents[1] / "results/correcting"
+TARGET_ROWS, DRAWS, EPISODES = 400, 3, 100
+GAPS = {"equal": 0, "mild": 0.4, "far": 1, "opposite": -1}
+SINGLES = (*GAPS, "useless")
+LAMBDAS = {PLAIN: (0, 0.2, 0.5, 0.8, 1), CORRECTED: (0.5, 0.8, 1)}
+# For each draw of the target, sources of mixed quality.
+MIXED = (("mild", "useless"), ("far", "mild", "useless"), SINGLES)
+OPPOSITES, HALVES = ("far", "opposite"), ("low half", "high half")
+HALVES_DRAWS = 2
+
+
+def cases():
+    """Each is a draw of the target and the names of its sources. `+` joins files into one."""
+    for draw in range(DRAWS):
+        yield from ((draw, (name,)) for name in SINGLES)
+    for draw, names in enumerate(MIXED):
+        yield from ((draw, names), (draw, ("+".join(names),)), (draw, OPPOSITES))
+    for draw in range(HALVES_DRAWS):
+        yield from ((draw, names) for names in (HALVES, HALVES[:1], HALVES[1:]))
+
+
+def key(draw, names):
+    return f"{draw}: {', '.join(names)}"
+
+
+@cache
+def source(family, name):
+    if "+" in name:
+        return concatenate([source(family, part) for part in name.split("+")])
+    seed = (*SINGLES, *HALVES).index(name)
+    if name in HALVES:
+        return family.source(GAPS["mild"], seed=seed, half=HALVES.index(name))
+    return (
+        family.useless_source(seed=seed)
+        if name == "useless"
+        else family.source(GAPS[name], seed=seed)
+    )
+
+
+class SharedModels(Models):
+    """A source's model never sees the target, so the draws of the target share it."""
+
+    def of_source(self, source):
+        found = _SOURCE_MODELS
+        if (mark := (source.fingerprint(), self.effort)) not in found:
+            found[mark] = super().of_source(source)
+        return found[mark]
+
+
+_SOURCE_MODELS = {}
+
+
+def measure(family, draw, names):
+    options = family.settings | {"seed": draw, "source_names": names}
+    inputs = prepare(family.log(TARGET_ROWS, draw), [source(family, n) for n in names], options)
+    models = SharedModels(inputs.pair.layout, effort=inputs.models().effort)
+    found = candidates.predicted(inputs, models)
+    tried = [found.recommended.candidate()]
+    if len(names) == 1 and names[0] in SINGLES:
+        tried += [Candidate(lam, method) for method, own in LAMBDAS.items() for lam in own]
+    actors = candidates.trained(inputs, models, found, tried).actors()
+    default, *curves = (
+        round(float(family.normalised(family.score(policy, EPISODES, 100 + draw)[0].mean())), 3)
+        for policy in (actors.policy(k, c.lam, draw) for k, c in enumerate(tried))
+    )
+    lambdas = {m: [found.after(m).lam, found.candidate(m).lam] for m in LAMBDAS}
+    return {
+        "default": default,
+        "method": found.recommended.method,
+        "weights": [round(row.weight, 3) for row in found.sources],
+        "errors": [[round(row.error, 3), round(row.corrected_error, 3)] for row in found.sources],
+        "predicted": {method: [round(lam, 3) for lam in both] for method, both in lambdas.items()},
+        PLAIN: curves[: len(LAMBDAS[PLAIN])],
+        CORRECTED: curves[len(LAMBDAS[PLAIN]) :],
+    }
+
+
+def read(name, folder=RESULTS):
+    path = folder / f"{name}.json"
+    return json.loads(path.read_text()) if path.exists() else {}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("families", nargs="*", default=list(FAMILIES))
+    parser.add_argument("--out", type=Path, default=RESULTS)
+    arguments = parser.parse_args()
+    for name in arguments.families:
+        found = read(name, arguments.out)
+        for case in cases():
+            if key(*case) not in found:
+                found[key(*case)] = measure(FAMILIES[name], *case)
+                lines = ",\n".join(f"{json.dumps(k)}: {json.dumps(v)}" for k, v in found.items())
+                files.write(arguments.out / f"{name}.json", f"{{\n{lines}\n}}\n")
+                print(name, key(*case), flush=True)
+
+
+if __name__ == "__main__":
+    main()
