@@ -22,6 +22,7 @@ from adaptlam.service.errors import RefusalError
 from adaptlam.service.layout import Layout, Order, Stage
 from adaptlam.service.records import Record, Records
 from adaptlam.service.wire import State
+from adaptlam.settings.candidate import CORRECTED, PLAIN
 from tuners.errors import ClusterError
 from tuners.jobs import Status
 
@@ -138,8 +139,9 @@ class Dispatcher:
                     Store().add(*entries.read(file))
         except InputError as error:
             log.warning("Job %s did not join the history. %s", record.job.id, error)
-        searched = result.searched and result.searched.lam
-        self._end(record, "succeeded", searched=searched, **_lambdas(result.predicted))
+        assert result.searched
+        found = {"searched": result.searched.lam, "method": result.searched.method}
+        self._end(record, "succeeded", **found, **_lambdas(result.predicted))
 
     def _requeue(self, record: Record, crashed: bool) -> None:
         def again(now: Record) -> Record:
@@ -180,4 +182,7 @@ def _ended(record: Record, state: State, **news: Any) -> Record:
 def _lambdas(prediction: Prediction | None) -> dict[str, float]:
     if prediction is None:
         return {}
-    return {"predicted": prediction.lam, "calibrated": (prediction.calibrated or prediction).lam}
+    found = {"predicted": prediction.lam, "calibrated": prediction.candidate(PLAIN).lam}
+    if prediction.corrected:
+        found["corrected"] = prediction.candidate(CORRECTED).lam
+    return found

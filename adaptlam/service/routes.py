@@ -14,6 +14,7 @@ from fastapi.security import HTTPBearer
 from adaptlam.errors import InputError
 from adaptlam.runs import rundir
 from adaptlam.runs.results import Result
+from adaptlam.runs.trials import candidate_of
 from adaptlam.service import datasets, dispatch, layout
 from adaptlam.service.admission import OWN_SETTINGS, Rules, admit
 from adaptlam.service.errors import RefusalError
@@ -155,8 +156,12 @@ async def show_job(job_id: str, context: Given) -> Job:
 def show_progress(job_id: str, context: Given) -> Curve:
     record = context.records.get(job_id)
     trials = Layout(record.storage).run(job_id).read_trials(rundir.SEARCH)
-    points = sorted((row.point.value, row.score or 0.0) for row in trials.completed())
-    return Curve(job=record.job, points=points)
+    rows = sorted(trials.completed(), key=lambda row: row.point.value)
+    return Curve(
+        job=record.job,
+        points=[(row.point.value, row.score or 0.0) for row in rows],
+        methods=[candidate_of(row.point).method for row in rows],
+    )
 
 
 @router.get("/jobs/{job_id}/logs", response_class=Response)

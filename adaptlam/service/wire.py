@@ -37,8 +37,13 @@ class Job(_Message):
     error: str | None = None
     predicted: float | None = None
     calibrated: float | None = None
+    """This and `predicted` are for the source as given."""
+    corrected: float | None = None
+    """The calibrated λ of the corrected source."""
     searched: float | None = None
     """For a population, the mean of its schedule, which is not a λ*."""
+    method: str | None = None
+    """That of the searched λ."""
 
 
 class JobPage(_Message):
@@ -54,6 +59,8 @@ class Curve(_Message):
     job: Job
     points: list[tuple[float, float]]
     """λ and score of each finished trial, or of each member in the latest generation."""
+    methods: list[str] = []
+    """Of each point."""
 
 
 class Problem(_Message):

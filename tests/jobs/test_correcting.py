@@ -16,16 +16,16 @@ from tests.plant import QUICK, logs, unrelated
 from tests.samples import TINY, arrays
 
 NAMES = {"observation_names": ("<level>", "flow")}
-TARGET, SHIFTED = replace(logs(200, 0), **NAMES), replace(logs(1000, 1, offset=0.5), **NAMES)
+TARGET, REVERSED = replace(logs(200, 0), **NAMES), replace(logs(1000, 1, gain=-1), **NAMES)
 
 
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
     out = tmp_path_factory.mktemp("default")
-    return out, adaptlam.train(TARGET, SHIFTED, out=out, **QUICK | {"steps": 400})
+    return out, adaptlam.train(TARGET, REVERSED, out=out, **QUICK | {"steps": 400})
 
 
-def test_a_shifted_source_is_corrected_and_then_trusted(trained):
+def test_a_source_with_its_valve_reversed_is_corrected_and_then_trusted(trained):
     result = trained[1]
     given, after, (row,) = result.predicted, result.predicted.corrected, result.predicted.sources
     assert (result.policy.method, result.policy.lam) == ("corrected", after.calibrated.lam)
@@ -39,8 +39,8 @@ def test_a_shifted_source_is_corrected_and_then_trusted(trained):
 
 
 def test_the_policy_steers_the_real_plant_and_not_the_simulator(trained):
-    # At a level of 0 the plant needs a shut valve, and the simulator one that is fully back.
-    assert abs(adaptlam.load_policy(trained[0]).act([0, 0])[0]) < 0.3
+    high, low = adaptlam.load_policy(trained[0]).act([[0.5, 0], [-0.5, 0]])[:, 0]
+    assert (high < -0.3, low > 0.3) == (True, True)
 
 
 def test_the_report_has_each_column_s_error_by_its_name(trained):
@@ -53,7 +53,7 @@ def test_the_report_has_each_column_s_error_by_its_name(trained):
 
 def test_the_top_level_figures_are_those_of_the_source_as_given():
     default, plain = (
-        adaptlam.predict(TARGET, SHIFTED, method=m, **QUICK) for m in ("auto", "plain")
+        adaptlam.predict(TARGET, REVERSED, method=m, **QUICK) for m in ("auto", "plain")
     )
     assert plain.corrected is None
     assert (default.alternatives, default.calibrated) == (plain.alternatives, plain.calibrated)
@@ -63,7 +63,7 @@ def test_the_top_level_figures_are_those_of_the_source_as_given():
 
 def test_each_fold_is_judged_by_the_fit_that_was_made_without_it():
     fold = np.arange(200) // 40
-    fits = Regressions(Pair(TARGET, SHIFTED), fold, 0)
+    fits = Regressions(Pair(TARGET, REVERSED), fold, 0)
     assert fits.from_source(np.arange(5.0)[:, None] * np.ones(1000)) == pytest.approx(fold)
 
 
@@ -85,7 +85,9 @@ def test_a_resumed_job_fits_no_model_again(trained, monkeypatch):
     before = (out / "policy.safetensors").read_bytes()
     monkeypatch.delattr(SourceModel, "fit")
     monkeypatch.delattr(TargetModel, "fit")
-    assert adaptlam.train(TARGET, SHIFTED, out=out, **QUICK | {"steps": 400}).policy == first.policy
+    assert (
+        adaptlam.train(TARGET, REVERSED, out=out, **QUICK | {"steps": 400}).policy == first.policy
+    )
     assert (out / "policy.safetensors").read_bytes() == before
     assert Store().entries()[0].corrected.estimates.xi == first.predicted.corrected.xi
 
@@ -93,7 +95,7 @@ def test_a_resumed_job_fits_no_model_again(trained, monkeypatch):
 def test_a_given_lambda_means_plain_unless_a_method_is_named(tmp_path):
     for method, used in (("auto", "plain"), ("corrected", "corrected")):
         result = adaptlam.train(
-            TARGET, SHIFTED, lam=0.5, method=method, out=tmp_path / used, **QUICK
+            TARGET, REVERSED, lam=0.5, method=method, out=tmp_path / used, **QUICK
         )
         assert (result.policy.method, result.predicted) == (used, None)
 
@@ -120,5 +122,5 @@ def test_images_are_not_corrected(tmp_path):
 )
 def test_refusals(options, message, tmp_path):
     with pytest.raises(adaptlam.InputError, match=message):
-        adaptlam.train(TARGET, SHIFTED, out=tmp_path / "run", **QUICK | options)
+        adaptlam.train(TARGET, REVERSED, out=tmp_path / "run", **QUICK | options)
     assert not (tmp_path / "run").exists()

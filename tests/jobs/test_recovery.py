@@ -22,7 +22,13 @@ class Notes(Progress, list):
 
 
 def test_a_population_falls_back_past_a_cut_off_generation(ray_cluster, tmp_path, monkeypatch):
-    options = samples.TINY | {"tuner": "pbt", "trials": 2, "generations": 4, "seeds": 1}
+    options = samples.TINY | {
+        "method": "plain",
+        "tuner": "pbt",
+        "trials": 2,
+        "generations": 4,
+        "seeds": 1,
+    }
     inputs = prepare(PAIR.target, PAIR.source, options, lambda p: float(p.act([1, 0, 0])[0]))
     keep = generations.keep
 

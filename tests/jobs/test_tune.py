@@ -24,7 +24,12 @@ from tests.samples import TINY, recorded
 pytestmark = pytest.mark.usefixtures("ray_cluster")
 
 TARGET, SOURCE = recorded("Pendulum-v1", 100), recorded("Pendulum-v1", 400, 1, g=5.0)
-SHARED = TINY | {"env": "Pendulum-v1", "env_args": {"max_episode_steps": 10}, "episodes": 3}
+SHARED = TINY | {
+    "method": "plain",
+    "env": "Pendulum-v1",
+    "env_args": {"max_episode_steps": 10},
+    "episodes": 3,
+}
 OPTIONS = SHARED | {"seeds": 2, "tuner": "grid", "grid": "0.1,0.6,0.9"}
 
 
@@ -108,7 +113,14 @@ def test_a_population_s_schedule_is_replayed_on_fresh_seeds(tmp_path):
         """A λ that no founder had scores highest, so the winner is a copy."""
         return (policy.lam not in (0.25, 0.75)) + float(policy.act([1, 0, 0])[0]) / 10
 
-    options = TINY | {"tuner": "pbt", "trials": 2, "generations": 2, "seeds": 1, "scorer": scorer}
+    options = TINY | {
+        "method": "plain",
+        "tuner": "pbt",
+        "trials": 2,
+        "generations": 2,
+        "seeds": 1,
+        "scorer": scorer,
+    }
     result = adaptlam.tune(TARGET, SOURCE, out=tmp_path, compare_adaptive=True, **options)
     (_, first), (step, second) = result.searched.schedule
     assert (step, first in (0.25, 0.75), first != second) == (10, True, True)
@@ -175,7 +187,7 @@ def test_a_search_with_no_success_is_a_failure(tmp_path):
     gym.register("Fragile-v0", Fragile, max_episode_steps=10)
     data = recorded("CartPole-v1", 100)
     with pytest.raises(RunError, match=r"No trial of the search succeeded.*the rig is unplugged"):
-        adaptlam.tune(data, data, out=tmp_path, env="Fragile-v0", trials=4, **TINY)
+        adaptlam.tune(data, data, out=tmp_path, env="Fragile-v0", trials=4, method="plain", **TINY)
     assert not (tmp_path / "result.json").exists()
 
 

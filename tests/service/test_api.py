@@ -233,3 +233,16 @@ def test_records_of_a_later_format_are_left_alone(tmp_path):
     sqlite3.connect(tmp_path / "jobs.db").execute("PRAGMA user_version = 2").close()
     with pytest.raises(adaptlam.InputError, match="format 2, not 1"):
         Records(tmp_path / "jobs.db", 1)
+
+
+def test_a_job_takes_several_sources_and_each_must_be_there(http):
+    assert (
+        submit(http, source=["a.npz", "team/b.npz"], source_names=["sim", "rig"]).status_code == 201
+    )
+    for changes, message in (
+        ({"source": ["a.npz", "../secret.npz"]}, "no dataset '../secret.npz'"),
+        ({"source": ["a.npz"] * 17}, "the limit is 16"),
+        ({"source": ["a.npz"] * 2, "shares": [1, 2]}, "chooses the sources' shares itself"),
+        ({"method": "corected"}, "Did you mean 'corrected'"),
+    ):
+        assert message in submit(http, **changes).json()["detail"]

@@ -53,7 +53,7 @@ function showJobs(jobs) {
 }
 
 async function showChosen() {
-  const { job, points } = await json(`jobs/${view.chosen}/progress`);
+  const { job, points, methods } = await json(`jobs/${view.chosen}/progress`);
   if (job.id !== view.chosen) return;
   const active = ["queued", "running"].includes(job.state);
   $("#job").hidden = false;
@@ -66,7 +66,7 @@ async function showChosen() {
   $("#report").hidden = $("#policy").hidden = job.state !== "succeeded";
   $("#cancel").hidden = !active;
   $("#resume").hidden = active || job.state === "succeeded";
-  if (changed("curve", [job.id, job.predicted, job.searched, points])) drawCurve($("#curve"), job, points);
+  if (changed("curve", [job.id, job.predicted, job.searched, points])) drawCurve($("#curve"), job, points, methods);
   if ($("#log-box").open) {
     const log = await (await ask(`jobs/${job.id}/logs`)).text();
     if (changed("log", log)) $("#log").textContent = log;
@@ -133,7 +133,7 @@ function otherSettings(text) {
 }
 
 async function submit(form) {
-  const { more, target, source, ...fields } = Object.fromEntries(new FormData(form));
+  const { more, target, source: _, ...fields } = Object.fromEntries(new FormData(form));
   const settings = { ...Object.fromEntries(Object.entries(fields).filter(([, value]) => value)), ...otherSettings(more) };
   const files = [...form.elements.source.files];
   const data = { target: await upload(target), source: await Promise.all(files.map(upload)) };

@@ -44,12 +44,15 @@ function dot(svg, cx, cy, stroke, fill, about) {
   add(add(svg, "circle", { cx, cy, r: 4, stroke, fill, "stroke-width": 1.5 }), "title", {}, about);
 }
 
+const CORRECTED = "#6B8E23";
+
 export const isPopulation = (job) => ["pbt", "pb2"].includes(job.tuner);
 
-export function drawCurve(holder, job, points) {
+export function drawCurve(holder, job, points, methods) {
   const levels = points.length ? ticks(points.map(([, score]) => score)) : [];
   const { svg, x, y, floor } = axes(holder, 720, 290, "λ", job.env ? "return" : "estimated return", levels);
   const marks = [["predicted", PREDICTED], ["calibrated", CALIBRATED]];
+  if (job.corrected !== null) marks.push(["corrected", CORRECTED]);
   if (!isPopulation(job)) marks.push(["searched", SEARCHED]);
   marks.forEach(([name, stroke], place) => {
     if (job[name] === null) return;
@@ -57,17 +60,25 @@ export function drawCurve(holder, job, points) {
     add(svg, "text", { x: x(0) + 130 * place, y: 12, style: `fill: ${stroke}` }, `╌ ${name} ${job[name].toFixed(2)}`);
   });
   if (!points.length) add(svg, "text", { x: x(0.5), y: floor / 2, "text-anchor": "middle" }, "No trial has finished yet.");
-  // A population's members have different pasts, so they lie on no one curve.
-  if (!isPopulation(job)) {
-    add(svg, "polyline", { points: points.map(([lam, score]) => `${x(lam)},${y(score)}`).join(" "), fill: "none", stroke: "#777" });
+  for (const method of new Set(methods)) {
+    const [own, colour] = [points.filter((_, k) => methods[k] === method), method === "plain" ? "#222" : CORRECTED];
+    // A population's members have different pasts, so they lie on no one curve.
+    if (!isPopulation(job)) {
+      add(svg, "polyline", { points: own.map(([lam, score]) => `${x(lam)},${y(score)}`).join(" "), fill: "none", stroke: colour });
+    }
+    for (const [lam, score] of own) dot(svg, x(lam), y(score), colour, colour, `λ = ${lam}, ${method}: ${score.toPrecision(4)}`);
   }
-  for (const [lam, score] of points) dot(svg, x(lam), y(score), "#222", "#222", `λ = ${lam}: ${score.toPrecision(4)}`);
 }
 
 export function drawScatter(holder, jobs) {
   const { svg, x, y } = axes(holder, 300, 284, "searched λ*", "predicted λ", ticks([0, 1]));
   add(svg, "line", { x1: x(0), y1: y(0), x2: x(1), y2: y(1), stroke: "#aaa", "stroke-dasharray": "4 4" });
   for (const job of jobs.filter((job) => !isPopulation(job))) {
+    // A searched λ is comparable only with the prediction for the same method.
+    if (job.method === "corrected") {
+      dot(svg, x(job.searched), y(job.corrected), CORRECTED, CORRECTED, job.name || job.id);
+      continue;
+    }
     dot(svg, x(job.searched), y(job.predicted), PREDICTED, "none", job.name || job.id);
     dot(svg, x(job.searched), y(job.calibrated), CALIBRATED, CALIBRATED, job.name || job.id);
   }
