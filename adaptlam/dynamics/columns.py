@@ -52,6 +52,26 @@ class Columns:
         return moved.clip(*self.bounds).astype(np.float32)
 
 
+def find_walls(observations: np.ndarray) -> np.ndarray:
+    """`[2, D]`: the floor and ceiling at which a continuous column piles up, or else ∓infinity."""
+    ends = np.stack([observations.min(axis=0), observations.max(axis=0)])
+    piled = np.stack([(observations == end).sum(axis=0) for end in ends])
+    levels = np.array([len(np.unique(column)) for column in observations.T])
+    real = (piled > max(5, len(observations) / 500)) & (levels > len(observations) / 10)
+    return np.where(real, ends, [[-np.inf], [np.inf]])
+
+
+def at_walls(observations: np.ndarray, walls: np.ndarray) -> np.ndarray:
+    """`[N, 1 + D]`, after a 0 for the reward: 1 at a ceiling, -1 at a floor, and otherwise 0."""
+    sides = (observations == walls[1]).astype(np.int8) - (observations == walls[0])
+    return np.pad(sides, ((0, 0), (1, 0)))
+
+
+def uncensored(seen: np.ndarray, expected: np.ndarray, sides: np.ndarray) -> np.ndarray:
+    """What was seen, or where a wall stopped it, what was expected if that lies past the wall."""
+    return np.where(sides * (expected - seen) > 0, expected, seen)
+
+
 def _step(column: np.ndarray) -> float:
     levels = np.unique(column)
     if not 2 <= len(levels) <= min(MOST_LEVELS, len(column) // 4):

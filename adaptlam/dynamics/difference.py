@@ -5,8 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from adaptlam.dynamics import evidence
+from adaptlam.dynamics.columns import uncensored
 from adaptlam.dynamics.evidence import Moments, Prior
 from adaptlam.dynamics.features import Design
+
+ROUGH_ROUNDS, ROUNDS, WALL_ROUNDS = 4, 12, 5
 
 
 class Rows(NamedTuple):
@@ -16,6 +19,8 @@ class Rows(NamedTuple):
     """`[N]`: how many times each does."""
     follows: np.ndarray
     """`[N]`: whether the row before it is the step before it."""
+    sides: np.ndarray
+    """`[N, K]`: as `at_walls` gives them."""
     fold: np.ndarray
     """`[N]`: the rows that are held out together."""
 
@@ -27,55 +32,78 @@ class Difference(NamedTuple):
     """`[N, K]`: what is still left of each row, by weights that were fitted without its fold."""
 
 
+class Products:
+    """For each fold, the products of all features with each other. The shared are done once."""
+
+    def __init__(self, shared: np.ndarray, rows: Rows) -> None:
+        self.parts = [np.flatnonzero(rows.fold == fold) for fold in np.unique(rows.fold)]
+        self.rows = rows
+        self._weighted = [shared[part].T * rows.counts[part] for part in self.parts]
+        self._grams = [w @ shared[p] for w, p in zip(self._weighted, self.parts, strict=True)]
+
+    def __call__(self, own: np.ndarray) -> np.ndarray:
+        """`[folds, S + O, S + O]`, with `own` `[N, O]` after the shared features."""
+        split = len(self._grams[0])
+        tables = np.empty((len(self.parts), *[split + own.shape[1]] * 2))
+        for k, part in enumerate(self.parts):
+            tables[k, :split, :split] = self._grams[k]
+            tables[k, :split, split:] = self._weighted[k] @ own[part]
+            tables[k, split:, :split] = tables[k, :split, split:].T
+            tables[k, split:, split:] = own[part].T * self.rows.counts[part] @ own[part]
+        return tables
+
+
 def fit_difference(
     design: Design, left: np.ndarray, floors: np.ndarray, priors: list[Prior], rows: Rows
 ) -> Difference:
-    """Regress `left` `[N, K]` on the design. A column's noise is at least `floors` `[K]`."""
-    weights, held_out = np.zeros((len(priors), priors[0].groups.shape[1])), left.copy()
-    parts = [np.flatnonzero(rows.fold == fold) for fold in np.unique(rows.fold)]
-    shared = [design.shared[part] for part in parts]
-    weighted = [x.T * rows.counts[part] for x, part in zip(shared, parts, strict=True)]
-    grams = [w @ x for w, x in zip(weighted, shared, strict=True)]
-
-    def tables(own: np.ndarray) -> np.ndarray:
-        """For each fold, the products of the shared features and `own` with each other."""
-        found = []
-        for part, gram, w in zip(parts, grams, weighted, strict=True):
-            mixed, corner = w @ own[part], own[part].T * rows.counts[part] @ own[part]
-            found.append(np.vstack([np.hstack([gram, mixed]), np.hstack([mixed.T, corner])]))
-        return np.array(found)
-
-    def solve(table: np.ndarray, prior: Prior, share: float, floor: float) -> np.ndarray:
-        total, count = share * table, share * rows.counts.sum()
-        moments = Moments(total[:-1, :-1], total[:-1, -1], total[-1, -1], count)
-        return share * evidence.variances(moments, prior, floor)
-
-    for k, prior in enumerate(priors):
-        size = np.sqrt(np.average(np.square(left[:, k]), weights=rows.counts))
-        if size <= floors[k]:
-            continue
-        y, floor = left[:, k] / size, max((floors[k] / size) ** 2, 1e-6)
-        x = np.hstack([design.shared, design.own[k]])
-        table = tables(np.column_stack([design.own[k], y])).sum(axis=0)
-        relative = solve(table, prior, 1, floor)
-        surprise = y - x @ evidence.weights(table[:-1, :-1], table[:-1, -1], relative)
-        before = np.roll(surprise, 1) * rows.follows
-        echo = before @ surprise / max(surprise @ surprise, 1e-12)
-        # Errors that last from step to step make the rows worth fewer independent ones.
-        share = float(np.clip((1 - echo) / (1 + echo), 0.1, 1))
-        # A sensor's noise enters one step's change and leaves in the next, which looks like a
-        # pull toward the logs' mean. The last step's surprise takes that up, and is then dropped.
-        lagged = k > 0 and echo < 0.1
-        folds = tables(np.column_stack([design.own[k], before * lagged, y]))
-        groups = np.pad(prior.groups, ((0, 1), (0, 1)))
-        groups[-1, -1] = 1
-        table = folds.sum(axis=0)
-        relative = solve(table, Prior(groups, np.append(prior.caution, 0.5)), share, floor)
-        guess = np.zeros(len(y))
-        for part, held in zip(parts, folds, strict=True):
-            rest = table - held
-            guess[part] = x[part] @ evidence.weights(rest[:-1, :-1], rest[:-1, -1], relative)[:-1]
-        trust = np.clip(guess @ y / max(guess @ guess, 1e-12), 0, 1)
-        found = evidence.weights(table[:-1, :-1], table[:-1, -1], relative)[:-1]
-        weights[k], held_out[:, k] = size * trust * found, size * (y - trust * guess)
+    """Regress `left` `[N, K]` on the design. A column smaller than `floors` `[K]` is left alone."""
+    weights = np.zeros((len(priors), priors[0].groups.shape[1]))
+    held_out, products = uncensored(left, np.zeros(1), rows.sides), Products(design.shared, rows)
+    sizes = np.sqrt(np.average(np.square(held_out), axis=0, weights=rows.counts))
+    for k in np.flatnonzero(sizes > floors):
+        least_noise = max((floors[k] / sizes[k]) ** 2, 1e-6)
+        found = _fit_column(design, k, left[:, k] / sizes[k], least_noise, priors[k], products)
+        weights[k], held_out[:, k] = sizes[k] * found.weights, sizes[k] * found.held_out
     return Difference(weights, held_out)
+
+
+def _fit_column(
+    design: Design, k: int, seen: np.ndarray, least_noise: float, prior: Prior, products: Products
+) -> Difference:
+    rows, x = products.rows, np.hstack([design.shared, design.own[k]])
+    y = uncensored(seen, np.zeros(1), rows.sides[:, k])
+    table = products(np.column_stack([design.own[k], y])).sum(axis=0)
+    relative = evidence.variances(_moments(table, rows, 1), prior, least_noise, ROUGH_ROUNDS)
+    guess = x @ _weights(table, relative)
+    for _ in range(WALL_ROUNDS if rows.sides[:, k].any() else 0):
+        y = uncensored(seen, guess, rows.sides[:, k])
+        guess = x @ evidence.weights(table[:-1, :-1], x.T @ (rows.counts * y), relative)
+
+    surprise = y - guess
+    previous = np.roll(surprise, 1) * rows.follows
+    persistence = previous @ surprise / max(surprise @ surprise, 1e-12)
+    # Errors that last from step to step make the rows worth fewer independent ones.
+    worth = float(np.clip((1 - persistence) / (1 + persistence), 0.1, 1))
+    # A sensor's noise enters one step's change and leaves in the next, which looks like a pull
+    # toward the logs' mean. The previous surprise takes that up, and its weight is then dropped.
+    previous *= k > 0 and persistence < 0.1
+    tables = products(np.column_stack([design.own[k], previous, y]))
+    table, groups = tables.sum(axis=0), np.pad(prior.groups, ((0, 1), (0, 1)))
+    groups[-1, -1] = 1
+    prior = Prior(groups, np.append(prior.caution, 0.5))
+    relative = worth * evidence.variances(_moments(table, rows, worth), prior, least_noise, ROUNDS)
+
+    for part, held in zip(products.parts, tables, strict=True):
+        guess[part] = x[part] @ _weights(table - held, relative)[:-1]
+    # Only as much of the fit is kept as carries over from some episodes to others.
+    trust = np.clip(rows.counts @ (guess * y) / max(rows.counts @ np.square(guess), 1e-12), 0, 1)
+    return Difference(trust * _weights(table, relative)[:-1], y - trust * guess)
+
+
+def _moments(table: np.ndarray, rows: Rows, worth: float) -> Moments:
+    table = worth * table
+    return Moments(table[:-1, :-1], table[:-1, -1], table[-1, -1], worth * rows.counts.sum())
+
+
+def _weights(table: np.ndarray, relative: np.ndarray) -> np.ndarray:
+    return evidence.weights(table[:-1, :-1], table[:-1, -1], relative)

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-ROUNDS = 20
 # A feature whose prior variance is this small a share of its sampling variance is switched off.
 NEGLIGIBLE = 0.01
 
@@ -31,13 +30,13 @@ class Prior(NamedTuple):
     """`[G]`: a group stays on only if it explains this many times what chance would."""
 
 
-def variances(moments: Moments, prior: Prior, least_noise: float) -> np.ndarray:
+def variances(moments: Moments, prior: Prior, least_noise: float, rounds: int) -> np.ndarray:
     """Each weight's prior variance `[F]`, over the noise's, by MacKay's fixed point."""
     gram, cross, square, rows = moments
     sizes = gram.diagonal()
     noise = max(square / rows, least_noise)
     strengths = 0.1 * square / np.maximum(prior.groups @ sizes, 0.01 * rows)
-    for _ in range(ROUNDS):
+    for _ in range(rounds):
         relative = strengths @ prior.groups / noise
         on = np.flatnonzero(relative * sizes > NEGLIGIBLE)
         if not len(on):

@@ -9,8 +9,8 @@ from adaptlam.dynamics.evidence import Prior
 from adaptlam.dynamics.source import SourceModel, inverse, spread
 
 WAVES, COMPONENTS, RAMPS = 32, 24, 6
-# How many times what chance would explain a group must explain: more for one picked out of many.
-CAUTION = {"wide": 1.5, "narrow": 2.0, "one": 3.0, "likely input": 4.0, "other input": 8.0}
+# Cautions, as in `Prior`. A small group, or one among many, more often fits by chance.
+WIDE, NARROW, LIKELY_INPUT, OTHER_INPUT = 2.0, 3.0, 4.0, 8.0
 
 
 class Design(NamedTuple):
@@ -19,9 +19,11 @@ class Design(NamedTuple):
     given: np.ndarray
     """`[N, K]`: the source model's effects, in the columns' units."""
     shared: np.ndarray
-    """`[N, S]`: those that every output uses."""
+    """`[N, S]`, for every output: a constant, the inputs, random waves, the source network's
+    hidden layer, and ramps along each continuous action, for dead zones and saturation."""
     own: np.ndarray
-    """`[K, N, 2 + RAMPS]`: those of one output."""
+    """`[K, N, 2 + RAMPS]`: for one output: the source's effect on it, the actions' part of that
+    effect, and ramps along the column itself."""
 
     def times(self, weights: np.ndarray) -> np.ndarray:
         """`[N, K]`, for weights `[K, F]` on the shared features and then on the own."""
@@ -99,27 +101,15 @@ class Features:
         """Which of an output's features are switched on and off together."""
         size, count = source.size, len(self.centre)
         levers = 0 if source.choices else count - size
-        widths = [1, size, count - size, WAVES, COMPONENTS, *[RAMPS] * levers, 1, 1, RAMPS]
-        cautions = [
-            CAUTION["one"],
-            CAUTION["wide"],
-            CAUTION["wide"],
-            CAUTION["wide"],
-            CAUTION["wide"],
-            *[CAUTION["narrow"]] * levers,
-            CAUTION["one"],
-            CAUTION["one"],
-            CAUTION["narrow"],
-        ]
+        shared = [(1, NARROW), (size, NARROW), (count - size, WIDE), (WAVES, WIDE)]
+        shared += [(COMPONENTS, WIDE), *[(RAMPS, WIDE)] * levers]
+        widths, cautions = zip(*shared, (1, NARROW), (1, NARROW), (RAMPS, WIDE), strict=True)
         blocks = np.repeat(np.eye(len(widths)), widths, axis=1)
         singles = np.eye(count, blocks.shape[1], 1)
+        likely = (np.arange(count) >= size) | (np.arange(count) == output - 1)
         # A simulator tends to have the right couplings, with the wrong strengths.
         slopes = source.forward.slopes[:, output] * inverse(self.effect_scale)[output]
-        single = np.full(count, CAUTION["other input"], float)
-        single[size:] = CAUTION["likely input"]
-        if output:
-            single[output - 1] = CAUTION["likely input"]
         return Prior(
             np.vstack([blocks, np.square(slopes) @ singles, singles]),
-            np.array([*cautions, CAUTION["narrow"], *single]),
+            np.array([*cautions, WIDE, *np.where(likely, LIKELY_INPUT, OTHER_INPUT)]),
         )

@@ -1,7 +1,6 @@
 """A small network that is trained with torch on any device, and then evaluated with NumPy."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,8 +10,6 @@ from torch.nn import functional
 
 BATCH = 256
 LEARNING_RATE = 1e-2
-
-Loss = Callable[[Tensor, Tensor], Tensor]
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,13 +25,17 @@ class Network:
         cls,
         inputs: np.ndarray,
         outputs: np.ndarray,
-        loss: Loss,
         width: int,
         steps: int,
         rng: np.random.Generator,
         device: str,
+        censored: np.ndarray | None = None,
     ) -> "Network":
-        """Fit `outputs` `[N, K]` from `inputs` `[N, I]`, both near unit size, starting from 0."""
+        """Fit `outputs` `[N, K]` from `inputs` `[N, I]`, both near unit size, starting from 0.
+
+        For outputs that are true or false, the network gives log odds. Where `censored` `[N, K]`
+        is 1 or -1, the true output is anywhere above or below the one given.
+        """
         sizes = inputs.shape[1], width, width, outputs.shape[1]
         start = [rng.normal(0, sizes[i] ** -0.5, (sizes[i] + 1, sizes[i + 1])) for i in range(3)]
         start[2][:] = 0
@@ -44,11 +45,12 @@ class Network:
             for array in (inputs, outputs, *parts)
         )
         batches = torch.tensor(rng.integers(len(inputs), size=(steps, BATCH)), device=device)
+        sides = None if censored is None else torch.tensor(censored, dtype=x.dtype, device=device)
         threads = torch.get_num_threads()
         # Threads gain nothing on layers this small, and would change the order of sums.
         torch.set_num_threads(1)
         try:
-            _descend(weights, x, y, batches, loss)
+            _descend(weights, x, y, sides, batches, outputs.dtype == bool)
         finally:
             torch.set_num_threads(threads)
         found = [weight.detach().cpu().numpy() for weight in weights]
@@ -69,26 +71,33 @@ class Network:
         return self.read(self.hidden(inputs))
 
 
-@torch.enable_grad()
-def _descend(weights: list[Tensor], x: Tensor, y: Tensor, batches: Tensor, loss: Loss) -> None:
-    """Adam with cosine decay. It calls the kernel itself: `torch.optim` takes seconds to import."""
+def _descend(
+    weights: list[Tensor], x: Tensor, y: Tensor, sides: Tensor | None, batches: Tensor, odds: bool
+) -> None:
+    """Adam with cosine decay. At this size, autograd and `torch.optim` would double the time."""
     means, squares = ([torch.zeros_like(weight) for weight in weights] for _ in range(2))
-    count = x.new_zeros(())
-    w1, b1, w2, b2, w3, b3 = (weight.requires_grad_() for weight in weights)
+    count, through_silu = x.new_zeros(()), torch.ops.aten.silu_backward.default
+    w1, b1, w2, b2, w3, b3 = weights
     for step, rows in enumerate(batches):
-        hidden = functional.silu(torch.addmm(b1, x.index_select(0, rows), w1))
-        hidden = functional.silu(torch.addmm(b2, hidden, w2))
-        error = loss(torch.addmm(b3, hidden, w3), y.index_select(0, rows))
-        gradients = [gradient.contiguous() for gradient in torch.autograd.grad(error, weights)]
+        h0 = x.index_select(0, rows)
+        h1 = functional.silu(z1 := torch.addmm(b1, h0, w1))
+        h2 = functional.silu(z2 := torch.addmm(b2, h1, w2))
+        z3 = torch.addmm(b3, h2, w3)
+        # The gradient of both squared error and cross-entropy. Adam ignores its scale.
+        d3 = (z3.sigmoid() if odds else z3) - y.index_select(0, rows)
+        if sides is not None:
+            d3 *= d3 * sides.index_select(0, rows) <= 0
+        d2 = through_silu(d3 @ w3.T, z2)
+        d1 = through_silu(d2 @ w2.T, z1)
+        gradients = [h0.T @ d1, d1.sum(0), h1.T @ d2, d2.sum(0), h2.T @ d3, d3.sum(0)]
         count += 1
-        with torch.no_grad():
-            torch._fused_adam_(
-                *(weights, gradients, means, squares, [], [count] * len(weights)),
-                lr=LEARNING_RATE * (1 + math.cos(math.pi * step / len(batches))) / 2,
-                amsgrad=False,
-                maximize=False,
-                beta1=0.9,
-                beta2=0.99,
-                eps=1e-8,
-                weight_decay=0.0,
-            )
+        torch._fused_adam_(
+            *(weights, gradients, means, squares, [], [count] * len(weights)),
+            lr=LEARNING_RATE * (1 + math.cos(math.pi * step / len(batches))) / 2,
+            amsgrad=False,
+            maximize=False,
+            beta1=0.9,
+            beta2=0.99,
+            eps=1e-6,
+            weight_decay=0.0,
+        )

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from torch.nn import functional
 
 from adaptlam.data.pair import Layout
 from adaptlam.data.transitions import Transitions
+from adaptlam.dynamics.columns import at_walls, find_walls, uncensored
 from adaptlam.dynamics.network import Network
 from adaptlam.dynamics.storing import Storable
 from adaptlam.errors import InputError
@@ -20,6 +20,7 @@ SAMPLE_ROWS = 1000
 CHECK_EVERY = 10
 # Below this share of a column's size, a variation is float32 rounding.
 ROUNDING = 1e-6
+WALL_ROUNDS = 20
 NEVER_ENDS = -20.0
 
 
@@ -80,21 +81,30 @@ class Regression:
         steps: int,
         rng: np.random.Generator,
         device: str,
+        sides: np.ndarray | None = None,
     ) -> "Regression":
-        """Fit `outputs` `[N, K]` from `inputs` `[N, I]`, in any units."""
-        centre, scale, mean = inputs.mean(axis=0), spread(inputs), outputs.mean(axis=0)
+        """Fit `outputs` `[N, K]` from `inputs` `[N, I]`. `sides` is from `at_walls`."""
+        centre, scale = inputs.mean(axis=0), spread(inputs)
         x = (inputs - centre) * inverse(scale)
-        penalty = 1e-5 * len(x) * np.eye(x.shape[1])
-        slopes = np.linalg.solve(x.T @ x + penalty, x.T @ (outputs - mean)) * (spread(outputs) > 0)
-        left = outputs - mean - x @ slopes
+        sides = np.zeros(outputs.shape, np.int8) if sides is None else sides
+        covariance = np.linalg.inv(x.T @ x + 1e-5 * len(x) * np.eye(x.shape[1]))
+        varies, filled = spread(outputs) > 0, outputs
+        for _ in range(WALL_ROUNDS if sides.any() else 1):
+            mean = filled.mean(axis=0)
+            slopes = covariance @ (x.T @ (filled - mean)) * varies
+            linear = mean + x @ slopes
+            filled = uncensored(outputs, linear, sides)
         # A column that is all but linear must not have its rounding learnt.
-        size = np.maximum(left.std(axis=0), 0.01 * spread(outputs)) * (spread(outputs) > 0)
-        y = left * inverse(size)
+        size = np.maximum((filled - linear).std(axis=0), 0.01 * spread(outputs)) * varies
+        y = (outputs - linear) * inverse(size)
         check = np.arange(len(x)) % CHECK_EVERY == CHECK_EVERY - 1
         steps = steps if size.any() else 0
-        network = Network.fit(x[~check], y[~check], functional.mse_loss, width, steps, rng, device)
+        censored = sides[~check] if sides.any() else None
+        network = Network.fit(x[~check], y[~check], width, steps, rng, device, censored)
         guess = network(x[check])
-        trust = (guess * y[check]).sum(axis=0) * inverse(np.square(guess).sum(axis=0))
+        trust = (guess * uncensored(y[check], guess, sides[check])).sum(axis=0) * inverse(
+            np.square(guess).sum(axis=0)
+        )
         limits = np.stack([x.min(axis=0), x.max(axis=0)])
         return cls(centre, scale, limits, mean, slopes, network, size * trust.clip(0, 1))
 
@@ -111,7 +121,7 @@ class SourceModel(Storable):
     choices: int
     """How many discrete actions there are, or 0 when they are continuous."""
     forward: Regression
-    """(s, a) to the reward and the change of observation."""
+    """(s, a) to the reward and the change of observation, as if there were no walls."""
     arrival_reward: Regression
     """(s′, a) to the reward."""
     step_reward: Regression
@@ -122,6 +132,8 @@ class SourceModel(Storable):
     """`[1 + D]`: the usual size of what `forward` leaves, whatever a few rows do."""
     bounds: np.ndarray
     """The lowest and highest observation `[2, D]`."""
+    walls: np.ndarray
+    """As `find_walls` gives them."""
     sample: np.ndarray
     """The inputs of some rows."""
     seed: int
@@ -143,7 +155,9 @@ class SourceModel(Storable):
         choices = layout.action_size if layout.discrete else 0
         inputs, outputs = _inputs(data.observations, data.actions, choices), effects(data)
         after, size = data.next_observations, layout.observation_shape[0]
-        forward = Regression.fit(inputs, outputs, 96 if size <= 16 else 160, steps, rng, device)
+        walls, width = find_walls(after), 96 if size <= 16 else 160
+        sides = at_walls(after, walls)
+        forward = Regression.fit(inputs, outputs, width, steps, rng, device, sides)
         arrival, step = (
             Regression.fit(seen, outputs[:, :1], 48, 2 * steps // 3, rng, device)
             for seen in _reward_inputs(inputs, after)
@@ -151,17 +165,17 @@ class SourceModel(Storable):
         ending = Network.fit(
             (after - forward.centre[:size]) * inverse(forward.scale[:size]),
             data.terminated[:, None],
-            functional.binary_cross_entropy_with_logits,
             *(48, 2 * steps // 3 if data.terminated.any() else 0, rng, device),
         )
         if not data.terminated.any():
             ending.last[-1] = NEVER_ENDS
-        left = outputs[:USUAL_ROWS] - forward(inputs[:USUAL_ROWS]).effects
+        expected = forward(inputs[:USUAL_ROWS]).effects
+        left = uncensored(outputs[:USUAL_ROWS], expected, sides[:USUAL_ROWS]) - expected
         # For normal noise this is the standard deviation.
         noise = np.median(np.abs(left), axis=0) / 0.6745
         bounds = np.stack([source.frames.min(axis=0), source.frames.max(axis=0)])
         sample = inputs[:SAMPLE_ROWS].astype(np.float32)
-        return cls(choices, forward, arrival, step, ending, noise, bounds, sample, seed)
+        return cls(choices, forward, arrival, step, ending, noise, bounds, walls, sample, seed)
 
     @property
     def size(self) -> int:
@@ -170,6 +184,12 @@ class SourceModel(Storable):
 
     def inputs(self, observations: np.ndarray, actions: np.ndarray) -> np.ndarray:
         return _inputs(observations, actions, self.choices)
+
+    def predict(self, observations: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        """`[N, 1 + D]`: the reward and the change of observation."""
+        found = self.forward(self.inputs(observations, actions)).effects
+        found[:, 1:] = found[:, 1:].clip(*(wall - observations for wall in self.walls))
+        return found
 
     def rewards(self, inputs: np.ndarray, after: np.ndarray) -> np.ndarray:
         """`[N, 2]`: the reward for arriving at `after`, by each of the two models of it."""

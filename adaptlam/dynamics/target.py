@@ -4,13 +4,14 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
 from adaptlam.data import splits
 from adaptlam.data.transitions import Transitions
-from adaptlam.dynamics.columns import Columns
+from adaptlam.dynamics import endings
+from adaptlam.dynamics.columns import Columns, at_walls, uncensored
 from adaptlam.dynamics.difference import Rows, fit_difference
 from adaptlam.dynamics.features import Design, Features
+from adaptlam.dynamics.rewards import Reach, fit_shares
 from adaptlam.dynamics.source import SourceModel, effects, inverse, spread
 from adaptlam.dynamics.storing import Storable
 from adaptlam.errors import InputError
@@ -54,6 +55,7 @@ class TargetModel(Storable):
     leverage: np.ndarray
     """The posterior covariance of a fit with the smooth features, over the noise's variance."""
     usual_leverage: float
+    reach: Reach
     alone: bool
 
     @classmethod
@@ -84,13 +86,16 @@ class TargetModel(Storable):
         left, shares = seen - design.given * (not alone), np.zeros(2)
         if not alone:
             news = source.rewards(inputs, after) - design.given[:, :1]
-            shares = _shares(news, left[:, 0])
+            shares = fit_shares(news, left[:, 0])
             left[:, 0] -= news @ shares
         fold = _folds(target)
         follows = np.diff(target.episode_ids, prepend=-1) == 0
         priors = [features.prior(source, k) for k in range(left.shape[1])]
         floors = NEGLIGIBLE * effect_scales(target)
-        found = fit_difference(design, left, floors, priors, Rows(counts, follows, fold))
+        found = fit_difference(
+            design, left, floors, priors, Rows(counts, follows, at_walls(after, source.walls), fold)
+        )
+        fitted = design.times(found.weights)
         frames = np.vstack([source.sample[:, : source.size], target.frames])
         model = cls(
             source,
@@ -98,14 +103,15 @@ class TargetModel(Storable):
             Columns.of(frames, source.bounds),
             found.weights,
             shares,
-            _fit_ending(source, target, counts),
+            endings.fit(source, target, counts),
             found.held_out,
             *_leverage(design.shared[:, : features.smooth], fold),
+            Reach.fit(source, target, fitted[:, 0], found.held_out[:, 0]),
             alone,
         )
         # The reward was fitted knowing s′, which a prediction does not.
         unknown = seen[:, 0] - model._effects(inputs, design)[:, 0]
-        model.residuals[:, 0] += unknown - (left - design.times(found.weights))[:, 0]
+        model.residuals[:, 0] += unknown - (left - fitted)[:, 0]
         return model
 
     @property
@@ -126,8 +132,7 @@ class TargetModel(Storable):
 
     def termination(self, next_observations: np.ndarray) -> np.ndarray:
         """The chance `[N]` that reaching each of `next_observations` `[N, D]` ends an episode."""
-        odds, design = _ending_design(self.source, next_observations)
-        return expit(odds + design @ self.ending)
+        return endings.chance(self.source, self.ending, next_observations)
 
     def correct(self, source: Transitions) -> Transitions:
         """The source's rows, in order, with the rewards, moves and endings of the target.
@@ -155,16 +160,33 @@ class TargetModel(Storable):
         )
         inputs, rewards = self.source.inputs(before, source.actions[part]), source.rewards[part]
         design = self.features(self.source, inputs)
-        shifts = design.times(self.weights)
+        shifts = self._shifts(inputs, design)
         excess = (1 - MOST_NOISE * self.error * inverse(self.source.noise)).clip(0)
         excess *= self.source.noise > 0
-        noise = after - inputs[:, : self.source.size] - design.given[:, 1:]
-        moved = self.columns.shifted(after, shifts[:, 1:] - excess[1:] * noise, rng)
+        expected = before + design.given[:, 1:]
+        free = uncensored(after, expected, at_walls(after, self.source.walls)[:, 1:])
+        moved = self.columns.shifted(free, shifts[:, 1:] - excess[1:] * (free - expected), rng)
         old, new = (self._reward(inputs, design, arrival) for arrival in (after, moved))
         rewards = new + shifts[:, 0] + (1 - excess[0]) * (rewards - old)
         # A flag changes only where the model changes its mind, so that its own errors cancel.
-        ended, ends = _ending_design(self.source, after)[0] > 0, self.termination(moved) > 0.5
+        ended, ends = endings.log_odds(self.source, after) > 0, self.termination(moved) > 0.5
         return rewards, moved, np.where(ended == ends, source.terminated[part], ends)
+
+    def _effects(self, inputs: np.ndarray, design: Design) -> np.ndarray:
+        shifts, before = self._shifts(inputs, design), inputs[:, : self.source.size]
+        if self.alone:
+            return shifts
+        free = before + design.given[:, 1:]
+        walls = np.where(np.isfinite(self.source.walls), self.columns.bounds, self.source.walls)
+        after, moved = free.clip(*self.source.walls), (free + shifts[:, 1:]).clip(*walls)
+        old, new = (self._reward(inputs, design, arrival) for arrival in (after, moved))
+        return np.column_stack([design.given[:, 0] + shifts[:, 0] + new - old, moved - before])
+
+    def _shifts(self, inputs: np.ndarray, design: Design) -> np.ndarray:
+        shifts = design.times(self.weights)
+        if not self.alone:
+            shifts[:, 0] = self.reach.limit(inputs[:, : self.source.size], shifts[:, 0])
+        return shifts
 
     def _reward(self, inputs: np.ndarray, design: Design, after: np.ndarray) -> np.ndarray:
         """The source's reward for arriving at `after`."""
@@ -172,15 +194,6 @@ class TargetModel(Storable):
             return design.given[:, 0]
         news = self.source.rewards(inputs, after) - design.given[:, :1]
         return design.given[:, 0] + news @ self.reward_shares
-
-    def _effects(self, inputs: np.ndarray, design: Design) -> np.ndarray:
-        shifts = design.times(self.weights)
-        if self.alone:
-            return shifts
-        after = inputs[:, : self.source.size] + design.given[:, 1:]
-        old, new = (self._reward(inputs, design, s) for s in (after, after + shifts[:, 1:]))
-        shifts[:, 0] += new - old
-        return design.given + shifts
 
     def _uncertainty(self, design: Design) -> np.ndarray:
         x = design.shared[:, : self.features.smooth]
@@ -204,14 +217,6 @@ def _folds(target: Transitions) -> np.ndarray:
     return splits.split(target, FOLDS, seed=0)[1]
 
 
-def _shares(news: np.ndarray, left: np.ndarray) -> np.ndarray:
-    """The shares `[2]`, summing to at most 1, for which `news @ shares` best follows `left`."""
-    tenths = np.array([(i, j) for i in range(11) for j in range(11 - i)]) / 10
-    products = np.cov(np.column_stack([news, left]).T)
-    misses = (tenths @ products[:2, :2] * tenths).sum(axis=1) - 2 * tenths @ products[:2, 2]
-    return tenths[misses.argmin()]
-
-
 def _leverage(x: np.ndarray, fold: np.ndarray) -> tuple[np.ndarray, float]:
     system = x.T @ x + np.eye(x.shape[1])
     total = 0.0
@@ -219,25 +224,3 @@ def _leverage(x: np.ndarray, fold: np.ndarray) -> tuple[np.ndarray, float]:
         gram = held.T @ held
         total += np.trace(np.linalg.solve(system - gram, gram))
     return np.linalg.inv(system), total / len(x)
-
-
-def _ending_design(source: SourceModel, after: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The source's log odds of an ending `[N]`, and features `[N, 2 + D]` to adjust them by."""
-    x = source.standardised(after)
-    odds = source.ending(x)[:, 0].clip(-12, 12)
-    return odds, np.column_stack([np.full(len(x), 2), odds / 4, x.clip(-5, 5) / 2])
-
-
-def _fit_ending(source: SourceModel, target: Transitions, counts: np.ndarray) -> np.ndarray:
-    """Logistic regression with a standard normal prior, by Newton steps of limited length."""
-    odds, x = _ending_design(source, target.next_observations)
-    weights = np.zeros(x.shape[1])
-    for _ in range(30):
-        chance = expit(odds + x @ weights)
-        curvature = x.T * (counts * chance * (1 - chance)) @ x + np.eye(len(weights))
-        step = np.linalg.solve(curvature, x.T @ (counts * (target.terminated - chance)) - weights)
-        longest = np.abs(x @ step).max()
-        weights += step / max(1, longest / 2)
-        if longest < 1e-3:
-            break
-    return weights

@@ -76,7 +76,7 @@ def cross_validate(source: SourceModel, target: Transitions, fold: np.ndarray) -
         for table, found in ((corrected, ours), (alone, plain)):
             table[held] = np.column_stack([found.rewards, found.next_observations - before[held]])
         uncertainty[held] = ours.uncertainty
-    given, scales = source.forward(source.inputs(before, actions)).effects, effect_scales(target)
+    given, scales = source.predict(before, actions), effect_scales(target)
     # A column that never varies in the target has no scale. Any miss in it counts as 1 as given.
     missed = np.sqrt(np.square(seen - given).mean(axis=0))
     missed *= missed > 1e-6 * np.abs(np.column_stack([target.rewards, before])).max(axis=0)
