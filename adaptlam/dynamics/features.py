@@ -1,6 +1,6 @@
 """The shapes that a difference between two domains may take, as features of (s, a)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -43,8 +43,11 @@ class Features:
     """`[I + 1, WAVES]`: random frequencies, then phases."""
     components: np.ndarray
     """`[width + 1, COMPONENTS]`: the main directions of the source network's hidden layer."""
-    effect_centre: np.ndarray
     effect_scale: np.ndarray
+    shared_mean: np.ndarray
+    own_mean: np.ndarray
+    """Less their means in the target, no feature but the constant can explain an offset. In narrow
+    logs many others could, and each would extrapolate in a way of its own."""
 
     @classmethod
     def fit(cls, source: SourceModel, inputs: np.ndarray, alone: bool) -> "Features":
@@ -60,15 +63,18 @@ class Features:
         mean = hidden.mean(axis=0, dtype=np.float64)
         sizes, axes = np.linalg.eigh(np.cov(hidden.T))
         axes = axes[:, -COMPONENTS:] * inverse(np.sqrt(sizes[-COMPONENTS:].mean(keepdims=True)))
-        return cls(
+        uncentred = cls(
             centre,
             scale,
             np.quantile(x, np.linspace(0.02, 0.98, RAMPS + 1), axis=0).T,
             waves,
             np.vstack([axes, -mean @ axes]) * (not alone),
-            effects.mean(axis=0),
             spread(effects) * (not alone),
+            *np.zeros((2, 1)),
         )
+        _, shared, own = uncentred(source, inputs)
+        shared_mean = np.append(0, shared[:, 1:].mean(axis=0))
+        return replace(uncentred, shared_mean=shared_mean, own_mean=own.mean(axis=1, keepdims=True))
 
     def __call__(self, source: SourceModel, inputs: np.ndarray) -> Design:
         size, rows = source.size, len(inputs)
@@ -78,7 +84,7 @@ class Features:
         forced = given - source.forward(resting).effects
         rises = np.diff(self.knots)
         steep = inverse(np.where(rises > 1e-3, rises, 0))
-        ramps = ((x[:, :, None] - self.knots[:, :-1]) * steep).clip(0, 1) - 0.5 * (steep > 0)
+        ramps = ((x[:, :, None] - self.knots[:, :-1]) * steep).clip(0, 1)
         shared = [
             np.ones((rows, 1)),
             x,
@@ -87,10 +93,10 @@ class Features:
             ramps[:, size : size if source.choices else None].reshape(rows, -1),
         ]
         own = np.zeros((1 + size, rows, 2 + RAMPS))
-        own[:, :, 0] = ((given - self.effect_centre) * inverse(self.effect_scale)).T
+        own[:, :, 0] = (given * inverse(self.effect_scale)).T
         own[:, :, 1] = (forced * inverse(self.effect_scale)).T
         own[1:, :, 2:] = ramps[:, :size].transpose(1, 0, 2)
-        return Design(given, np.hstack(shared), own)
+        return Design(given, np.hstack(shared) - self.shared_mean, own - self.own_mean)
 
     @property
     def smooth(self) -> int:

@@ -13,14 +13,22 @@ from adaptlam.dynamics.source import SourceModel, inverse, spread
 
 # In held-out errors: a difference begins to count as real at the first, and fully at the second.
 DOUBTFUL, SURE = 2, 4
+# The source's models of the reward are taken to be off by this share of its spread.
+MODEL_ERROR = 0.05
+# Sensor noise counts against the views that see s′, and the whole step's has seen no moved step.
+HANDICAPS = (1, 1.3, 2)
 
 
-def fit_shares(news: np.ndarray, left: np.ndarray) -> np.ndarray:
-    """The shares `[2]`, summing to at most 1, for which `news @ shares` best follows `left`."""
-    tenths = np.array([(i, j) for i in range(11) for j in range(11 - i)]) / 10
-    products = np.cov(np.column_stack([news, left]).T)
-    misses = (tenths @ products[:2, :2] * tenths).sum(axis=1) - 2 * tenths @ products[:2, 2]
-    return tenths[misses.argmin()]
+def choose_view(source: SourceModel, inputs: np.ndarray, target: Transitions) -> int:
+    """Which `view` of `SourceModel.reward` holds in the target.
+
+    In a source with little noise all three fit, since s′ follows from (s, a).
+    """
+    after = target.next_observations
+    misses = np.array([target.rewards - source.reward(view, inputs, after) for view in range(3)])
+    # An offset counts for little, as it may be a true difference in reward.
+    scores = misses.var(axis=1) + 0.1 * np.square(misses.mean(axis=1))
+    return int(np.argmin(scores * HANDICAPS))
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,10 +42,12 @@ class Reach:
     centre: np.ndarray
     whitening: np.ndarray
     """Takes nine in ten of the target's centred observations inside the unit ball."""
-    belief: float
-    """The share of the difference that holds everywhere."""
-    penalty: float
-    """Stands in for the rest, so that leaving the logs never pays just by escaping a correction."""
+    level: float
+    """The mean difference at the target's rows."""
+    far_level: float
+    """Never higher than `level`, so that it cannot pay to leave the logs just to escape it."""
+    far_share: float
+    """How much of the variation about `level` holds everywhere."""
 
     @classmethod
     def fit(
@@ -53,15 +63,17 @@ class Reach:
         radius = np.quantile(np.linalg.norm((seen - centre) @ whitening, axis=1), 0.9)
         low, high = np.quantile(source.sample[:, : source.size], [0.02, 0.98], axis=0)
         covered = ((low <= seen) & (seen <= high)).mean(axis=0).min()
-        clarity = np.linalg.norm(shifts) / max(float(np.linalg.norm(misses)), 1e-300)
-        belief = np.interp(clarity, [DOUBTFUL, SURE], [0, 1]) * np.interp(
-            covered, [0.5, 0.8], [0, 1]
-        )
-        return cls(centre, whitening / max(radius, 1e-6), float(belief), min(shifts.mean(), 0.0))
+        size = source.forward(source.sample).effects[:, 0].std()
+        doubt = max(np.sqrt(np.square(misses).mean()), MODEL_ERROR * size, 1e-300)
+        level = shifts.mean()
+        believed = np.interp([abs(level) / doubt, shifts.std() / doubt], [DOUBTFUL, SURE], [0, 1])
+        believed *= np.interp(covered, [0.5, 0.8], [0, 1])
+        far_level = min(level, believed[0] * level)
+        return cls(centre, whitening / max(radius, 1e-6), level, far_level, believed[1])
 
     def limit(self, observations: np.ndarray, shifts: np.ndarray) -> np.ndarray:
         """What to add to the rewards `[N]` at `observations`, given the fitted difference there."""
         distance = np.square((observations - self.centre) @ self.whitening).sum(axis=1)
         near = 1 / np.maximum(distance, 1) ** 2
-        share = near + (1 - near) * self.belief
-        return share * shifts + (1 - share) * self.penalty
+        far = self.far_level + self.far_share * (shifts - self.level)
+        return near * shifts + (1 - near) * far

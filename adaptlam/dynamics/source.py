@@ -191,10 +191,10 @@ class SourceModel(Storable):
         found[:, 1:] = found[:, 1:].clip(*(wall - observations for wall in self.walls))
         return found
 
-    def rewards(self, inputs: np.ndarray, after: np.ndarray) -> np.ndarray:
-        """`[N, 2]`: the reward for arriving at `after`, by each of the two models of it."""
-        arrival, step = _reward_inputs(inputs, after)
-        return np.hstack([self.arrival_reward(arrival).effects, self.step_reward(step).effects])
+    def reward(self, view: int, inputs: np.ndarray, after: np.ndarray) -> np.ndarray:
+        """`[N]`: by `arrival_reward` if `view` is 0, `step_reward` if 1, and `forward` if 2."""
+        seen = (*_reward_inputs(inputs, after), inputs)[view]
+        return (self.arrival_reward, self.step_reward, self.forward)[view](seen).effects[:, 0]
 
     def standardised(self, observations: np.ndarray) -> np.ndarray:
         centre, scale = self.forward.centre[: self.size], self.forward.scale[: self.size]

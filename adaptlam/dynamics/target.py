@@ -11,7 +11,7 @@ from adaptlam.dynamics import endings
 from adaptlam.dynamics.columns import Columns, at_walls, uncensored
 from adaptlam.dynamics.difference import Rows, fit_difference
 from adaptlam.dynamics.features import Design, Features
-from adaptlam.dynamics.rewards import Reach, fit_shares
+from adaptlam.dynamics.rewards import Reach, choose_view
 from adaptlam.dynamics.source import SourceModel, effects, inverse, spread
 from adaptlam.dynamics.storing import Storable
 from adaptlam.errors import InputError
@@ -46,8 +46,8 @@ class TargetModel(Storable):
     columns: Columns
     weights: np.ndarray
     """`[1 + D, F]`: the difference."""
-    reward_shares: np.ndarray
-    """`[2]`: how far the reward follows each of the source's models of it that see s′."""
+    reward_view: int
+    """As in `SourceModel.reward`."""
     ending: np.ndarray
     """`[2 + D]`: what the target adds to the log odds of an ending."""
     residuals: np.ndarray
@@ -83,11 +83,10 @@ class TargetModel(Storable):
         inputs, after = source.inputs(target.observations, target.actions), target.next_observations
         features = Features.fit(source, inputs, alone)
         design, seen = features(source, inputs), effects(target)
-        left, shares = seen - design.given * (not alone), np.zeros(2)
+        left, view = seen, choose_view(source, inputs, target)
         if not alone:
-            news = source.rewards(inputs, after) - design.given[:, :1]
-            shares = fit_shares(news, left[:, 0])
-            left[:, 0] -= news @ shares
+            left = seen - design.given
+            left[:, 0] = target.rewards - source.reward(view, inputs, after)
         fold = _folds(target)
         follows = np.diff(target.episode_ids, prepend=-1) == 0
         priors = [features.prior(source, k) for k in range(left.shape[1])]
@@ -102,7 +101,7 @@ class TargetModel(Storable):
             features,
             Columns.of(frames, source.bounds),
             found.weights,
-            shares,
+            view,
             endings.fit(source, target, counts),
             found.held_out,
             *_leverage(design.shared[:, : features.smooth], fold),
@@ -166,7 +165,7 @@ class TargetModel(Storable):
         expected = before + design.given[:, 1:]
         free = uncensored(after, expected, at_walls(after, self.source.walls)[:, 1:])
         moved = self.columns.shifted(free, shifts[:, 1:] - excess[1:] * (free - expected), rng)
-        old, new = (self._reward(inputs, design, arrival) for arrival in (after, moved))
+        old, new = (self.source.reward(self.reward_view, inputs, s) for s in (after, moved))
         rewards = new + shifts[:, 0] + (1 - excess[0]) * (rewards - old)
         # A flag changes only where the model changes its mind, so that its own errors cancel.
         ended, ends = endings.log_odds(self.source, after) > 0, self.termination(moved) > 0.5
@@ -179,7 +178,7 @@ class TargetModel(Storable):
         free = before + design.given[:, 1:]
         walls = np.where(np.isfinite(self.source.walls), self.columns.bounds, self.source.walls)
         after, moved = free.clip(*self.source.walls), (free + shifts[:, 1:]).clip(*walls)
-        old, new = (self._reward(inputs, design, arrival) for arrival in (after, moved))
+        old, new = (self.source.reward(self.reward_view, inputs, s) for s in (after, moved))
         return np.column_stack([design.given[:, 0] + shifts[:, 0] + new - old, moved - before])
 
     def _shifts(self, inputs: np.ndarray, design: Design) -> np.ndarray:
@@ -187,13 +186,6 @@ class TargetModel(Storable):
         if not self.alone:
             shifts[:, 0] = self.reach.limit(inputs[:, : self.source.size], shifts[:, 0])
         return shifts
-
-    def _reward(self, inputs: np.ndarray, design: Design, after: np.ndarray) -> np.ndarray:
-        """The source's reward for arriving at `after`."""
-        if not self.reward_shares.any():
-            return design.given[:, 0]
-        news = self.source.rewards(inputs, after) - design.given[:, :1]
-        return design.given[:, 0] + news @ self.reward_shares
 
     def _uncertainty(self, design: Design) -> np.ndarray:
         x = design.shared[:, : self.features.smooth]
