@@ -16,7 +16,7 @@ OPTIONS = QUICK | {"steps": 120, "learning_rate": 0.02, "seeds": 1, "compare_see
 
 
 def steering():
-    """Made here so that it travels to the workers by value. High where the valve opposes the level."""
+    """High where the valve opposes the level. A lambda travels to the workers by value."""
     return lambda policy: float(policy.act([-0.5, 0])[0] - policy.act([0.5, 0])[0])
 
 
