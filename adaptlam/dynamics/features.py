@@ -61,8 +61,10 @@ class Features:
         waves = np.vstack([frequencies, rng.uniform(0, 2 * np.pi, WAVES)])
         effects, hidden = source.forward(source.sample)
         mean = hidden.mean(axis=0, dtype=np.float64)
-        sizes, axes = np.linalg.eigh(np.cov(hidden.T))
-        axes = axes[:, -COMPONENTS:] * inverse(np.sqrt(sizes[-COMPONENTS:].mean(keepdims=True)))
+        sizes, axes = np.linalg.eigh(np.cov(hidden.T, bias=True))
+        axes = axes[:, -COMPONENTS:] * inverse(
+            np.sqrt(sizes[-COMPONENTS:].clip(0).mean(keepdims=True))
+        )
         uncentred = cls(
             centre,
             scale,

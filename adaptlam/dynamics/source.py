@@ -16,6 +16,8 @@ from adaptlam.errors import InputError
 STEPS, USUAL_ROWS = 1200, 20_000
 MOST_ROWS = 200_000
 SAMPLE_ROWS = 1000
+# Observation columns plus action columns or choices. The difference costs their cube to fit.
+MOST_INPUTS = 256
 # One row in this many is kept from the networks, to tell what they learnt from what they memorised.
 CHECK_EVERY = 10
 # Below this share of a column's size, a variation is float32 rounding.
@@ -24,12 +26,23 @@ WALL_ROUNDS = 20
 NEVER_ENDS = -20.0
 
 
+def can_model(layout: Layout) -> bool:
+    vector = layout.observation_kind == "vector"
+    return vector and layout.observation_shape[0] + layout.action_size <= MOST_INPUTS
+
+
 def check_can_model(layout: Layout) -> None:
     if layout.observation_kind != "vector":
         kind = "images" if layout.observation_kind == "image" else "state ids"
         raise InputError(
             f"A source can be modelled and corrected only when observations are vectors, and "
             f"these are {kind}. Use --method plain."
+        )
+    if not can_model(layout):
+        inputs = layout.observation_shape[0] + layout.action_size
+        raise InputError(
+            f"A source can be modelled and corrected with at most {MOST_INPUTS} observation "
+            f"columns and actions together, and these have {inputs:,}. Use --method plain."
         )
 
 

@@ -22,6 +22,8 @@ LEAST_ROWS = 10
 NEGLIGIBLE = 0.01
 # The source's rows keep their noise up to this many times the target's.
 MOST_NOISE = 1.5
+# What the source's model misses by less than this share of an effect is detail, and is kept.
+LEAST_NOISE = 0.25
 PIECE = 4096
 
 
@@ -136,6 +138,7 @@ class TargetModel(Storable):
     def correct(self, source: Transitions) -> Transitions:
         """The source's rows, in order, with the rewards, moves and endings of the target.
 
+        Each row keeps its own noise, unless the source is much noisier than the target.
         An episode still ends where it did, and also at a row that has been moved into an ending.
         """
         rng = np.random.default_rng([self.source.seed, 0xC0])
@@ -161,7 +164,7 @@ class TargetModel(Storable):
         design = self.features(self.source, inputs)
         shifts = self._shifts(inputs, design)
         excess = (1 - MOST_NOISE * self.error * inverse(self.source.noise)).clip(0)
-        excess *= self.source.noise > 0
+        excess *= self.source.noise > LEAST_NOISE * self.features.effect_scale
         expected = before + design.given[:, 1:]
         free = uncensored(after, expected, at_walls(after, self.source.walls)[:, 1:])
         moved = self.columns.shifted(free, shifts[:, 1:] - excess[1:] * (free - expected), rng)

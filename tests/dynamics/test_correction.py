@@ -273,3 +273,9 @@ def test_images_and_a_handful_of_rows_are_refused(model):
         SourceModel.fit(pair.source, pair.layout)
     with pytest.raises(InputError, match="has 5 transitions"):
         TargetModel.fit(model, plant(20, 1), np.arange(5))
+
+
+def test_too_many_columns_are_refused_before_any_fitting():
+    pair = samples.pair(shape=(300,))
+    with pytest.raises(InputError, match=r"at most 256 .* have 303"):
+        SourceModel.fit(pair.source, pair.layout)
