@@ -33,7 +33,7 @@ class Storable:
 
 
 def _flatten(model: Any, prefix: str) -> dict[str, np.ndarray]:
-    arrays = {}
+    arrays: dict[str, np.ndarray] = {}
     for field in fields(model):
         value, name = getattr(model, field.name), prefix + field.name
         if is_dataclass(value):
