@@ -79,6 +79,37 @@ def test_a_file_as_people_save_it(tmp_path, encoding):
     assert spec.env_args == {"g": 10}
 
 
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("\n", "\r"),
+        (": ", ":\xa0"),
+        (": ", ":\t"),
+        ("  ", "\xa0\xa0"),
+        ("  m", "\tm"),
+        ("  ", "\t"),
+        ("\n", "\t\n"),
+        ("# job", "```yaml"),
+        ("iql", "IQL."),
+        ("iql", "ｉｑｌ"),
+    ],
+)
+def test_a_file_as_people_type_and_paste_it(tmp_path, old, new):
+    text = "# job\nalgo: iql\nenv: X\nenv_args:\n  g: 5\n  m: 2\n# job\n"
+    (tmp_path / "spec.yaml").write_text(text.replace(old, new), "utf-8", newline="")
+    options = specfile.read_options(tmp_path / "spec.yaml")
+    assert options == {"algo": "iql", "env": "X", "env_args": {"g": 5, "m": 2}}
+
+
+def test_a_huge_or_deep_value_gives_a_short_error():
+    with pytest.raises(InputError) as caught:
+        make_spec({"hidden": [["x" * 10**4] * 100] * 100})
+    assert len(str(caught.value)) < 1000
+    with pytest.raises(InputError, match="nests over 20 levels"):
+        specfile.parse_value("[" * 5000)
+    assert specfile.parse_value("2024-13-45") == "2024-13-45"
+
+
 def test_a_dumped_spec_reads_back(tmp_path):
     options = {"preset": "paper", "target": tmp_path / "t.npz", "lam": "0,1"}
     spec = make_spec(options | {"history": "past.json", "also_search": "cql_alpha"})
@@ -92,8 +123,19 @@ def test_a_dumped_spec_reads_back(tmp_path):
         ("steps: 1\nsteps: 2", "'steps' is set twice"),
         ("steps: [1", "not valid YAML.*line 1"),
         ("", "holds no settings"),
+        ("seed: !!bool maybe", "not valid YAML"),
+        ("env_args:\n  a:\n    b: 1\n\tc: 2", "line 4 has a tab"),
+        ("hidden: &a [*a]", "nests over 20 levels"),
+        ("hidden: " + "[" * 5000, "nests over 20 levels"),
+        (
+            f"hidden: [&0 {'x' * 9999}"
+            + "".join(f", &{i + 1} [*{i}, *{i}]" for i in range(9))
+            + "]",
+            "over 1 MiB with its aliases",
+        ),
         ("seed: !!python/object/apply:os.getpid []", "not valid YAML"),
     ],
+    ids=lambda text: text[:20],
 )
 def test_bad_files(tmp_path, text, message):
     (tmp_path / "spec.yaml").write_text(text)
