@@ -22,18 +22,21 @@ def inspect(
     ] = None,
     action_kind: Annotated[str | None, Option(help="discrete or continuous.")] = None,
     columns: Annotated[
-        str | None, Option(help="What a table's columns are: 'observations=x,v; actions=force'.")
+        str | None, Option(help="What the columns are: 'observations=x,v; actions=force'.")
+    ] = None,
+    encoding: Annotated[
+        str | None, Option(help="Of a text file that is not in UTF-8, such as cp1252.")
     ] = None,
     levels: Annotated[str | None, Option(metavar="A-B", help="Of a gen_dgrl dataset.")] = None,
     size: Annotated[int | None, Option(help="Look at this many transitions only.")] = None,
     json: Json = False,
 ) -> None:
-    """Check a dataset and describe it, or show where two differ."""
+    """Check a dataset and show how it was read, or show where two differ."""
     from adaptlam.data.summary import summarise
-    from adaptlam.report.terminal import show_dataset
+    from adaptlam.report.dataset import show_dataset
 
     how: dict[str, Any] = {"action_kind": action_kind, "columns": columns}
-    how |= {"levels": levels, "size": size}
+    how |= {"levels": levels, "size": size, "encoding": encoding}
     if source is not None:
         return _compare(data, source, how, plot, json)
     if plot:
@@ -42,7 +45,7 @@ def inspect(
     if json:
         print(summary.model_dump_json())
     else:
-        show_dataset(summary)
+        show_dataset(summary, in_full=True)
 
 
 def _compare(target: str, source: str, how: dict[str, Any], plot: Path | None, json: bool) -> None:
@@ -87,7 +90,7 @@ def collect(
     from adaptlam.data import containers, io
     from adaptlam.data.summary import summarise
     from adaptlam.jobs.collect import collect
-    from adaptlam.report.terminal import show_dataset
+    from adaptlam.report.dataset import show_dataset
 
     containers.check_writable(out)
     data = collect(

@@ -31,6 +31,7 @@ DATA = {
         "source_levels",
         "action_kind",
         "columns",
+        "encoding",
     )
 }
 METHOD = {"Mix": ("method",)}

@@ -13,8 +13,8 @@ MAX_MAGNITUDE = 1e12
 MAX_CATEGORIES = 10_000
 
 
-def numbers(name: str, values: Any) -> np.ndarray:
-    """`values` as an array of finite numbers with at least one row."""
+def numeric(name: str, values: Any) -> np.ndarray:
+    """`values` as an array of numbers with at least one row. They may be NaN or infinite."""
     if isinstance(values, Mapping):
         raise InputError(f"'{name}' is a group. Store it as one array with a row per transition.")
     try:
@@ -25,6 +25,12 @@ def numbers(name: str, values: Any) -> np.ndarray:
         raise InputError(f"'{name}' holds {array.dtype} values. Store it as an array of numbers.")
     if array.ndim == 0 or array.size == 0:
         raise InputError(f"'{name}' is empty or a single value. Give one row per transition.")
+    return array
+
+
+def numbers(name: str, values: Any) -> np.ndarray:
+    """`values` as an array of finite numbers with at least one row."""
+    array = numeric(name, values)
     # NaN fails both comparisons, and neither reduction copies the array.
     if not (float(array.min()) >= -MAX_MAGNITUDE and float(array.max()) <= MAX_MAGNITUDE):
         where = tuple(np.argwhere(~(np.abs(array.astype(np.float64)) <= MAX_MAGNITUDE))[0])

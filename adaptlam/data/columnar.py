@@ -14,11 +14,12 @@ PARQUET, ARROW = b"PAR1", b"ARROW1"
 _ROWS_AT_ONCE = 1024
 
 
-def column_names(path: Path) -> list[str]:
+def schema(path: Path) -> Any:
+    """That of a Parquet file."""
     from pyarrow import ArrowException, parquet
 
     with containers.damage_reported(ArrowException), parquet.ParquetFile(path) as file:
-        return file.schema_arrow.names
+        return file.schema_arrow
 
 
 def read(path: Path, wanted: Collection[str], budget: Budget) -> Any:
@@ -46,6 +47,12 @@ def read(path: Path, wanted: Collection[str], budget: Budget) -> Any:
             return pa.Table.from_batches(batches) if batches else pa.table({})
 
 
+def is_list(kind: Any) -> bool:
+    from pyarrow import types
+
+    return types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind)
+
+
 def to_numpy(name: str, column: Any) -> Any:
     """Lists become further axes, structs dicts, and missing numbers NaN."""
     import pyarrow as pa
@@ -53,23 +60,26 @@ def to_numpy(name: str, column: Any) -> Any:
 
     if isinstance(column, pa.ChunkedArray):
         column = column.combine_chunks()
+    if isinstance(column, pa.ExtensionArray):
+        column = column.storage
     kind = column.type
     if types.is_struct(kind):
         return {
             field.name: to_numpy(f"{name}.{field.name}", part)
             for field, part in zip(kind, column.flatten(), strict=True)
         }
-    if types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind):
+    if is_list(kind):
         lengths = compute.list_value_length(column).fill_null(0).to_numpy()
-        if len(odd := np.flatnonzero((lengths != lengths[:1]) & (lengths > 0))):
+        first = int((lengths > 0).argmax()) if len(lengths) else 0
+        if len(odd := np.flatnonzero((lengths != lengths[first : first + 1]) & (lengths > 0))):
             raise InputError(
-                f"'{name}' has {lengths[odd[0]]} values in row {odd[0]} but {lengths[0]} in row 0. "
-                "Give every row as many."
+                f"'{name}' has {lengths[odd[0]]} values in row {odd[0]} but {lengths[first]} in "
+                f"row {first}. Give every row as many."
             )
         values = to_numpy(name, column.flatten())
         if not isinstance(values, np.ndarray) or not len(values):
             raise InputError(f"'{name}' has lists of something other than numbers. Store numbers.")
-        values = values.reshape(-1, lengths[0], *values.shape[1:])
+        values = values.reshape(-1, lengths[first], *values.shape[1:])
         if lengths.all():
             return values
         filled = np.full((len(lengths), *values.shape[1:]), np.nan)

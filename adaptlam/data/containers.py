@@ -19,6 +19,7 @@ from adaptlam.files import atomic
 SMALLEST_MAPPED_BYTES = 2**20
 DEEPEST_GROUP = 6
 SUFFIXES = (".npz", ".h5", ".hdf5")
+CONVERT_PICKLE = "If you trust it, load it yourself and save its arrays with numpy.savez."
 _NPZ, _HDF5 = b"PK", b"\x89HDF"
 # What zipfile, NumPy, h5py and json raise on a damaged file.
 _DAMAGE = (
@@ -90,6 +91,12 @@ def open_arrays(path: Path, budget: Budget) -> Iterator[Mapping[str, Any]]:
         with archive:
             if "[Content_Types].xml" in archive.namelist() or "mimetype" in archive.namelist():
                 raise InputError("It is a spreadsheet's workbook. Save the sheet as CSV.")
+            if any(name.endswith("/data.pkl") for name in archive.namelist()):
+                raise InputError(f"It is a PyTorch pickle, which is never loaded. {CONVERT_PICKLE}")
+            with damage_reported():
+                # Opening a member checks its name, and a damaged name would hide its array.
+                for entry in archive.infolist():
+                    archive.open(entry).close()
             yield npz_arrays(archive, budget)
         return
     import h5py
@@ -150,7 +157,7 @@ def _npz_array(archive: zipfile.ZipFile, key: str, budget: Budget) -> np.ndarray
         if dtype.hasobject:
             raise InputError(
                 f"'{key}' holds pickled Python objects, which are never loaded. "
-                "Store it as an array of numbers."
+                "Store it as an array of numbers, and a dict as one array for each key."
             )
         entry, size = archive.getinfo(f"{key}.npy"), math.prod(shape)
         plain = entry.compress_type == zipfile.ZIP_STORED and not fortran_order

@@ -1,8 +1,9 @@
 """Loading a dataset in any format, and saving one."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -10,11 +11,15 @@ from adaptlam.data import columnar, containers, splits
 from adaptlam.data.budget import Budget
 from adaptlam.data.formats import (
     d3rlpy,
+    exorl,
     flat,
     gen_dgrl,
     imitation,
+    lerobot,
     minari,
     native,
+    rllib,
+    robomimic,
     stable_baselines,
     table,
 )
@@ -27,14 +32,18 @@ from adaptlam.settings.groups import DataSettings
 Dataset: TypeAlias = Any
 """Whatever `load` takes. Most of those types belong to packages that need not be installed."""
 
-# Ways to lay out named arrays. What none of them recognises is read as flat.
+# Layouts of arrays whose names are fixed. In any other, the names have to give the roles.
 LAYOUTS = (native, minari, d3rlpy, imitation, stable_baselines)
 _OTHER_FILES = {
-    b"\x80": "It is a pickle, which is never loaded.",
-    b"\x93NUMPY": "It is a single array.",
-    b"\xd0\xcf\x11\xe0": "It is an Excel workbook.",
-    columnar.ARROW: "It is a lone Arrow file.",
+    b"\x80": f"It is a pickle, which is never loaded. {containers.CONVERT_PICKLE}",
+    b"\x93NUMPY": "It is a single array. Save the dataset's arrays together with numpy.savez.",
+    b"\xd0\xcf\x11\xe0": "It is an Excel workbook. Save the sheet as CSV.",
+    columnar.ARROW: "It is a lone Arrow file. Save it as Parquet.",
 }
+_UNKNOWN_FILE = (
+    "It is in no known format. Save it as npz, HDF5, CSV or Parquet. If it is text in UTF-16 with "
+    "no byte-order mark, pass --encoding utf-16-le."
+)
 
 
 @dataclass(frozen=True)
@@ -46,6 +55,7 @@ class Reading:
     levels: str | int | None = None
     seed: int = 0
     columns: Columns = field(default_factory=dict)
+    encoding: str | None = None
 
 
 def load(
@@ -56,18 +66,22 @@ def load(
     size: int | None = None,
     levels: str | int | None = None,
     seed: int = 0,
+    encoding: str | None = None,
 ) -> Transitions:
     """Read and check a dataset.
 
     `data` is a path, a local Minari id, a dict of arrays, a DataFrame, a Minari dataset or a
     d3rlpy buffer. `action_kind` overrides the inference of discrete or continuous actions, and
-    `columns` says which of a table's columns are what. `size` cuts the data to that many
+    `columns` says which columns or arrays are what. `size` cuts the data to that many
     transitions, drawing episodes with `seed`. `levels`, such as "100-199", filters gen_dgrl data.
+    `encoding`, such as "cp1252", is that of a text file which is not in UTF-8.
     """
     if size is not None and size < 1:
         raise InputError(f"size cannot be {size}: ask for 1 or more transitions.")
-    spec = DataSettings.checked({"action_kind": action_kind, "columns": columns or {}})
-    return load_as("data", data, Reading(spec.action_kind, size, levels, seed, spec.columns))
+    given = {"action_kind": action_kind, "columns": columns or {}, "encoding": encoding}
+    settings = DataSettings.checked(given)
+    how = Reading(settings.action_kind, size, levels, seed, settings.columns, settings.encoding)
+    return load_as("data", data, how)
 
 
 def load_as(role: str, data: Dataset, how: Reading, by_role: bool = False) -> Transitions:
@@ -85,15 +99,13 @@ def load_as(role: str, data: Dataset, how: Reading, by_role: bool = False) -> Tr
     return splits.cut(found, how.size, how.seed) if how.size and how.size != len(found) else found
 
 
-def check_format(path: Path) -> None:
+def check_format(path: Path, encoding: str | None = None) -> None:
     """Refuse a file that no reader would take, by its first bytes."""
-    if containers.matches(path) or table.matches(path) or gen_dgrl.matches(path):
+    if containers.matches(path) or table.matches(path, encoding) or gen_dgrl.matches(path):
         return
     start = containers.head(path)
     known = (what for mark, what in _OTHER_FILES.items() if start.startswith(mark))
-    raise InputError(
-        f"{next(known, 'It is in no known format.')} Save it as npz, HDF5, CSV or Parquet."
-    )
+    raise InputError(next(known, _UNKNOWN_FILE))
 
 
 def _from_path(given: str | os.PathLike[str], how: Reading) -> Transitions:
@@ -101,20 +113,39 @@ def _from_path(given: str | os.PathLike[str], how: Reading) -> Transitions:
     if not os.path.lexists(path):
         path = minari.local_dataset(str(given)) or path
     if not path.is_dir():
-        check_format(path)
-    folder = minari.data_folder(path)
-    if not folder and (path.is_dir() or not (containers.matches(path) or table.matches(path))):
+        check_format(path, how.encoding)
+    if (read := _reader(path, how)) is None:
         levels = None if how.levels is None else parse_levels(how.levels)
-        return _from_object(
-            gen_dgrl.read(path, levels, how.size, how.seed), replace(how, levels=None)
-        )
+        data = gen_dgrl.read(path, levels, how.size, how.seed)
+        return _from_object(data, replace(how, levels=None))
     _refuse_levels(how)
-    if folder:
-        return minari.read_folder(folder, how.action_kind)
-    if not containers.matches(path):
-        return table.read(path, how.columns, how.action_kind)
+    return read()
+
+
+def _reader(path: Path, how: Reading) -> Callable[[], Transitions] | None:
+    """What reads this file or folder, unless only gen_dgrl is left."""
+    kind = how.action_kind
+    if folder := minari.data_folder(path):
+        return partial(minari.read_folder, folder, kind)
+    if not path.is_dir():
+        if containers.matches(path):
+            return partial(_from_file_of_arrays, path, how)
+        if table.matches(path, how.encoding):
+            return partial(table.read, path, how.columns, kind, how.encoding)
+    elif lerobot.matches(path):
+        return partial(lerobot.read, path, kind, how.columns)
+    elif gen_dgrl.has_episodes(path):
+        return None
+    elif files := exorl.episode_files(path):
+        return partial(exorl.read, files, kind)
+    elif files := rllib.recordings(path):
+        return partial(rllib.read, files, kind, how.columns, how.encoding)
+    return None
+
+
+def _from_file_of_arrays(path: Path, how: Reading) -> Transitions:
     with containers.open_arrays(path, Budget()) as arrays:
-        return _from_arrays(arrays, how.action_kind)
+        return _from_arrays(arrays, how)
 
 
 def _from_object(data: Any, how: Reading) -> Transitions:
@@ -124,7 +155,7 @@ def _from_object(data: Any, how: Reading) -> Transitions:
         same = kind in (None, data.action_kind)
         return data if same else native.read(native.to_arrays(data), kind)
     if isinstance(data, Mapping):
-        return _from_arrays(data, kind)
+        return _from_arrays(data, how)
     if minari.is_dataset(data):
         return minari.read_dataset(data, kind)
     if d3rlpy.is_buffer(data):
@@ -137,9 +168,12 @@ def _from_object(data: Any, how: Reading) -> Transitions:
     )
 
 
-def _from_arrays(arrays: Mapping[str, Any], action_kind: ActionKind | None) -> Transitions:
-    layout: Any = next((layout for layout in LAYOUTS if layout.matches(arrays)), flat)
-    return layout.read(arrays, action_kind)
+def _from_arrays(arrays: Mapping[str, Any], how: Reading) -> Transitions:
+    for layout in LAYOUTS:
+        if layout.matches(arrays):
+            return layout.read(arrays, how.action_kind)
+    read = robomimic.read if robomimic.matches(arrays) else flat.read
+    return read(arrays, how.action_kind, how.columns)
 
 
 def _refuse_levels(how: Reading) -> None:

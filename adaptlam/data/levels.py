@@ -1,9 +1,13 @@
-"""Ranges of Procgen levels, as people write them."""
+"""Procgen's games, and ranges of their levels as people write them."""
 
 import re
 
 from adaptlam.errors import InputError
 
+GAMES = (
+    *("bigfish", "bossfight", "caveflyer", "chaser", "climber", "coinrun", "dodgeball"),
+    *("fruitbot", "heist", "jumper", "leaper", "maze", "miner", "ninja", "plunder", "starpilot"),
+)
 # The engine holds the level after the last one in an int32.
 LAST_LEVEL = 2**31 - 2
 

@@ -6,6 +6,7 @@ is an element of a part, and `gear=2` is 1 where the discrete part `gear` is 2 a
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -21,7 +22,8 @@ Choices = Mapping[str, range]
 
 def plain(name: str) -> str:
     """`Pos[0]`, `pos.0` and `pos_0` are one name."""
-    return re.sub(r"(?:(?!=-?\d)(?<!=)[\W_])+", "_", name.casefold()).strip("_")
+    folded = unicodedata.normalize("NFC", name.casefold())
+    return re.sub(r"(?:(?!=-?\d)(?<!=)[\W_])+", "_", folded).strip("_")
 
 
 def leaves(tree: Any, path: str = "") -> Iterator[tuple[str, Any]]:
@@ -65,7 +67,8 @@ def flatten(
             else:
                 pieces.append(column)
                 names.append(name)
-    return np.stack(pieces, axis=1, dtype=np.float32), tuple(names)
+    # Filling rows and transposing once is several times faster than filling columns.
+    return np.ascontiguousarray(np.stack(pieces, dtype=np.float32).T), tuple(names)
 
 
 def pick(observation: Any, names: Names) -> np.ndarray:

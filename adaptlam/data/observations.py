@@ -1,7 +1,7 @@
 """Observations in the three forms that the learners take, and their shared storage."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,9 @@ CHANNEL_COUNTS = (1, 3, 4)
 SMALLEST_GREY_IMAGE = 16
 
 
-def parts(name: str, stored: Any) -> dict[str, np.ndarray]:
+def parts(
+    name: str, stored: Any, check: Callable[[str, Any], np.ndarray] = checks.numbers
+) -> dict[str, np.ndarray]:
     """The checked arrays of nested observations by their paths. A plain array has the path ""."""
     if isinstance(stored, list) and stored and isinstance(stored[0], Mapping):
         # One dict for each step, as an environment gives them.
@@ -22,10 +24,7 @@ def parts(name: str, stored: Any) -> dict[str, np.ndarray]:
         if any(row.keys() != rows[0].keys() for row in rows):
             raise InputError(f"'{name}' has rows with different keys. Give them all the same.")
         stored = {path: [row[path] for row in rows] for path in rows[0]}
-    found = {
-        path: checks.numbers(f"{name}.{path}".rstrip("."), part)
-        for path, part in names.leaves(stored)
-    }
+    found = {path: check(f"{name}.{path}".rstrip("."), part) for path, part in names.leaves(stored)}
     if not found:
         raise InputError(f"'{name}' is empty. Give one row per transition.")
     checks.same_length(**found)

@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 
+from adaptlam.data.interpretation import Interpretation
 from adaptlam.settings.fields import ActionKind
 
 ObservationKind = Literal["vector", "image", "state"]
@@ -48,6 +49,8 @@ class Transitions:
     warnings: tuple[str, ...] = field(default=())
     costs: np.ndarray | None = None
     """float32 `[N]`: something to keep low, such as alarms, where the dataset has it."""
+    interpretation: Interpretation | None = None
+    """How the reader understood the file that these came from."""
 
     def __len__(self) -> int:
         return len(self.rewards)

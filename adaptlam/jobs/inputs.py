@@ -195,7 +195,7 @@ def _dataset(
 ) -> Transitions:
     if dataset is None:
         raise InputError(f"There is no {role} dataset. Name one with --{role}.")
-    reading = Reading(spec.action_kind, size, levels, spec.seed, spec.columns)
+    reading = Reading(spec.action_kind, size, levels, spec.seed, spec.columns, spec.encoding)
     return load_as(role, dataset, reading, by_role)
 
 

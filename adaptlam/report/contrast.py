@@ -13,6 +13,7 @@ from adaptlam import files
 from adaptlam.data.contrast import OWN_COVERAGE, Contrast, Difference, Quantity, Samples
 from adaptlam.errors import InputError
 from adaptlam.report import terminal
+from adaptlam.report.dataset import show_dataset
 from adaptlam.report.figures import BLUE, ORANGE
 from adaptlam.report.wording import number
 
@@ -32,7 +33,7 @@ def _share(share: float | None) -> str:
 def show_contrast(contrast: Contrast) -> None:
     for role, summary in (("Target", contrast.target), ("Source", contrast.source)):
         named = {"name": f"{role}: {summary.name}", "warnings": ()}
-        terminal.show_dataset(summary.model_copy(update=named))
+        show_dataset(summary.model_copy(update=named))
     table = Table("", "Target", "Source", "Distance", box=box.SIMPLE_HEAD)
     groups = contrast.observations, contrast.actions
     rows = [group[i] for group in groups for i in _farthest(group, MOST_LINES)]

@@ -8,7 +8,6 @@ from rich.console import Console
 from rich.markdown import Markdown
 from rich.table import Table
 
-from adaptlam.data.summary import Summary
 from adaptlam.prediction.history.entries import Entry
 from adaptlam.report import wording
 from adaptlam.report.wording import number, span, weight
@@ -29,25 +28,6 @@ def show_warnings(out: Console, warnings: Iterable[str]) -> None:
 
 def show_markdown(text: str) -> None:
     console().print(Markdown(text))
-
-
-def show_dataset(summary: Summary) -> None:
-    out, table = console(), Table(box=None, show_header=False)
-    unit = "" if summary.action_kind == "discrete" else "-dimensional,"
-    for label, value in (
-        ("Transitions", f"{summary.transitions:,}"),
-        ("Episodes", f"{summary.episodes:,}, of which {summary.terminal_episodes:,} end terminal"),
-        ("Observations", f"{summary.observation_kind}, shape {summary.observation_shape}"),
-        ("Actions", f"{summary.action_size}{unit} {summary.action_kind}"),
-        ("Rewards", span(summary.reward_range, max(map(abs, summary.reward_range)))),
-        ("Mean return", number(summary.mean_return)),
-    ):
-        table.add_row(label, value)
-    if summary.mean_cost is not None:
-        table.add_row("Mean cost", number(summary.mean_cost))
-    out.print(summary.name, style="bold", soft_wrap=True)
-    out.print(table)
-    show_warnings(out, summary.warnings)
 
 
 def show_prediction(prediction: Prediction) -> None:

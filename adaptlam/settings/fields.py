@@ -15,7 +15,8 @@ MINARI_ID = r"(\w[\w-]*/)*\w[\w-]*-v\d+"
 
 ROLES = (
     *("observations", "next_observations", "actions", "rewards", "costs"),
-    *("terminals", "timeouts", "done", "episode", "step"),
+    *("terminals", "timeouts", "done", "not_done", "first", "final", "valid"),
+    *("episode", "env", "step", "previous_actions", "previous_rewards", "ignore"),
 )
 
 
@@ -56,6 +57,14 @@ def _as_roles(value: Any) -> Any:
     return roles
 
 
+def _of_text(encoding: str | None) -> str | None:
+    try:
+        "".encode(encoding or "utf-8")
+    except (LookupError, ValueError):
+        raise ValueError("name an encoding of text, such as cp1252, gbk or shift_jis") from None
+    return encoding
+
+
 Weight = Annotated[float, Field(ge=0, le=1)]
 Weights = Annotated[
     tuple[Weight, ...],
@@ -89,5 +98,6 @@ _ColumnNames = Annotated[
     BeforeValidator(_as_sequence),
 ]
 Columns = Annotated[dict[str, _ColumnNames], BeforeValidator(_as_roles)]
+Encoding = Annotated[str | None, AfterValidator(_of_text)]
 ActionKind = Literal["discrete", "continuous"]
 EncoderName = Literal["nature", "impala", "whitened"]

@@ -1,5 +1,6 @@
 """The settings in groups. Each part of the code takes its own group, and `Spec` joins them all."""
 
+import reprlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -22,6 +23,7 @@ from adaptlam.settings.fields import (
     ActionKind,
     Columns,
     EncoderName,
+    Encoding,
     Names,
     PathText,
     Shares,
@@ -36,6 +38,10 @@ NO_HISTORY = "none"
 MOST_SOURCES = 16
 
 Searches = Annotated[dict[str, tuple[float, float]], BeforeValidator(searchable.parse)]
+
+# Quotes a value in a message, however large or deep it is.
+_SHORT = reprlib.Repr()
+_SHORT.maxlevel, _SHORT.maxstring, _SHORT.maxother = 2, 100, 100
 
 
 class Settings(BaseModel):
@@ -64,7 +70,9 @@ class Settings(BaseModel):
                 reason = "give 1 to 101 values of λ between 0 and 1, separated by commas"
                 reason += ", or auto or adaptive" if name == "lam" else ""
             end = "" if reason.endswith("?") else "."
-            raise InputError(f"{name} cannot be {options.get(name)!r}: {reason}{end}") from None
+            given = _SHORT.repr(options.get(name))
+            given = given[:200] + "..." * (len(given) > 200)
+            raise InputError(f"{name} cannot be {given}: {reason}{end}") from None
 
     def is_default(self, name: str) -> bool:
         field = type(self).model_fields[name]
@@ -113,6 +121,8 @@ class DataSettings(Settings):
     """Read the actions as this kind instead of inferring it."""
     columns: Columns = Field(default_factory=dict)
     """What a table's columns are, as in 'observations=x,v; actions=force; rewards=gain'."""
+    encoding: Encoding = None
+    """The encoding of a text file that is not in UTF-8, such as cp1252."""
 
 
 class DeviceSettings(Settings):

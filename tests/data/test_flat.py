@@ -130,7 +130,7 @@ def test_a_wild_value_is_refused_by_array_and_row(name, value):
         ({"observations": np.zeros((2, 8, 8, 7))}, "1, 3 or 4 channels"),
         ({"observations": np.full((2, 8, 8, 3), -1.0)}, "Scale them"),
         ({"next_observations": np.zeros((2, 5))}, "same form"),
-        ({"next_observation": np.zeros((2, 1))}, "Rename it to 'next_observations'"),
+        ({"next_observatons": np.zeros((2, 1))}, "Rename it to 'next_observations'"),
         ({"terminals": [0, 0], "timeouts": [1, 1]}, "Add 'next_observations'"),
     ],
 )

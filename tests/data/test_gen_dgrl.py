@@ -50,6 +50,16 @@ def folder(tmp_path):
     return tmp_path / "maze"
 
 
+def test_two_games_are_not_one_dataset(tmp_path):
+    (tmp_path / "all").mkdir()
+    for level, name in enumerate(("maze-1", "maze-2", "miner")):
+        write(tmp_path / "all" / name, level, episode(level))
+    for path in (tmp_path / "all", pack(tmp_path / "all")):
+        with pytest.raises(InputError, match="several games, among them maze and miner"):
+            load(path)
+    assert (len(load(tmp_path / "all/miner")), len(load(tmp_path / "all", levels="0-1"))) == (5, 10)
+
+
 def test_episodes_of_the_chosen_levels(folder):
     data = load(folder, levels="4-9")
     assert (len(data), data.observation_shape, data.action_size) == (30, (8, 8, 3), 15)

@@ -55,7 +55,6 @@ SAVED = {
     "quoted decimal commas": FRAME.to_csv(index=False, decimal=","),
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
-    "a Windows code page": CLEAN.replace("obs_x", "obs_x (°)").encode("cp1252"),
     "line ends": CLEAN.replace("\n", "\r\n"),
     "old line ends": CLEAN.replace("\n", "\r").rstrip(),
     "case and spaces": CLEAN.upper().replace("_", " ").replace(",", " , "),
@@ -65,6 +64,22 @@ SAVED = {
     "an index and empty columns": FRAME.to_csv().replace("\n", ",,\n"),
     "words for flags": FRAME.astype({"terminated": bool}).to_csv(index=False),
     "other numbers": CLEAN.replace("1000", "1E+3").replace("-", "\N{MINUS SIGN}"),
+    "thousands": CLEAN.replace("1000", '"1,000"'),
+    "thousands points": CLEAN.replace(",", ";").replace(".", ",").replace("1000", "1.000,0"),
+    "thousands spaces": CLEAN.replace("1000", "1\N{NO-BREAK SPACE}000"),
+    "accountants' negatives": CLEAN.replace("-1.25", "(1.25)").replace("-2", "2-"),
+    "full-width digits": CLEAN.replace("0.25", "０.２５"),
+    "a code fence": f"```csv\n{CLEAN}```\n",
+    "a row of units": "".join([HEADER, ",s,m,1/s,-,EUR,\n", *LINES]),
+    "a row of totals": CLEAN + "Total,3,12,14,4,1007,1",
+    "a line end in a name": CLEAN.replace("obs_x", '"obs_x\n(m)"'),
+    "a space before quotes": LISTS.to_csv().replace(',"', ', "'),
+    "a separator after rows only": HEADER + "".join(LINES).replace("\n", ",\n"),
+    "NUL after a cell": CLEAN.replace("0.25", "0.25\0"),
+    "tensors": LISTS.assign(
+        obs=[f"tensor({own}, dtype=torch.float64)" for own in LISTS.obs]
+    ).to_csv(),
+    "json lines": LISTS.to_json(orient="records", lines=True),
     "a repeated header": "".join([HEADER, *LINES[:2], HEADER, *LINES[2:]]),
     "reused ids": CLEAN.replace("\n1,", "\n0,"),
     "named episodes": CLEAN.replace("\n0,", "\nzoo,").replace("\n1,", "\nalp,"),
@@ -93,6 +108,28 @@ def test_a_table_as_people_save_it_equals_the_clean_one(form, read):
 @pytest.mark.parametrize("frame", [FRAME, LISTS, pa.table(FRAME)])
 def test_a_table_in_memory(frame):
     assert load(frame).fingerprint() == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("saved", "given"), [("cp1252", "cp1252"), ("utf-16-le", "utf-16-le"), ("utf-16", "cp1252")]
+)
+def test_another_encoding_is_named_or_marked(saved, given, read):
+    content = CLEAN.replace("obs_x", "Température").encode(saved)
+    data = read(content, encoding=given, columns="observations=Température,obs_v")
+    assert (data.fingerprint(), data.observation_names) == (EXPECTED, ("température", "v"))
+    with pytest.raises(InputError, match="encoding cannot be 'zip'"):
+        read(content, encoding="zip")
+
+
+def test_a_unit_in_every_cell_is_dropped_with_a_warning(read):
+    data = read(FRAME.assign(obs_v=FRAME.obs_v.map("{} m/s".format)).to_csv())
+    assert (data.fingerprint(), "has the unit 'm/s'" in data.warnings[0]) == (EXPECTED, True)
+
+
+def test_a_star_stands_for_what_follows_the_whole_prefix(read):
+    content = FRAME.assign(obstacles=3, obs2_x=4).to_csv()
+    assert read(content, columns="observations=obs_*").fingerprint() == EXPECTED
+    assert read(content, columns="observations=obs*").observation_shape == (4,)
 
 
 def test_other_names_are_mapped_or_stated(read):
@@ -148,14 +185,14 @@ def test_a_closing_row_gives_the_last_observation(flags, read):
         (
             {"terminal": 0, "step": [0, 1, 0, 1, 3]},
             [0, 0],
-            "missing in 1 places, first after line 5",
+            "missing in 1 place, first after line 5",
         ),
     ],
 )
 def test_ends(columns, terminated, warning, read):
     data = read(FRAME.drop(columns="terminated").assign(**columns).to_csv())
     assert data.terminated.tolist() == terminated
-    assert [warning in note for note in data.warnings] == [True] * bool(warning)
+    assert warning in data.warnings[0] if warning else not data.warnings
 
 
 @pytest.mark.parametrize(
@@ -169,15 +206,18 @@ def test_ends(columns, terminated, warning, read):
         (CLEAN.replace("2,0.25", "left,0.25"), "'action' has 'left' in line 4"),
         (CLEAN.replace("2,0.25", ",0.25"), "no action in line 4"),
         (CLEAN.replace("-2,1", "-2,2"), "'terminated' has 2 in line 3. Flags"),
-        (CLEAN.replace("1000", '"1,000"'), "'1,000' in line 5. That comma could mark"),
+        (CLEAN.replace("1000", '"10,5"'), "'10,5' in line 5. That comma could mark"),
+        ("obs;action;reward\n1,5;0;1.000\n2;1;3", "'1.000' in line 2. That point could mark"),
+        (CLEAN.replace("obs_x", "obs_é").encode("cp1252"), "line 1 has other .* --encoding"),
+        (CLEAN.encode("utf-16-le"), "--encoding utf-16-le"),
+        (CLEAN.replace("0.25,0", '0.25,0,"oops').replace("ated", "ated,note"), "quote in line 4"),
+        ('obs,action,reward,"a\nb"\n1,0,1,"c\nd"\n1,0,x,e', "'reward' has 'x' in line 5"),
+        ("obs,action,reward\n[1, 2],0,1", "A vector in it has no quotes"),
+        (FRAME.to_json(orient="records"), "Save it as JSON lines"),
+        (FRAME.to_json(orient="records", lines=True)[:-9], "cut off"),
         ("obs;action;reward\n1;0;1,000\n2;1;3", "That comma could mark"),
-        (
-            CLEAN.replace(",", ";").replace(".", ",").replace("1000", "1.000,5"),
-            "'1.000,5' in line 5",
-        ),
         (CLEAN.replace(".", ","), "Line 2 has 10 cells but the header has 7"),
         (CLEAN[:-9], "Line 6 has 4 cells .* cut off"),
-        (CLEAN + "Total,3,12,14,4,1007,1", "'episode' has 'Total' in line 7"),
         (CLEAN.replace("\n1,1,", "\n#N/A,1,"), "'episode' has '#N/A' in line 5"),
         (
             FRAME.drop(columns="step").assign(T=[20.5, 20.1, 21.3, 20.2, 20.4]).to_csv(),

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from adaptlam.data import checks, names, observations
-from adaptlam.data.formats.flat import Steps
+from adaptlam.data import checks, error_codes, names, observations
+from adaptlam.data.interpretation import Interpretation
+from adaptlam.data.outcomes import Outcomes
 from adaptlam.data.transitions import Transitions
 from adaptlam.errors import InputError
 from adaptlam.settings.fields import ActionKind
@@ -52,8 +53,21 @@ def episode(
     return Episode(str(name), parts, fields)
 
 
+def described(layout: str, terminals: str, /, **arrays: str) -> Interpretation:
+    """That of a format which stores each episode apart, with the array that has each role."""
+    return Interpretation(
+        layout,
+        {role: (name,) for role, name in arrays.items()},
+        episodes=("The format stores each episode apart.",),
+        terminals=terminals,
+    )
+
+
 def join(
-    episodes: Iterable[Episode], kind: ActionKind | None, choices: names.Choices | None = None
+    episodes: Iterable[Episode],
+    kind: ActionKind | None,
+    interpretation: Interpretation,
+    choices: names.Choices | None = None,
 ) -> Transitions:
     found = list(episodes)
     if not found:
@@ -68,11 +82,30 @@ def join(
     fields = {key: np.concatenate([e.fields[key] for e in found]) for key in first.fields}
     parts = {key: np.concatenate([e.parts[key] for e in found]) for key in first.parts}
     lengths = [len(e.fields["rewards"]) for e in found]
+    titles = [e.name for e in found]
     del found, first, other
     frames, columns = observations.joined("observations", parts, choices)
     index = np.arange(sum(lengths)) + np.repeat(np.arange(len(lengths)), lengths)
-    data = Steps.read(fields, kind).with_frames(*observations.distinct(frames, index, index + 1))
-    return replace(data, observation_names=columns)
+    outcomes = Outcomes.checked(
+        fields["actions"], fields["rewards"], fields["terminals"], fields["timeouts"], kind
+    )
+    if frames.ndim == 2:
+        outcomes.warnings += _error_codes("observations", frames, titles, np.add(lengths, 1))
+    for key in ("actions", "rewards"):
+        outcomes.warnings += _error_codes(key, fields[key], titles, np.array(lengths))
+    data = outcomes.with_frames(*observations.distinct(frames, index, index + 1))
+    return replace(data, observation_names=columns, interpretation=interpretation)
+
+
+def _error_codes(key: str, values: np.ndarray, titles: list[str], lengths: np.ndarray) -> list[str]:
+    def where(row: int) -> str:
+        episode = int(np.searchsorted(lengths.cumsum(), row, "right"))
+        return f"row {row - lengths[:episode].sum()} of episode {titles[episode]}"
+
+    def title(column: int) -> str:
+        return f"{key}[{column}]" if values[0].size > 1 else key
+
+    return error_codes.warnings(values, title, where, key == "rewards")
 
 
 def _shapes(episode: Episode) -> str:

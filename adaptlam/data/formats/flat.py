@@ -1,146 +1,116 @@
-"""The flat layout of D4RL: one array per field and one row per transition."""
+"""Named arrays with a row for each step, as D4RL, NeoRL, SCOPE-RL and replay buffers keep them."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from difflib import get_close_matches
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from adaptlam.data import actions as action_forms
-from adaptlam.data import checks, episodes
-from adaptlam.data import observations as observation_forms
+from adaptlam.data import checks, episodes, observations, roles
+from adaptlam.data.episodes.log import LABELS, OBSERVED, TIMES, Column, Log
+from adaptlam.data.formats import stacked
+from adaptlam.data.formats.table import labels
+from adaptlam.data.names import listed
 from adaptlam.data.transitions import Transitions
 from adaptlam.errors import InputError
-from adaptlam.settings.fields import ActionKind
+from adaptlam.settings.fields import ActionKind, Columns
 
-REQUIRED = ("observations", "actions", "rewards", "terminals")
-NAMES = {
-    "observations": ("observations", "obs"),
-    "actions": ("actions",),
-    "rewards": ("rewards",),
-    "terminals": ("terminals", "terminations", "terminated"),
-    "timeouts": ("timeouts", "truncations", "truncated"),
-    "next_observations": ("next_observations", "next_obs"),
-    "costs": ("costs",),
-}
+D4RL_NAMES = ("observations", "actions", "rewards", "terminals")
+_SHOW_ENDS = {"terminals", "done", "last", "not_done", "first", "final", "step_type"}
+_SHOW_ENDS |= {"episode", "step", "mask", "valid"}
 
 
-@dataclass
-class Steps:
-    """The checked arrays of a dataset, apart from its observations."""
+def read(
+    arrays: Mapping[str, Any], action_kind: ActionKind | None, mapping: Columns
+) -> Transitions:
+    return episodes.transitions(as_log(arrays, mapping), action_kind)
 
-    actions: np.ndarray
-    rewards: np.ndarray
-    terminated: np.ndarray
-    ends: np.ndarray
-    warnings: list[str]
-    costs: np.ndarray | None = None
 
-    @classmethod
-    def read(cls, fields: Mapping[str, np.ndarray], action_kind: ActionKind | None) -> "Steps":
-        actions, warnings = action_forms.canonical(fields["actions"], action_kind)
-        rewards = checks.column("rewards", fields["rewards"]).astype(np.float32)
-        terminated = checks.flags("terminals", fields["terminals"])
-        ends = terminated.copy()
-        if "timeouts" in fields:
-            ends |= checks.flags("timeouts", fields["timeouts"])
-        ends[-1] = True
-        costs = None
-        if "costs" in fields:
-            costs = checks.column("costs", fields["costs"]).astype(np.float32)
-        return cls(actions, rewards, terminated, ends, warnings, costs)
+def as_log(
+    arrays: Mapping[str, Any],
+    mapping: Columns,
+    layout: str = "arrays",
+    where: Callable[[int], str] = "row {}".format,
+) -> Log:
+    """`where` names a row as the user would look it up."""
+    arrays = _WithNextGroup(arrays)
+    found = roles.of_arrays(list(arrays), mapping)
 
-    def with_frames(
-        self, frames: np.ndarray, index: np.ndarray, next_index: np.ndarray
-    ) -> Transitions:
-        discrete = self.actions.ndim == 1
-        return Transitions(
-            frames=frames,
-            frame_index=index,
-            next_frame_index=next_index,
-            actions=self.actions,
-            rewards=self.rewards,
-            costs=self.costs,
-            terminated=self.terminated,
-            truncated=self.ends & ~self.terminated,
-            action_size=int(self.actions.max()) + 1 if discrete else self.actions.shape[1],
-            warnings=tuple(self.warnings),
+    @cache
+    def stored(role: str) -> list[Column]:
+        places = found.places[role].items()
+        return [c for p, name in places for c in _columns(role, found.header[p], name, arrays)]
+
+    if stack := stacked.find(found, stored, arrays):
+        return stack.as_log()
+    starts = _starts(found, arrays, len(stored("rewards")[0].values))
+    if found.places.keys().isdisjoint(_SHOW_ENDS) and "timeouts" not in found.stated:
+        raise InputError(
+            f"There is no 'terminals' array, nor another in its place; it has "
+            f"{listed(found.header)}. Add one, or name it with --columns 'terminals=NAME'."
         )
 
+    def read(role: str) -> list[Column]:
+        return [starts] if starts and role == "first" else stored(role)
 
-def read(arrays: Mapping[str, Any], action_kind: ActionKind | None) -> Transitions:
-    keys = _find(arrays)
-    frames, columns = {}, {}
-    for name in (name for name in ("observations", "next_observations") if name in keys):
-        parts = observation_forms.parts(keys[name], arrays[keys[name]])
-        frames[name], columns[name] = observation_forms.joined(name, parts)
-    fields = {
-        name: checks.numbers(key, arrays[key]) for name, key in keys.items() if name not in frames
-    }
-    checks.same_length(**frames, **fields)
-    observations, steps = frames["observations"], Steps.read(fields, action_kind)
-
-    if (following := frames.get("next_observations")) is not None:
-        if columns["next_observations"] != columns["observations"]:
-            raise InputError("'next_observations' has other parts than 'observations'. Match them.")
-        if following.shape != observations.shape:
-            raise InputError(
-                f"'next_observations' has shape {following.shape} but 'observations' has "
-                f"{observations.shape}. Store both in the same form."
-            )
-        resets = episodes.unflagged_resets(observations, following, steps.ends)
-        steps.ends |= resets
-        steps.warnings += _reset_warnings(resets)
-    elif len(leaps := episodes.jumps(observations, steps.ends)):
-        steps.warnings.append(
-            f"The observation jumps after {len(leaps):,} rows that have no end flag, first at row "
-            f"{leaps[0]}. If those are resets, flag them in 'timeouts' or add 'next_observations'."
-        )
-
-    data = steps.with_frames(*observation_forms.share(observations, following, steps.ends))
-    data = replace(data, observation_names=columns["observations"])
-    if following is not None or not data.truncated.any():
-        return data
-    if data.truncated.all():
-        raise InputError("No row is followed by another of its episode. Add 'next_observations'.")
-    # Nothing says where a truncated episode's last step led.
-    return data.take(np.flatnonzero(~data.truncated))
+    return Log(layout, found, read, where, is_table=False)
 
 
-def _find(arrays: Mapping[str, Any]) -> dict[str, str]:
-    """The key under which each field is stored."""
-    keys = [key for key in arrays if isinstance(key, str)]
-    found = {}
-    for name, spellings in NAMES.items():
-        if present := [key for key in spellings if key in keys]:
-            found[name] = present[0]
-    spare = {key.lower(): key for key in keys if key not in found.values()}
-    for name, spellings in NAMES.items():
-        if name in found or name == "costs":
-            continue
-        # Passing over a misspelt optional array would join episodes without a word.
-        for spelling in spellings:
-            if close := get_close_matches(spelling, list(spare), n=1, cutoff=0.85):
-                raise InputError(f"There is an array '{spare[close[0]]}'. Rename it to '{name}'.")
-        if name in REQUIRED:
-            raise InputError(
-                f"There is no '{name}' array; it has {', '.join(keys[:12]) or 'no arrays'}. "
-                f"A dataset needs {', '.join(REQUIRED)}."
-            )
-    return found
+class _WithNextGroup(Mapping[str, Any]):
+    """The arrays whose names are text, with TorchRL's group 'next' as 'next.reward' and so on."""
+
+    def __init__(self, arrays: Mapping[Any, Any]) -> None:
+        self._owners = {key: (arrays, key) for key in arrays if isinstance(key, str)}
+        if "next" in arrays and isinstance(group := arrays["next"], Mapping):
+            del self._owners["next"]
+            self._owners |= {f"next.{key}": (group, key) for key in group}
+
+    def __getitem__(self, name: str) -> Any:
+        owner, key = self._owners[name]
+        return owner[key]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._owners
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._owners)
+
+    def __len__(self) -> int:
+        return len(self._owners)
 
 
-def _reset_warnings(resets: np.ndarray) -> list[str]:
-    if resets.mean() > 0.5:
-        return [
-            "Most rows do not continue the row before, so the data looks shuffled and each row "
-            "counts as an episode. Neighbouring steps can then fall on both sides of a held-out "
-            "split, which lowers the predicted λ. Keep rows in order if you can."
-        ]
-    if resets.any():
-        return [
-            f"{np.count_nonzero(resets):,} resets have no end flag, first at row "
-            f"{resets.argmax()}; they were read as time-outs."
-        ]
-    return []
+def _columns(role: str, title: str, name: str, arrays: Mapping[str, Any]) -> list[Column]:
+    stored = arrays[title]
+    if role in (*LABELS, *TIMES):
+        convert = labels.of_array if role in LABELS else labels.times_of_array
+        try:
+            return [Column(title, "", convert(title, stored))]
+        except labels.BadCell as error:
+            raise InputError(f"'{title}' is unfit in row {error.row}. {error.remedy}") from None
+    if role not in OBSERVED:
+        return [Column(title, name, checks.numeric(title, stored))]
+    parts = observations.parts(title, stored, checks.numeric)
+    if "" in parts:
+        return [Column(title, name, parts[""])]
+    # A part is a measurement, even if it is one integer.
+    parts = {path: part[:, None] if part.ndim == 1 else part for path, part in parts.items()}
+    return [Column(f"{title}.{p}", f"{name}.{p}".lstrip("."), part) for p, part in parts.items()]
+
+
+def _starts(found: roles.Roles, arrays: Mapping[str, Any], rows: int) -> Column | None:
+    """First rows, from NeoRL's list of them or from SCOPE-RL's fixed length. Gives them a role."""
+    if "first" in found.places:
+        return None
+    first: Any = None
+    if (length := stacked.number(arrays, title := "step_per_trajectory")) and length > 0:
+        if rows == length * (stacked.number(arrays, "n_trajectories") or 0):
+            first = np.arange(0, rows, length)
+    elif "terminals" not in found.places and (title := "index") in arrays:
+        index = checks.numeric(title, arrays[title])
+        listing = index.ndim == 1 and len(index) < rows and index.dtype.kind in "iu"
+        if listing and index.min() >= 0 and index.max() <= rows:
+            first = index[index < rows]
+    if first is None:
+        return None
+    found.places["first"] = {found.header.index(title): ""}
+    return Column(title, "", np.isin(np.arange(rows), first))

@@ -12,14 +12,15 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PurePath, PurePosixPath
 from typing import Any
 
 import numpy as np
 
 from adaptlam.data import checks, containers, observations
 from adaptlam.data.budget import Budget
-from adaptlam.data.formats import safe_pickle
+from adaptlam.data.formats import episodic, safe_pickle
+from adaptlam.data.levels import GAMES
 from adaptlam.data.transitions import Transitions
 from adaptlam.errors import InputError
 
@@ -46,16 +47,23 @@ def matches(path: Path) -> bool:
     return head.startswith((b"\xfd7zXZ", b"\x1f\x8b", b"BZh")) or head[257:262] == b"ustar"
 
 
+def has_episodes(folder: Path) -> bool:
+    return any(_NAME.fullmatch(file.name) for file in folder.rglob("*.np[yz]"))
+
+
 def read(path: Path, levels: range | None, size: int | None, seed: int) -> Transitions:
     """The episodes of `levels`. With `size`, only a random sample that big is ever in memory."""
     kept: list[_Episode] = []
-    rows, seen = 0, set()
-    for name, content in _files(path):
-        if not (match := _NAME.fullmatch(name)):
+    rows, seen, games = 0, set(), set[frozenset[str]]()
+    for place, content in _files(path):
+        if not (match := _NAME.fullmatch(name := place.name)):
             continue
         seen.add(level := int(match["level"]))
         if levels is not None and level not in levels:
             continue
+        if game := frozenset(GAMES).intersection(re.findall("[a-z]+", str(place).lower())):
+            games.add(game)
+            _check_one_game(games)
         # Hashing the name makes the sample the same in whatever order the files come.
         priority = int.from_bytes(hashlib.sha256(f"{seed} {name}".encode()).digest()[:8])
         if size and rows >= size and priority < kept[0].priority:
@@ -78,25 +86,39 @@ def read(path: Path, levels: range | None, size: int | None, seed: int) -> Trans
     return data.take(np.arange(size)) if size and size < len(data) else data
 
 
+def _check_one_game(games: set[frozenset[str]]) -> None:
+    """Each set holds the games that are named in an episode's path."""
+    if len(games) > 1:
+        found = sorted(frozenset.union(*games))
+        raise InputError(
+            f"It has episodes of several games, among them {' and '.join(found)}, and a dataset is "
+            "one game. Name one game's folder, after extracting it if this is an archive."
+        )
+
+
 def _nothing_found(levels: set[int]) -> str:
     if not levels:
-        return f"It is no Minari dataset and has no gen_dgrl episodes ({_NAMING}). Name a file."
+        return (
+            "It is no Minari, LeRobot, RLlib or ExORL folder, and has no gen_dgrl episodes "
+            f"({_NAMING}). Name a file."
+        )
     if levels == {-1}:
         return "Its episodes do not record their levels. Leave the level filter out."
     return f"It has no episode of those levels. Choose from {min(levels - {-1})}-{max(levels)}."
 
 
-def _files(path: Path) -> Iterator[tuple[str, Callable[[], bytes]]]:
-    """Each file's bare name, and a way to read it. Nothing is extracted to disk."""
+def _files(path: Path) -> Iterator[tuple[PurePath, Callable[[], bytes]]]:
+    """Each file's path within `path`, and a way to read it. Nothing is extracted to disk."""
     if path.is_dir():
         for file in sorted(path.rglob("*.np[yz]")):
-            yield file.name, partial(_bounded, partial(file.open, "rb"), file.stat().st_size)
+            opener = partial(file.open, "rb")
+            yield file.relative_to(path), partial(_bounded, opener, file.stat().st_size)
         return
     with _archive_errors(), tarfile.open(path, "r|*") as archive:
         for member in archive:
             if member.isfile():
-                opener = partial(archive.extractfile, member)
-                yield PurePosixPath(member.name).name, partial(_bounded, opener, member.size)
+                extractor = partial(archive.extractfile, member)
+                yield PurePosixPath(member.name), partial(_bounded, extractor, member.size)
         # tarfile takes a cut between two members for the end of the archive.
         if archive.fileobj.tell() < archive.offset + tarfile.BLOCKSIZE:
             raise EOFError("no end marker")
@@ -174,6 +196,12 @@ def _join(episodes: list[_Episode]) -> Transitions:
         terminated=terminated,
         truncated=truncated,
         action_size=ACTIONS,
+        interpretation=episodic.described(
+            "gen_dgrl",
+            "An episode's last step is terminal where 'dones' is 1.",
+            **{key: key for key in ("observations", "actions", "rewards")},
+            done="dones",
+        ),
         warnings=(
             "gen_dgrl does not tell time-outs from terminals, so both were read as terminal.",
         ),

@@ -13,6 +13,16 @@ from adaptlam.data.transitions import Transitions
 from adaptlam.errors import InputError
 from adaptlam.settings.fields import ActionKind
 
+_INTERPRETATION = episodic.described(
+    "imitation's trajectories",
+    "An episode's last step is terminal where 'terminal' is 1.",
+    observations="obs",
+    actions="acts",
+    rewards="rews",
+    terminals="terminal",
+    first="indices",
+)
+
 
 def matches(arrays: Mapping[str, Any]) -> bool:
     return all(key in arrays for key in ("obs", "acts", "indices", "terminal"))
@@ -37,7 +47,7 @@ def read(arrays: Mapping[str, Any], action_kind: ActionKind | None) -> Transitio
         with episodic.named(i):
             steps = actions[start:end], rewards[start:end], terminal[i]
             episodes.append(episodic.episode(i, seen[start + i : end + i + 1], *steps))
-    data = episodic.join(episodes, action_kind)
+    data = episodic.join(episodes, action_kind, _INTERPRETATION)
     lengths = np.diff(bounds)
     if (longest := int(np.count_nonzero(terminal[lengths == lengths.max()]))) < 2:
         return data

@@ -11,14 +11,19 @@ from typing import Any
 import numpy as np
 from pydantic import TypeAdapter
 
-from adaptlam.data import checks, containers, observations
+from adaptlam.data import checks, containers, episodes, observations
+from adaptlam.data.episodes.log import OBSERVED
 from adaptlam.data.formats import flat
+from adaptlam.data.interpretation import Interpretation
+from adaptlam.data.outcomes import Outcomes
 from adaptlam.data.transitions import Transitions
 from adaptlam.errors import InputError
 from adaptlam.settings.fields import ActionKind
 
 FORMAT = 1
 FORMAT_KEY = "adaptlam_format"
+_LAYOUT = "adaptlam's own arrays"
+_OUTCOMES = ("actions", "rewards", "terminals", "timeouts")
 
 
 @dataclass(frozen=True)
@@ -65,7 +70,7 @@ def read(arrays: Mapping[str, Any], action_kind: ActionKind | None) -> Transitio
         raise InputError(f"It has dataset format {version}, not {FORMAT}. Upgrade adaptlam.")
     actions = checks.numbers("actions", _need(arrays, "actions"))
     stored_kind: ActionKind = "discrete" if actions.dtype.kind in "iu" else "continuous"
-    reader = _read_images if "frames" in arrays else flat.read
+    reader = _read_images if "frames" in arrays else _read_rows
     data = reader(arrays, action_kind or stored_kind)
     if "about" in arrays:
         with containers.damage_reported():
@@ -92,9 +97,15 @@ def read(arrays: Mapping[str, Any], action_kind: ActionKind | None) -> Transitio
     return data.within(bounds)
 
 
+def _read_rows(arrays: Mapping[str, Any], action_kind: ActionKind | None) -> Transitions:
+    present = [key for key in (*_OUTCOMES, *OBSERVED, "costs") if key in arrays]
+    log = flat.as_log({key: arrays[key] for key in present}, {}, _LAYOUT)
+    return episodes.as_stored(log, action_kind)
+
+
 def _read_images(arrays: Mapping[str, Any], action_kind: ActionKind | None) -> Transitions:
     frames = observations.canonical("frames", checks.numbers("frames", arrays["frames"]))
-    keys = ("frame_index", "next_frame_index", "actions", "rewards", "terminals", "timeouts")
+    keys = ("frame_index", "next_frame_index", *_OUTCOMES)
     fields = {key: checks.numbers(key, _need(arrays, key)) for key in keys}
     if "costs" in arrays:
         fields["costs"] = checks.numbers("costs", arrays["costs"])
@@ -104,9 +115,23 @@ def _read_images(arrays: Mapping[str, Any], action_kind: ActionKind | None) -> T
         if index.dtype.kind not in "iu" or index.min() < 0 or index.max() >= len(frames):
             raise InputError(f"'{key}' points outside 'frames'. Collect the dataset again.")
     index, next_index = (index.astype(np.int64) for index in indices)
-    steps = flat.Steps.read(fields, action_kind)
-    steps.ends[:-1] |= next_index[:-1] != index[1:]
-    return steps.with_frames(np.ascontiguousarray(frames), index, next_index)
+    outcomes = Outcomes.checked(
+        fields["actions"],
+        checks.column("rewards", fields["rewards"]),
+        checks.flags("terminals", fields["terminals"]),
+        checks.flags("timeouts", fields["timeouts"])
+        | np.append(next_index[:-1] != index[1:], True),
+        action_kind,
+        checks.column("costs", fields["costs"]) if "costs" in fields else None,
+    )
+    data = outcomes.with_frames(np.ascontiguousarray(frames), index, next_index)
+    interpretation = Interpretation(
+        _LAYOUT,
+        {"observations": ("frames",)} | {key: (key,) for key in fields if key not in keys[:2]},
+        episodes=("An episode ends where 'terminals' is 1 or 'timeouts' is 1.",),
+        terminals="A step is terminal where 'terminals' is 1. Every other end is a time-out.",
+    )
+    return replace(data, interpretation=interpretation)
 
 
 def _need(arrays: Mapping[str, Any], key: str) -> Any:

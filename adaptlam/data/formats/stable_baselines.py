@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from adaptlam.data import checks
+from adaptlam.data import checks, episodes, roles
 from adaptlam.data.formats import flat
+from adaptlam.data.interpretation import Interpretation
 from adaptlam.data.transitions import Transitions
 from adaptlam.settings.fields import ActionKind
 
@@ -15,7 +16,8 @@ KEYS = ("obs", "actions", "rewards", "episode_starts")
 
 
 def matches(arrays: Mapping[str, Any]) -> bool:
-    return all(key in arrays for key in KEYS) and "terminals" not in arrays
+    flags = (*roles.NAMES["terminals"], *roles.NAMES["done"])
+    return all(key in arrays for key in KEYS) and not any(key in arrays for key in flags)
 
 
 def read(arrays: Mapping[str, Any], action_kind: ActionKind | None) -> Transitions:
@@ -29,10 +31,19 @@ def read(arrays: Mapping[str, Any], action_kind: ActionKind | None) -> Transitio
     early = last_rows[:-1][lengths[:-1] < lengths.max()]
     terminals = np.zeros_like(ends)
     terminals[early] = True
-    data = flat.read({**fields, "terminals": terminals, "timeouts": ends}, action_kind)
+    fields |= {"terminals": terminals, "timeouts": ends & ~terminals}
+    data = episodes.as_stored(flat.as_log(fields, {}), action_kind)
     note = (
         "The Stable-Baselines layout does not say why episodes ended: "
         f"{len(early):,} that were shorter than {lengths.max():,} steps were read as terminal, "
         f"and the other {len(lengths) - len(early):,} as time-outs."
     )
-    return replace(data, warnings=(*data.warnings, note))
+    interpretation = Interpretation(
+        "Stable-Baselines' trajectories",
+        {role: (key,) for role, key in zip((*flat.D4RL_NAMES[:3], "first"), KEYS, strict=True)},
+        tuple(key for key in arrays if key not in KEYS),
+        ("An episode starts where 'episode_starts' is 1.",),
+        "Episodes shorter than the longest end terminal. The others, and the last, time out.",
+        data.interpretation.dropped if data.interpretation else {},
+    )
+    return replace(data, warnings=(*data.warnings, note), interpretation=interpretation)

@@ -4,14 +4,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from adaptlam.data.levels import parse_levels
+from adaptlam.data.levels import GAMES, parse_levels
 from adaptlam.envs.procgen.install import prepare
 from adaptlam.errors import InputError, suggestion
 
-GAMES = (
-    *("bigfish", "bossfight", "caveflyer", "chaser", "climber", "coinrun", "dodgeball"),
-    *("fruitbot", "heist", "jumper", "leaper", "maze", "miner", "ninja", "plunder", "starpilot"),
-)
 # The engine aborts the process on a mode that a game lacks, so the check has to happen here.
 MODES = {
     "easy": (0, GAMES),

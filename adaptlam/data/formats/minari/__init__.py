@@ -21,6 +21,11 @@ from adaptlam.settings.fields import MINARI_ID, ActionKind
 MOST_METADATA_BYTES = 2**26
 MAIN_FILE, _METADATA = "main_data.hdf5", "metadata.json"
 _KEYS = ("observations", "actions", "rewards", "terminations", "truncations")
+_INTERPRETATION = episodic.described(
+    "Minari",
+    "A step is terminal where 'terminations' is 1. Every other end is a time-out.",
+    **dict(zip((*_KEYS[:3], "terminals", "timeouts"), _KEYS, strict=True)),
+)
 
 
 def local_dataset(name: str) -> Path | None:
@@ -96,7 +101,8 @@ def read(
                     number, spaces.observations(seen), spaces.actions(actions), *rest
                 )
 
-    data = episodic.join(episodes(), action_kind or spaces.action_kind, spaces.choices)
+    kind = action_kind or spaces.action_kind
+    data = episodic.join(episodes(), kind, _INTERPRETATION, spaces.choices)
     warnings = (*data.warnings, *spaces.warnings)
     return replace(spaces.declared(data), warnings=warnings, lossy=spaces.met_jpeg)
 

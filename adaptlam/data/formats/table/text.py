@@ -1,26 +1,24 @@
-"""Splitting a CSV or TSV file into a header and columns of text."""
+"""The content of a text file, which may be gzipped."""
 
 import codecs
-import csv
 import gzip
 import io
+import re
 from collections.abc import Iterator
-from itertools import chain, islice
+from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
-
-import numpy as np
+from typing import IO
 
 from adaptlam.data import containers
-from adaptlam.data.formats.table import roles
-from adaptlam.data.formats.table.cells import Sheet
 from adaptlam.errors import InputError
-from adaptlam.settings.fields import Columns
 
-MOST_BYTES, LONGEST_LINE, MOST_TITLE_LINES = 2**30, 2**20, 100
-DELIMITERS = ",;\t|"
-_UTF16 = codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE
-_ROWS_AT_ONCE = 4096
+MOST_BYTES = 2**30
+LONGEST_ROW = 2**22
+_BYTE_ORDER_MARKS = {
+    codecs.BOM_UTF8: "utf-8-sig",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
 
 
 def _open(path: Path) -> IO[bytes]:
@@ -28,96 +26,59 @@ def _open(path: Path) -> IO[bytes]:
     return io.BufferedReader(gzip.open(path)) if zipped else path.open("rb")
 
 
-def matches(path: Path) -> bool:
+def _encoding(start: bytes, given: str | None) -> str:
+    """A byte-order mark states the encoding, so one --encoding can serve a job's other table."""
+    stated = (name for mark, name in _BYTE_ORDER_MARKS.items() if start.startswith(mark))
+    return next(stated, given or "utf-8")
+
+
+def matches(path: Path, encoding: str | None) -> bool:
+    """Whether it starts like text, and not like one of the binary formats."""
     with containers.damage_reported(), _open(path) as stream:
         start = stream.read(512)
-    return start.startswith(_UTF16) or not any(byte < 9 or 13 < byte < 26 for byte in start)
+    if len("\n".encode(_encoding(start, encoding))) > 1 and start[257:262] != b"ustar":
+        return True
+    # Exports of fixed width pad their cells with NUL, but not their header.
+    start = start.partition(b"\n")[0] + start.replace(b"\0", b"")
+    return not re.search(rb"[\0-\x08\x0e-\x19]", start)
 
 
-def read(path: Path, mapping: Columns) -> Sheet:
-    if path.stat().st_size > MOST_BYTES:
-        raise InputError(_too_large())
-    with containers.damage_reported(), _open(path) as stream:
-        encoding = "utf-16" if stream.read(2) in _UTF16 else "utf-8-sig"
-        stream.seek(0)
-        # Only names can hold other bytes, and one that is garbled matches no role.
-        lines = _bounded(io.TextIOWrapper(stream, encoding, errors="replace"))
-        start = list(islice(lines, MOST_TITLE_LINES))
-        place, delimiter, header = _find_header(start, mapping)
-        rest = chain(start[place + 1 :], lines)
-        return _body(rest, place + 1, delimiter, roles.assign(header, mapping))
-
-
-def _too_large() -> str:
-    return f"It has over {MOST_BYTES >> 30} GiB of text, the limit. Save it as Parquet or npz."
-
-
-def _bounded(stream: IO[str]) -> Iterator[str]:
-    size = 0
-    while line := stream.readline(LONGEST_LINE):
-        if len(line) == LONGEST_LINE:
-            raise InputError(f"It has a line of over {LONGEST_LINE:,} characters, the limit.")
-        if (size := size + len(line)) > MOST_BYTES:
-            raise InputError(_too_large())
-        yield line
-
-
-def _find_header(lines: list[str], mapping: Columns) -> tuple[int, str, list[str]]:
-    """The widest line that names the rewards. A title may hold that word, or a delimiter."""
-    readings = []
-    for place, line in enumerate(lines):
-        for delimiter in DELIMITERS:
-            try:
-                row = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-            except csv.Error:
-                continue
-            header = [name.strip() for name in row]
-            words = sum(any(c.isalpha() for c in name[:1] + name[-1:]) for name in header)
-            width = sum(map(bool, header))
-            fit = (width > 2 and roles.names_rewards(header, mapping), words > 1, width, -place)
-            readings.append((fit, place, delimiter, header))
-    if not readings or not (best := max(readings))[0][1]:
+def read(path: Path, encoding: str | None) -> bytes:
+    """The file's text as UTF-8, which is what pyarrow parses."""
+    content = b""
+    if (size := path.stat().st_size) <= MOST_BYTES:
+        with containers.damage_reported(), _open(path) as stream:
+            zipped = containers.head(path).startswith(b"\x1f\x8b")
+            content = _unzipped(stream) if zipped else stream.read()
+    if max(size, len(content)) > MOST_BYTES:
         raise InputError(
-            "It is text, but no line near the top is a header. Put the names of the columns "
-            "above them, separated by commas, semicolons or tabs."
+            f"It has over {MOST_BYTES >> 30} GiB of text, the limit. Save it as Parquet or npz."
         )
-    return best[1:]
-
-
-def _body(lines: Iterator[str], skipped: int, delimiter: str, found: roles.Roles) -> Sheet:
-    import pyarrow as pa
-
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    header, used = list(found.header), found.used
-    numbers: list[int] = []
-
-    def rows() -> Iterator[list[str]]:
-        for row in reader:
-            text = "".join(row).strip()
-            # A row may also start with a spreadsheet's #N/A.
-            comment = text.startswith("#") and (text[1:2] == " " or len(row) < len(header))
-            # Logs that were joined repeat their header.
-            if not text or comment or [cell.strip("\ufeff ") for cell in row] == header:
-                continue
-            numbers.append(skipped + reader.line_num)
-            if len(row) <= used[-1] or "".join(row[len(header) :]).strip():
-                cause = "The file may be cut off" if len(row) < len(header) else "Check its commas"
-                raise InputError(
-                    f"Line {numbers[-1]} has {len(row)} cells but the header has {len(header)}. "
-                    f"{cause}: mend or remove the line."
-                )
-            yield row
-
-    pieces: dict[int, list[Any]] = {place: [] for place in used}
+    name = _encoding(content, encoding)
     try:
-        remaining = rows()
-        while block := list(islice(remaining, _ROWS_AT_ONCE)):
-            for place in used:
-                pieces[place].append(pa.array([row[place] for row in block], pa.string()))
-    except csv.Error as error:
-        line = skipped + reader.line_num
-        raise InputError(f"Line {line} cannot be read ({error}). Check its quotes.") from None
-    if not numbers:
-        raise InputError("It has a header but no rows. Export it again.")
-    columns = {place: {"": pa.concat_arrays(pieces.pop(place))} for place in used}
-    return Sheet(found, columns, "line", np.array(numbers))
+        return content.decode(name).encode()
+    except UnicodeError as error:
+        at = getattr(error, "start", 0)
+        line = content.count(b"\n", 0, at) + 1
+        raise InputError(
+            f"It is not {name.removesuffix('-sig').upper()} text: line {line} has other bytes. "
+            "Name its encoding, as in --encoding cp1252 for Windows in Western Europe, or save it "
+            "as UTF-8."
+        ) from None
+
+
+def _unzipped(stream: IO[bytes]) -> bytes:
+    """Stops once past the limit."""
+    content = io.BytesIO()
+    while content.tell() <= MOST_BYTES and (block := stream.read(2**20)):
+        content.write(block)
+    return content.getvalue()
+
+
+@contextmanager
+def named(file: str) -> Iterator[None]:
+    """Errors name this file of a folder, if there is one."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{file}: {error}" if file else str(error)) from None

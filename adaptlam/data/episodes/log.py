@@ -1,0 +1,299 @@
+"""A dataset's rows by role, while they are being made into transitions."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, NoReturn
+
+import numpy as np
+
+from adaptlam.data import checks, error_codes, names, observations
+from adaptlam.data.interpretation import Interpretation
+from adaptlam.data.roles import Roles, is_bookkeeping, key_of
+from adaptlam.errors import InputError
+
+OBSERVED = ("observations", "next_observations")
+MEASURED = (*OBSERVED, "actions", "rewards", "costs")
+FLAGS = ("terminals", "timeouts", "done", "last", "first", "final", "valid", "mask")
+LABELS, TIMES = ("episode", "env"), ("step", "time")
+# The values that a role may hold, other than blanks.
+_ALLOWED = dict.fromkeys(FLAGS, (0, 1)) | {"step_type": (0, 1, 2)}
+
+
+class Column(NamedTuple):
+    title: str
+    """As the file names it."""
+    name: str
+    """Within its role; empty for a role's only column."""
+    values: np.ndarray
+    """`[N, ...]`, with NaN or NaT in blank cells. Labels are integers, equal where they are."""
+
+
+class Log:
+    """Arrays `[N, ...]` by role. Sorting or dropping rows applies to all of them.
+
+    Besides the roles, `log[...]` holds what has been worked out for each row:
+
+    row        its place in the file
+    cut        padding or the end of a stored episode follows it
+    flagged    a flag says that its episode ends here
+    boundary   ids, steps or first flags say so
+    run        a label that it shares with the rows that may follow it
+    unknown    nothing says which observation followed it
+    gap        steps are missing after it
+    position   its place in the order in which the episodes are given back
+    terminated the task ended here
+    ends       its episode ends here, for whatever reason
+    """
+
+    def __init__(
+        self,
+        layout: str,
+        roles: Roles,
+        read: Callable[[str], list[Column]],
+        where: Callable[[int], str],
+        is_table: bool,
+    ) -> None:
+        """`read` gives a role's columns, and `where` a row as the user would look it up."""
+        self.layout, self.roles, self._where, self.is_table = layout, roles, where, is_table
+        self.preallocated = False
+        """It is a buffer of a fixed size, whose end may be unused."""
+        self.warnings: list[str] = []
+        self.rules: list[str] = []
+        self.terminal_rule = ""
+        self.dropped: dict[str, int] = {}
+        self.names: dict[str, names.Names] = {}
+        self._arrays: dict[str, np.ndarray] = {}
+        self._titles: dict[str, list[str]] = {}
+        for role in sorted(roles.places, key=lambda role: (role != "observations", role)):
+            try:
+                self._add(role, read(role))
+            except InputError:
+                if role not in roles.tentative:
+                    raise
+                self.give_up(role)
+        self["row"] = np.arange(len(self))
+
+    def _add(self, role: str, columns: list[Column]) -> None:
+        lengths = (
+            {self.roles.titles("observations")[0]: self["observations"]} if self._arrays else {}
+        )
+        checks.same_length(**lengths | {column.title: column.values for column in columns})
+        self._titles[role] = [c.title for c in columns for _ in range(c.values[0].size)[:10_000]]
+        if role in (*OBSERVED, "actions"):
+            self[role], self.names[role] = _side_by_side(columns)
+            if role == "actions" and all(column.values.dtype.kind != "f" for column in columns):
+                # Several integer columns may be choices or amounts, which calls for a warning.
+                whole = [column.values.reshape(len(self), -1) for column in columns]
+                self[role] = np.hstack(whole) if len(whole) > 1 else columns[0].values
+            return
+        for title, _, values in columns:
+            if values.size != len(values):
+                raise InputError(
+                    f"'{title}' has shape {values.shape}. Give one number per transition."
+                )
+        parts = [column.values.reshape(-1) for column in columns]
+        if role in _ALLOWED:
+            for column, part in zip(columns, parts, strict=True):
+                if (wrong := ~np.isin(part, _ALLOWED[role]) & (part == part)).any():
+                    fault = f"{part[wrong.argmax()]:g} in {self._where(int(wrong.argmax()))}"
+                    raise InputError(f"'{column.title}' has {fault}. Flags must be 0 or 1.")
+        if role == "not_done" and ((parts[0] < 0) | (parts[0] > 1)).any():
+            raise InputError(f"'{columns[0].title}' is not between 0 and 1. Mend it.")
+        if len(parts) == 1:
+            self[role] = parts[0]
+        else:
+            self[role] = combined(*parts) if role in LABELS else np.fmax.reduce(parts)
+
+    def __len__(self) -> int:
+        return len(self["observations"])
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._arrays
+
+    def __getitem__(self, key: str) -> np.ndarray:
+        return self._arrays[key]
+
+    def __setitem__(self, key: str, values: np.ndarray) -> None:
+        self._arrays[key] = values
+
+    def get(self, key: str) -> np.ndarray | None:
+        return self._arrays.get(key)
+
+    def flag(self, key: str) -> np.ndarray:
+        """Where it is 1; nowhere if the log lacks it."""
+        return self[key] == 1 if key in self else np.zeros(len(self), bool)
+
+    def blank(self, role: str) -> np.ndarray:
+        """The rows whose every value of this role is blank."""
+        return (self[role] != self[role]).reshape(len(self), -1).all(axis=1)
+
+    def zero(self, role: str) -> np.ndarray:
+        """The rows whose every value of this role is 0 or blank."""
+        values = self[role].reshape(len(self), -1)
+        return ((values == 0) | (values != values)).all(axis=1)
+
+    def groups(self) -> np.ndarray:
+        """A label `[N]` for each combination of environment and episode id."""
+        labels = [self[role] for role in ("env", "episode") if role in self]
+        return combined(*labels) if labels else np.zeros(len(self), np.int64)
+
+    def title(self, role: str) -> str:
+        """The role's columns for a message, as --columns takes them."""
+        titles = self.roles.titles(role)
+        if len(titles) > 3 and len(stems := {own.rstrip("0123456789") for own in titles}) == 1:
+            return f"{stems.pop()}*"
+        return names.listed(titles).replace(", ", ",")
+
+    def key(self, role: str) -> str:
+        return key_of(self.roles.titles(role)[0]) if role in self.roles.places else ""
+
+    def has_column(self, *keys: str) -> bool:
+        """Whether the file has one of these names, with or without a role."""
+        return not set(keys).isdisjoint(map(key_of, self.roles.header))
+
+    def where(self, row: int | np.integer) -> str:
+        return self._where(int(self["row"][row]))
+
+    def give_up(self, role: str) -> None:
+        """Its columns turn out not to play that role."""
+        self._arrays.pop(role, None)
+        self.roles.places.pop(role, None)
+
+    def reassign(self, role: str, new: str) -> None:
+        self[new], self.roles.places[new] = self[role], self.roles.places[role]
+        self._titles[new] = self._titles[role]
+        self.roles.tentative |= {new} if role in self.roles.tentative else set()
+        self.give_up(role)
+
+    def take(self, rows: np.ndarray) -> None:
+        if not np.array_equal(rows, np.arange(len(self))):
+            self._arrays = {key: values[rows] for key, values in self._arrays.items()}
+
+    def drop(self, rows: np.ndarray, reason: str) -> None:
+        """Drops the rows of a mask. An episode's end moves to the row before a dropped one."""
+        if not rows.any():
+            return
+        if rows.all():
+            raise InputError(f"Every row is {reason}, so it has no transitions. Check --columns.")
+        for key in ("boundary", "ends"):
+            if key in self:
+                self[key] = self[key] | np.append(rows[1:], True)
+        self.dropped[reason] = self.dropped.get(reason, 0) + int(rows.sum())
+        self.take(np.flatnonzero(~rows))
+
+    def refuse_blanks(self, role: str, excused: np.ndarray | None = None) -> None:
+        if role not in self or self[role].dtype.kind not in "fmM":
+            return
+        blank = np.isnan(self[role].reshape(len(self), -1))
+        if excused is not None:
+            blank[excused] = False
+        if blank.any():
+            row, column = np.argwhere(blank)[0]
+            fault = "a blank or NaN" if self.is_table else "NaN"
+            self._refuse(role, row, column, fault, "Fill it in, or remove its episode.")
+
+    def _refuse(self, role: str, row: int, column: int, fault: str, remedy: str) -> NoReturn:
+        title = self._titles[role][min(column, len(self._titles[role]) - 1)]
+        raise InputError(f"'{title}' has {fault} in {self.where(row)}. {remedy}")
+
+    def check_values(self) -> None:
+        """Refuses wild values, warns of error codes, and puts observations in their final form."""
+        for role in (role for role in MEASURED if role in self):
+            table, limit = self[role].reshape(len(self), -1), checks.MAX_MAGNITUDE
+            # These pass over NaN, and neither copies the array.
+            if np.fmin.reduce(table, None) < -limit or np.fmax.reduce(table, None) > limit:
+                row, column = np.argwhere(np.abs(table.astype(np.float64)) > limit)[0]
+                remedy = f"Values must be finite and within ±{limit:g}: mend or remove the row."
+                self._refuse(role, row, column, f"{table[row, column]:g}", remedy)
+            self.warnings += self._error_codes(role)
+        self.refuse_blanks("observations")
+        if "next_observations" in self:
+            # A table that was shifted within its episodes has nothing after their last rows.
+            images = self["next_observations"].ndim > 3
+            self.refuse_blanks(
+                "next_observations", self.blank("next_observations") & ~np.bool_(images)
+            )
+        for role in (role for role in OBSERVED if role in self):
+            self[role] = observations.canonical(role, self[role])
+        if "next_observations" in self:
+            self._check_same_form()
+
+    def _error_codes(self, role: str) -> list[str]:
+        def title(column: int) -> str:
+            titles = self._titles[role]
+            own = titles[min(column, len(titles) - 1)]
+            return own if titles.count(own) == 1 else f"{own}[{column - titles.index(own)}]"
+
+        state_ids = role in OBSERVED and self[role].ndim == 1 and self[role].dtype.kind in "iu"
+        # A code in the next observations is mostly in the following row's observation too.
+        if state_ids or (role == "next_observations" and self.warnings):
+            return []
+        return error_codes.warnings(self[role], title, self.where, role in ("rewards", "costs"))
+
+    def _check_same_form(self) -> None:
+        seen, following = (self[role] for role in OBSERVED)
+        if seen.ndim == 1 and following.shape[1:] == (1,) and self.blank(OBSERVED[1]).any():
+            # Blanks made floats of the state ids. Only a terminal or dropped row keeps its own.
+            self["unknown"] = self.blank(OBSERVED[1])
+            ids = np.where(self["unknown"], seen, following[:, 0]).astype(np.int64)
+            following = self[OBSERVED[1]] = observations.canonical(OBSERVED[1], ids)
+        if not self.is_table and self.names[OBSERVED[0]] != self.names[OBSERVED[1]]:
+            raise InputError("'next_observations' has other parts than 'observations'. Match them.")
+        if following.shape != seen.shape:
+            raise InputError(
+                f"'next_observations' has shape {following.shape} but 'observations' has "
+                f"{seen.shape}. Store both in the same form."
+            )
+
+    def left_out(self) -> list[str]:
+        used = set(self.roles.used)
+        return [name for place, name in enumerate(self.roles.header) if name and place not in used]
+
+    def all_warnings(self) -> list[str]:
+        ignored = {self.roles.header[place] for place in self.roles.ignored}
+        unused = [n for n in self.left_out() if n not in ignored and not is_bookkeeping(n)]
+        notes = [f"These columns were not used: {names.listed(unused)}."] * bool(unused)
+        return [*self.roles.warnings, *notes * self.is_table, *self.warnings]
+
+    def interpretation(self) -> Interpretation:
+        def shown(role: str) -> str:
+            return f"previous_{role}" if role in self.roles.late else role
+
+        known = (*MEASURED, *FLAGS, "not_done", "step_type", *LABELS, *TIMES)
+        present = [role for role in known if role in self.roles.places]
+        return Interpretation(
+            layout=self.layout,
+            roles={shown(role): self.roles.titles(role) for role in present},
+            left_out=tuple(self.left_out()),
+            episodes=tuple(self.rules),
+            terminals=self.terminal_rule,
+            dropped=self.dropped,
+        )
+
+
+def combined(*labels: np.ndarray) -> np.ndarray:
+    """One label `[N]` for each combination, in the order of the first and then the next."""
+    result = labels[0]
+    for more in labels[1:]:
+        outer, inner = (np.unique(own, return_inverse=True)[1] for own in (result, more))
+        result = outer * (inner.max() + 1) + inner
+    return result
+
+
+def counted(rows: np.ndarray, noun: str) -> str:
+    """How many of a mask are set, as in '1 place' or '1,200 places'."""
+    count = int(np.count_nonzero(rows))
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def starts_of(ends: np.ndarray) -> np.ndarray:
+    """The first rows of episodes, from their last."""
+    return np.append(True, ends[:-1])
+
+
+def _side_by_side(columns: Sequence[Column]) -> tuple[np.ndarray, names.Names]:
+    """A role's columns as one array. A single unnamed one keeps its shape, as an image must."""
+    if len(columns) == 1 and (not columns[0].name or columns[0].values.ndim == 1):
+        return columns[0].values, (columns[0].name,) * bool(columns[0].name)
+    # A value too large for float32 is refused later, as infinite.
+    with np.errstate(over="ignore"):
+        return names.flatten({column.name: column.values for column in columns})

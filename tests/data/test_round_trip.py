@@ -1,0 +1,31 @@
+"""Random episodes, written in every structure and layout, come back as the same transitions."""
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from adaptlam import load
+from tests.data import logs
+
+SEEDS = st.integers(0, 2**32)
+
+
+@pytest.mark.parametrize("structure", logs.STRUCTURES)
+@settings(max_examples=3)
+@given(seed=SEEDS, discrete=st.booleans())
+def test_every_structure_in_every_container(structure, tmp_path_factory, seed, discrete):
+    final_known, as_rows, *columns = logs.STRUCTURES[structure]
+    episodes, path = logs.play(seed, discrete), tmp_path_factory.getbasetemp() / "log"
+    for container, write in logs.CONTAINERS.items():
+        data = load(write(path, as_rows(episodes)), columns="".join(columns))
+        assert logs.contents(data) == logs.expected(episodes, final_known), container
+
+
+@pytest.mark.parametrize("layout", logs.LAYOUTS)
+@settings(max_examples=4)
+@given(seed=SEEDS, discrete=st.booleans())
+def test_every_layout(layout, tmp_path_factory, seed, discrete):
+    final_known, write = logs.LAYOUTS[layout]
+    episodes = logs.play(seed, discrete, time_limit=layout == "SCOPE-RL")
+    data = load(write(tmp_path_factory.mktemp("layout") / "data", episodes))
+    assert logs.contents(data) == logs.expected(episodes, final_known)
