@@ -1,26 +1,32 @@
 import os
+import shutil
 
 import pytest
 import torch
 from hypothesis import settings
 
-from tuners import cluster
-
-pytest_plugins = ["tests.procgen_fixtures"]
+pytest_plugins = ["tests.procgen_fixtures", "tests.ray_fixtures"]
+pytest.register_assert_rewrite("tests.commands", "tests.release.program")
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-# Ray's workers yield to every other process by default, and so starve on a busy machine.
-os.environ["RAY_worker_niceness"] = "0"  # noqa: SIM112
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("quick")
 # The networks here are tiny, and a second thread only gets in the way.
 torch.set_num_threads(1)
+for library in ("OMP", "OPENBLAS", "MKL"):
+    os.environ[f"{library}_NUM_THREADS"] = "1"
+
+MARKERS = {"ray_cluster": "ray", "chromium": "browser"}
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """The slow files go first, so that both workers finish together."""
-    slow = ("test_live", "test_tune", "test_commands", "test_docs", "test_study", "test_recovery")
-    items.sort(key=lambda item: item.path.stem not in slow)
+    """Marks tests by their fixtures. Files with Ray go first, so both workers finish together."""
+    for item in items:
+        for fixture in MARKERS.keys() & item.fixturenames:
+            item.add_marker(MARKERS[fixture])
+    with_ray = {item.path for item in items if item.get_closest_marker("ray")}
+    items.sort(key=lambda item: item.path not in with_ray)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -38,7 +44,8 @@ def empty_history(own_home):
 
 
 @pytest.fixture(scope="session")
-def ray_cluster():
-    """One real Ray for the whole suite, with a logical GPU to schedule on."""
-    with cluster.local(cpus=2, gpus=1):
-        yield
+def chromium():
+    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not program and not os.environ.get("CI"):
+        pytest.skip("needs Chromium")
+    return program

@@ -65,9 +65,9 @@ def pendulum_files():
 
 
 def users_variables():
-    """The environment without what the suite's own Ray and bucket put there."""
+    """For a command that starts a Ray of its own, which gets one CPU like the suite's."""
     kept = {k: v for k, v in os.environ.items() if not k.startswith(("RAY_", "AWS_"))}
-    return kept | {"RAY_worker_niceness": "0"}
+    return kept | {"RAY_worker_niceness": "0", "RAY_OVERRIDE_RESOURCES": '{"CPU": 1}'}
 
 
 def command(*arguments):

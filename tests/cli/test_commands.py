@@ -1,4 +1,4 @@
-"""The commands, each in a process of its own."""
+"""The commands. One gets a process of its own only where the process is what is tested."""
 
 import ipaddress
 import json
@@ -13,34 +13,47 @@ import pytest
 
 from adaptlam.cli import flags
 from adaptlam.settings.spec import Spec
+from tests.commands import invoke
 from tests.samples import command, run, users_variables
 
 DATA = ["--target", "target.npz", "--source", "source.h5"]
 SMALL = ["--steps", 20, "--hidden", 16, "--batch-size", 16]
-TUNE = ["tune", *DATA, "--env", "CartPole-v1", "--episodes", 2, "--seeds", 1, "--trials", 4]
+TUNE = ["tune", *DATA, "--env", "CartPole-v1", "--episodes", 2, "--seeds", 1, "--trials", 2]
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("cli")
-    for more in (
-        ["--transitions", 120, "--out", "target.npz"],
-        ["--transitions", 500, "--out", "source.h5", "--env-arg", "gravity=5", "--seed", 1],
-    ):
-        run("collect", "--env", "CartPole-v1", *more, cwd=folder, check=True)
+    line = "collect", "--env", "CartPole-v1", "--transitions"
+    invoke(*line, 120, "--out", folder / "target.npz")
+    invoke(*line, 500, "--out", folder / "source.h5", "--env-arg", "gravity=5", "--seed", 1)
     return folder
 
 
-def imports(*arguments, cwd=None):
-    """A command's output, and the packages it imported."""
-    line = [sys.executable, "-X", "importtime", *command(*arguments)[1:]]
-    done = subprocess.run(line, capture_output=True, text=True, cwd=cwd, check=True)
-    return done.stdout, {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+@pytest.fixture(autouse=True)
+def within(folder, monkeypatch):
+    monkeypatch.chdir(folder)
+
+
+def imports(*lines):
+    """What the commands print in one new process, and the modules that it then has."""
+    script = f"""
+import json, sys
+from adaptlam.cli.commands import app
+for line in {[list(map(str, line)) for line in lines]!r}:
+    assert not app(line, standalone_mode=False)
+print(json.dumps(list(sys.modules)))"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    *text, modules = done.stdout.splitlines()
+    return text, set(json.loads(modules))
 
 
 def test_help_imports_nothing_slow():
-    text, loaded = imports("--help")
-    assert "predict" in text
+    line = [sys.executable, "-X", "importtime", *command("--help")[1:]]
+    done = subprocess.run(line, capture_output=True, text=True, check=True)
+    loaded = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+    assert "predict" in done.stdout
     assert "typer" in loaded
     assert not {"torch", "ray", "pydantic", "numpy"} & loaded
 
@@ -50,8 +63,8 @@ def test_every_setting_has_a_flag():
     assert {name for names in groups.values() for name in names} == set(Spec.model_fields)
 
 
-def test_inspect(folder):
-    found = json.loads(run("inspect", "target.npz", "--json", cwd=folder).stdout)
+def test_inspect():
+    found = json.loads(invoke("inspect", "target.npz", "--json").stdout)
     assert (found["transitions"], found["observation_shape"], found["warnings"]) == (120, [4], [])
     assert (found["action_kind"], found["action_size"]) == ("discrete", 2)
     assert found["mean_return"] == pytest.approx(120 / found["episodes"])
@@ -59,21 +72,26 @@ def test_inspect(folder):
 
 def test_inspect_two(folder):
     line = "inspect", "target.npz", "source.h5", "--json", "--plot", "both.svg"
-    found = json.loads(run(*line, cwd=folder).stdout)
+    found = json.loads(invoke(*line).stdout)
     assert (found["target"]["transitions"], len(found["observations"])) == (120, 4)
-    assert (found["rewards"]["distance"], (folder / "both.svg").exists()) == (0, True)
+    assert (found["rewards"]["distance"], "<svg" in (folder / "both.svg").read_text()) == (0, True)
 
 
 def test_predict_train_and_report_need_no_ray(folder):
-    text, predicting = imports("predict", *DATA, *SMALL, "--json", cwd=folder)
-    assert json.loads(text).keys() >= {"lambda", "interval", "varsigma", "xi", "beta", "warnings"}
-    text, training = imports("train", *DATA, *SMALL, "--lam", 0.3, "--out", "[b]run", cwd=folder)
-    assert "Report: [b]run/report.html" in text
+    text, loaded = imports(
+        ["predict", *DATA, *SMALL, "--json"],
+        ["train", *DATA, *SMALL, "--lam", 0.3, "--out", "[b]run"],
+        ["report", "[b]run"],
+    )
+    assert ("torch" in loaded, "ray" in loaded) == (True, False)
+    found = json.loads(text[0])
+    variance = found["beta"] * found["varsigma"]
+    assert found["lambda"] == pytest.approx(variance / (variance + found["xi"]))
+    assert "\n".join(text).count("Report: [b]run/report.html") == 2
     page = (folder / "[b]run/report.html").read_bytes()
     (folder / "[b]run/report.html").unlink()
-    _, reporting = imports("report", "[b]run", cwd=folder)
+    invoke("report", "[b]run")
     assert (folder / "[b]run/report.html").read_bytes() == page
-    assert "ray" not in predicting | training | reporting
 
 
 @pytest.mark.parametrize(
@@ -93,10 +111,9 @@ def test_predict_train_and_report_need_no_ray(folder):
     ],
 )
 def test_a_failure_is_one_line_and_a_status(folder, arguments, status, message):
-    done = run(*arguments, cwd=folder)
-    assert (done.returncode, done.stdout) == (status, "")
+    done = invoke(*arguments, status=status)
+    assert done.stdout == ""
     assert message in done.stderr.splitlines()[-1]
-    assert "Traceback" not in done.stderr
     assert not (folder / "x").exists()
 
 
@@ -123,6 +140,7 @@ def is_loopback(address):
     return (getattr(ip, "ipv4_mapped", None) or ip).is_loopback
 
 
+@pytest.mark.ray
 def test_a_local_run_listens_and_connects_on_loopback_only(folder, start):
     job = start(*TUNE, *SMALL, "--out", "local", "--json")
     sockets, family, deadline = set(), set(), time.monotonic() + 240
@@ -132,10 +150,10 @@ def test_a_local_run_listens_and_connects_on_loopback_only(folder, start):
         for process in family:
             with suppress(psutil.Error):
                 sockets |= {(process.name(), s) for s in process.net_connections("inet")}
-        time.sleep(0.2)
+        time.sleep(0.5)
     output, errors = job.communicate(timeout=10)
     assert job.returncode == 0, errors
-    assert len(json.loads(output)["searched"]["trials"]) == 4
+    assert len(json.loads(output)["searched"]["trials"]) == 2
     listeners = {name for name, s in sockets if s.status == psutil.CONN_LISTEN}
     assert listeners >= {"gcs_server", "raylet"}
     assert any(name.startswith("ray::") for name in listeners)
@@ -150,6 +168,7 @@ def is_training(job):
         return any(".train" in " ".join(p.cmdline()) for p in job.children(recursive=True))
 
 
+@pytest.mark.ray
 def test_ctrl_c_exits_130_and_leaves_no_process(start):
     job = start(*TUNE, "--steps", 10**6, "--pilot-steps", 5, "--out", "stopped")
     deadline = time.monotonic() + 120

@@ -79,11 +79,9 @@ def command(line):
 
 
 @contextmanager
-def service(*flags):
+def service(*flags, variables=None):
     """`adaptlam serve` on a free port. Yields its address."""
     log, line = Path("serve.log"), [sys.executable, "-m", "adaptlam", "serve", "--port=0", *flags]
-    # Its own Ray gets a token of its own.
-    variables = {k: v for k, v in os.environ.items() if not k.startswith("RAY_AUTH")}
     with log.open("w") as output:
         process = subprocess.Popen(line, stderr=output, env=variables)
     try:

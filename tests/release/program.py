@@ -5,17 +5,11 @@ runs in an unpacked stored.tar.xz, with ADAPTLAM_HOME at its `home`. Change it o
 corrected result.
 """
 
-import io
 import json
-import runpy
-import signal
-import sys
 import threading
-from contextlib import redirect_stderr, redirect_stdout
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from unittest.mock import patch
 
 import gymnasium
 import httpx
@@ -26,6 +20,7 @@ import torch
 import yaml
 
 import adaptlam
+from tests.commands import invoke
 
 DATA = "target.npz", "source.h5"
 TINY = {"steps": 10, "hidden": "4", "batch_size": 16}
@@ -45,20 +40,9 @@ SETTINGS = {
 
 
 def command(line, *more, status=0):
-    """What `adaptlam LINE` prints, run in this process."""
-    out, errors, on_terminate = io.StringIO(), io.StringIO(), signal.getsignal(signal.SIGTERM)
-    with (
-        patch.object(sys, "argv", ["adaptlam", *line.split(), *map(str, more)]),
-        redirect_stdout(out),
-        redirect_stderr(errors),
-        pytest.raises(SystemExit) as ended,
-    ):
-        try:
-            runpy.run_module("adaptlam", run_name="__main__")
-        finally:
-            signal.signal(signal.SIGTERM, on_terminate)
-    assert ended.value.code == status, errors.getvalue()
-    return errors.getvalue() if status else out.getvalue()
+    """What `adaptlam LINE` prints, or its error."""
+    done = invoke(*line.split(), *more, status=status)
+    return done.stderr if status else done.stdout
 
 
 def printed(line, *more):

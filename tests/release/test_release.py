@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import adaptlam
+from tests import samples
 from tests.release import make, program
 from tests.release.make import DATA, RUNS
 
@@ -169,13 +170,15 @@ def test_the_programs_search(ray_cluster):
     program.tune()
 
 
+@pytest.mark.ray
 def test_the_service_goes_on_with_its_jobs(stored, tmp_path):
     # A job's record says where its files are, and they have moved.
     with closing(sqlite3.connect("home/service/jobs.db")) as database, database:
         moved = stored["folder"], str(tmp_path.resolve())
         database.execute("UPDATE jobs SET record = replace(record, ?, ?)", moved)
     jobs = stored["jobs"]
-    with make.service(*program.SERVE) as address, adaptlam.Client(address) as client:
+    service = make.service(*program.SERVE, variables=samples.users_variables())
+    with service as address, adaptlam.Client(address) as client:
         for state in ("succeeded", "failed", "cancelled"):
             assert_holds(as_json(client.job(jobs[state]["id"])), jobs[state])
         old = read(f"home/service/runs/{jobs['succeeded']['id']}/result.json")

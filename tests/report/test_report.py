@@ -1,9 +1,6 @@
 import os
 import re
-import shutil
 import subprocess
-
-import pytest
 
 from adaptlam.jobs import tables
 from adaptlam.report import wording
@@ -112,10 +109,7 @@ def test_numbers():
     assert [wording.weight(x) for x in (0, 0.5, 0.9975, 1)] == ["0", "0.5", "0.9975", "1"]
 
 
-def test_the_page_in_a_browser(tmp_path):
-    browser = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not browser and not os.environ.get("CI"):
-        pytest.skip("needs Chromium")
+def test_the_page_in_a_browser(tmp_path, chromium):
     run = rundir.RunDir(tmp_path)
     run.write(rundir.RESULT, result(PEAKED, ["<script>document.title='hijacked'</script>.npz"]))
     write_report(run)
@@ -127,7 +121,7 @@ def test_the_page_in_a_browser(tmp_path):
     flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-sync --dump-dom"
     flags += " --disable-background-networking --disable-component-update"
     flags += " --no-sandbox" if os.geteuid() == 0 else ""
-    line = [browser, *flags.split(), "--host-resolver-rules=MAP * ~NOTFOUND"]
+    line = [chromium, *flags.split(), "--host-resolver-rules=MAP * ~NOTFOUND"]
     line += [f"--user-data-dir={tmp_path / 'profile'}", (tmp_path / "probe.html").as_uri()]
     dom = subprocess.run(line, capture_output=True, text=True, timeout=90, check=True).stdout
     assert "<title>adaptlam: CQL on Rig-v0 drew 3</title>" in dom

@@ -2,8 +2,6 @@
 
 import ipaddress
 import json
-import os
-import shutil
 from contextlib import suppress
 
 import numpy as np
@@ -14,6 +12,7 @@ import adaptlam
 from adaptlam.prediction.history.store import Store
 from experiments.resilience import rig
 from tests import pages, samples
+from tests.commands import invoke
 
 ALARM = "<img src=x onerror=document.title='hijacked'>"
 
@@ -32,23 +31,14 @@ def service(tmp_path_factory, ray_cluster):
 
 
 @pytest.fixture(scope="module")
-def page(service):
+def page(service, chromium):
     from playwright.sync_api import sync_playwright
 
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not program and not os.environ.get("CI"):
-        pytest.skip("needs Chromium")
     offline = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--disable-quic"]
     with sync_playwright() as driver:
-        page = driver.chromium.launch(executable_path=program, args=offline).new_page()
+        page = driver.chromium.launch(executable_path=chromium, args=offline).new_page()
         page.set_default_timeout(120_000)
         yield page
-
-
-def command(service, *arguments, status=0):
-    """It finds the token in the service's home."""
-    env = os.environ | {"ADAPTLAM_SERVER": service.url}
-    return rig.finish(rig.start(service.folder, *arguments, env=env), status)
 
 
 def sockets(service):
@@ -107,34 +97,34 @@ def test_a_job_from_the_page_to_its_policy(service, page, tmp_path):
     assert adaptlam.load_policy(tmp_path / "policy").lam == result.policy.lam
 
 
-def test_jobs_from_the_command_line_and_python(service, tmp_path):
-    client, store = service.client, Store(service.folder / "home/history.db")
-    taught = sum(entry.teaches for entry in store.entries())
-    arrays = {"observations": np.eye(60), "actions": np.arange(60) % 2, "rewards": np.ones(60)}
-    misfit = client.submit(arrays | {"terminals": np.ones(60)}, service.data["source"], **rig.SMALL)
-
-    line = "submit", *rig.flags(service.data | rig.SMALL | {"key": "once", "seed": 5})
-    result = json.loads(command(service, *line, "--out", tmp_path, "--json").splitlines()[-1])
-    assert adaptlam.load_policy(tmp_path).lam == result["policy"]["lambda"]
-    assert result["predicted"]["calibrated"]["history"]["entries"] == taught
-    job_id = command(service, *line).strip()
-    assert store.entries()[-1].name.endswith(job_id)
-    assert json.loads(command(service, "jobs", "--json"))["jobs"][0]["state"] == "succeeded"
-    assert "Searching for λ: done" in command(service, "jobs", "logs", job_id)
-    assert "nothing to cancel" in command(service, "jobs", "cancel", job_id, status=2)
-
-    with pytest.raises(
-        adaptlam.RunError, match=r"failed\. The target .* has observations of shape"
-    ):
-        client.wait(misfit.id)
-    assert "Another service is using" in command(service, "serve", "--port", 0, status=2)
-
-
-def test_the_python_example_of_the_docs(service, tmp_path, monkeypatch):
+def test_the_manuals_example_and_then_the_command_line(service, tmp_path, monkeypatch):
+    """Both find the token in the service's home."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("ADAPTLAM_SERVER", service.url)
-    monkeypatch.setenv("ADAPTLAM_TOKEN", service.token)
+    monkeypatch.setenv("ADAPTLAM_HOME", str(service.folder / "home"))
+    taught = sum(entry.teaches for entry in Store().entries())
+    arrays = {"observations": np.eye(60), "actions": np.arange(60) % 2, "rewards": np.ones(60)}
+    misfit = service.client.submit(
+        arrays | {"terminals": np.ones(60)}, service.data["source"], **rig.SMALL
+    )
+
     samples.pendulum_files()
     names, brief = {}, "steps=4, hidden=8, episodes=1, seeds=1, trials=2, folds=2"
     exec(pages.example("docs/service.md", "python").replace("steps=2000", brief), names)
-    assert names["policy"].lam == names["result"].policy.lam
+    job_id, result = names["job"].id, names["result"]
+    assert names["policy"].lam == result.policy.lam
+    assert result.predicted.calibrated.history.entries == taught
+    assert Store().entries()[-1].name.endswith(job_id)
+
+    assert json.loads(invoke("jobs", "--json").stdout)["jobs"][0]["state"] == "succeeded"
+    assert "Searching for λ: done" in invoke("jobs", "logs", job_id).stdout
+    assert "nothing to cancel" in invoke("jobs", "cancel", job_id, status=2).stderr
+    assert "Another service is using" in invoke("serve", "--port", 0, status=2).stderr
+    line = "submit", *rig.flags(service.data | rig.SMALL | {"key": "once"})
+    new = invoke(*line).stdout.strip()
+    invoke("jobs", "cancel", new)
+    assert f"Job {new} was cancelled" in invoke(*line, "--wait", status=1).stderr
+    with pytest.raises(
+        adaptlam.RunError, match=r"failed\. The target .* has observations of shape"
+    ):
+        service.client.wait(misfit.id)

@@ -14,7 +14,8 @@ from adaptlam.study.document import Document
 from adaptlam.study.findings import Curve, Findings
 from adaptlam.study.plan import Cell, Reference, read_plan, read_references
 from adaptlam.study.runner import Study
-from tests.samples import TINY, recorded, run
+from tests.commands import invoke
+from tests.samples import TINY, recorded
 
 EXPERIMENTS = Path(__file__).parents[2] / "experiments"
 PLAN = {
@@ -157,15 +158,23 @@ def test_the_paper_file_is_the_papers_protocol():
     assert references.keys() <= set(plan.cells())
 
 
-def test_a_smoke_run_of_the_command_on_procgen(tmp_path, procgen):
+def test_a_smoke_run_of_the_command_on_procgen(tmp_path, procgen, ray_cluster):
     content = yaml.safe_load((EXPERIMENTS / "procgen_paper.yaml").read_text())
     content["reference"] = str(EXPERIMENTS / content["reference"])
     content["matrix"][0] |= {"envs": ["procgen:maze"], "sources": ["0-99"], "target_sizes": [1000]}
     (tmp_path / "study.yaml").write_text(yaml.safe_dump(content))
-    done = run("study", tmp_path / "study.yaml", "--smoke", "--out", tmp_path / "out")
-    assert done.returncode == 0, done.stderr
+    done = invoke("study", tmp_path / "study.yaml", "--smoke", "--out", tmp_path / "out")
     assert done.stdout.startswith("To do: 16 policies, 2 predictions")
     curves = json.loads((tmp_path / "out/results.json").read_text())["curves"]
     assert [len(curve["scores"][0]) for curve in curves] == [7, 7]
-    assert all(0 <= curve["predicted"][0] <= 1 for curve in curves)
+    # The command's prediction for the last cell is that of a separate job on the same two files.
+    plan = read_plan(tmp_path / "study.yaml", {}).miniature()
+    cell = plan.cells()[-1]
+    files = (tmp_path / f"out/data/{recipe.key}.npz" for recipe in plan.recipes(cell, 0))
+    alone = adaptlam.predict(*files, **plan.settings | {"algo": cell.algo})
+    assert curves[-1]["predicted"] == pytest.approx([alone.lam], abs=1e-3)
+    assert curves[-1]["estimates"][0] == pytest.approx(
+        [alone.varsigma, alone.xi, alone.beta], rel=1e-2
+    )
+    assert alone.varsigma + alone.xi > 0
     assert "## Table 4" in (tmp_path / "out/study.md").read_text()
