@@ -1,25 +1,36 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+INSTALL ?= $(BIN)/python -m pip install --no-compile
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: install demo test format
+.PHONY: install demo quick test lint pytest format
 
 install: $(INSTALLED)
 
-$(INSTALLED): pyproject.toml constraints.txt
+$(BIN)/python:
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
+
+$(INSTALLED): pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
 demo: $(INSTALLED)
 	$(BIN)/adaptlam demo
 
-test: $(INSTALLED)
+quick: $(INSTALLED)
+	$(PYTEST) -m 'not (ray or browser or slow)'
+
+test: lint pytest
+
+lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+
+pytest: $(INSTALLED)
+	$(PYTEST) --durations 15
 
 format: $(INSTALLED)
 	$(BIN)/ruff check --fix .

@@ -16,7 +16,7 @@ torch.set_num_threads(1)
 for library in ("OMP", "OPENBLAS", "MKL"):
     os.environ[f"{library}_NUM_THREADS"] = "1"
 
-MARKERS = {"ray_cluster": "ray", "chromium": "browser"}
+MARKERS = {"ray_cluster": "ray", "chromium": "browser", "procgen_wheel": "slow", "s3": "slow"}
 
 
 @pytest.hookimpl(tryfirst=True)

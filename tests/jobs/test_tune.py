@@ -36,7 +36,8 @@ OPTIONS = SHARED | {"seeds": 2, "tuner": "grid", "grid": "0.1,0.6,0.9"}
 @pytest.fixture(scope="module")
 def finished(ray_cluster, tmp_path_factory):
     out = tmp_path_factory.mktemp("tune")
-    return out, adaptlam.tune(TARGET, SOURCE, out=out, **OPTIONS)
+    # The one job here whose trials run side by side.
+    return out, adaptlam.tune(TARGET, SOURCE, out=out, cpus_per_trial=0.5, **OPTIONS)
 
 
 def test_the_result_file_has_every_candidate(finished):
@@ -168,7 +169,9 @@ def test_with_no_environment_the_policy_is_retrained_on_the_whole_target(tmp_pat
     options = OPTIONS | {"env": None, "env_args": {}, "compare_seeds": 2}
     result = adaptlam.tune(TARGET, SOURCE, out=tmp_path / "tune", **options)
     assert (result.scoring, result.total_cost.target_episodes) == ("offline", 0)
-    assert all(np.isfinite(row.score) for row in result.comparison)
+    # Every reward is negative, and the candidates are different policies.
+    scores = [row.score for row in result.comparison]
+    assert (max(scores) < 0, len(set(scores)) > 3) == (True, True)
     beaten = result.comparison[1].tied_with_best is False
     assert (result.policy.candidate != "calibrated", result.policy.score) == (beaten, None)
     adaptlam.train(TARGET, SOURCE, out=tmp_path / "train", lam=result.policy.lam, **TINY)

@@ -114,7 +114,7 @@ def test_the_page_in_a_browser(tmp_path, chromium):
     run.write(rundir.RESULT, result(PEAKED, ["<script>document.title='hijacked'</script>.npz"]))
     write_report(run)
     page = (tmp_path / rundir.REPORT).read_text()
-    assert all(url.startswith("data:") for url in re.findall(r'(?:src|href)="([^"]*)', page))
+    assert set(re.findall(r'(?:src|href)="([^":]*)', page)) == {"data"}
 
     probe = "document.title += ' drew ' + [...document.images].filter(i => i.naturalWidth).length"
     (tmp_path / "probe.html").write_text(f"{page}<script>onload = () => {{ {probe} }}</script>")

@@ -22,7 +22,7 @@ def s3(tmp_path_factory):
         yield
 
 
-@pytest.fixture(params=["directory", "bucket"])
+@pytest.fixture(params=["directory", pytest.param("bucket", marks=pytest.mark.slow)])
 def location(request, tmp_path):
     if request.param == "directory":
         return str(tmp_path / "a run")

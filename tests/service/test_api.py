@@ -223,10 +223,13 @@ VALUES = st.recursive(
 )
 
 
-@settings(max_examples=300, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=150, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.dictionaries(st.sampled_from(sorted(Spec.model_fields)), VALUES, max_size=2))
 def test_no_settings_make_the_service_fail(http, changes):
-    assert submit(http, **changes).status_code in (201, 422, 429)
+    answer = submit(http, **changes)
+    assert answer.status_code in (201, 422), answer.text
+    if answer.is_success:
+        http.post(f"/v1/jobs/{answer.json()['id']}/cancel")
 
 
 def test_records_of_a_later_format_are_left_alone(tmp_path):

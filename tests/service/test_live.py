@@ -67,6 +67,7 @@ def test_a_job_from_the_page_to_its_policy(service, page, tmp_path):
     page.get_by_role("button", name="Submit").click()
     page.locator("#job-state", has_text="Searching").wait_for()
     ends = [end for found in sockets(service) for end in (found.laddr, found.raddr) if end]
+    assert service.port in {end.port for end in ends}
     assert all(ipaddress.ip_address(end.ip.removeprefix("::ffff:")).is_loopback for end in ends)
 
     page.get_by_role("button", name="Cancel").click()

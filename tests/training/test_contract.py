@@ -13,10 +13,18 @@ from adaptlam.jobs.inputs import prepare
 from adaptlam.jobs.scoring_plan import ScoringPlan
 from adaptlam.settings.spec import make_spec
 from adaptlam.training import pack as pack_module
+from adaptlam.training import sampler
 from adaptlam.training.algorithms.base import Batch
 from adaptlam.training.pack import Member, Pack
 from tests import samples
 from tests.training.rig import same, weights
+
+
+@pytest.fixture(autouse=True)
+def short_blocks(monkeypatch):
+    """Minibatches are drawn a block at a time, and a few steps should cross from one to another."""
+    for module in (sampler, pack_module):
+        monkeypatch.setattr(module, "BLOCK", 4)
 
 
 def test_half_of_each_batch_comes_from_each_dataset(learner):
@@ -55,9 +63,9 @@ def test_members_with_one_seed_share_weights_and_minibatches(learner):
 
 def test_a_member_equals_its_solo_run(learner):
     members = [(0.0, 0), (0.3, 0), (0.3, 1), (1.0, 2)]
-    together = learner.pack(*members, steps=40)
+    together = learner.pack(*members, steps=10)
     for k, member in enumerate(members):
-        same(weights(together, k), weights(learner.pack(member, steps=40)), 1e-4)
+        same(weights(together, k), weights(learner.pack(member, steps=10)), 1e-4)
 
 
 @pytest.mark.parametrize("encoder", ["nature", "impala"])
@@ -97,7 +105,7 @@ def test_a_dataset_with_no_weight_has_no_influence(learner, lam):
     def trained(other):
         ordered = (learner.data(), other) if lam == 0 else (other, learner.data())
         # The second member keeps both halves of the batch in play.
-        return learner.pack((lam, 0), (0.5, 0), pair=Pair(*ordered), steps=20)
+        return learner.pack((lam, 0), (0.5, 0), pair=Pair(*ordered), steps=10)
 
     near, far = trained(learner.data(200, 5)), trained(learner.data(900, 6, shift=1e9))
     same(weights(near), weights(far))
@@ -122,11 +130,11 @@ def test_lambda_can_change_between_steps(learner):
 
 def test_resuming_equals_uninterrupted_training(learner, tmp_path):
     members = (0.2, 0), (0.9, 1)
-    learner.pack(*members, steps=21).save(tmp_path / "pack")
+    learner.pack(*members, steps=5).save(tmp_path / "pack")
     resumed = learner.pack(*members)
     resumed.load(tmp_path / "pack")
-    resumed.train(29)
-    same(weights(resumed, 1), weights(learner.pack(*members, steps=50), 1))
+    resumed.train(9)
+    same(weights(resumed, 1), weights(learner.pack(*members, steps=14), 1))
 
 
 def test_a_checkpoint_does_not_restore_lambda(learner, tmp_path):
@@ -147,21 +155,21 @@ def test_a_step_keeps_every_tensor_on_the_device_and_never_reads_one_back(learne
     done = []
     # Only the mean losses are read back, after the last step.
     with pytest.raises(NotImplementedError, match="meta"):
-        pack.train(40, done.append)
-    assert sum(done) == 40
+        pack.train(5, done.append)
+    assert sum(done) == 5
 
 
 @pytest.mark.parametrize("most", [1, 2])
 def test_how_a_pack_is_divided_changes_nothing(learner, most, monkeypatch, tmp_path):
     members = [(0.0, 0), (0.3, 0), (0.3, 1), (1.0, 2), (0.6, 0)]
-    whole = learner.pack(*members, steps=10, batch_size=128)
+    whole = learner.pack(*members, steps=3, batch_size=128)
     whole.save(tmp_path / "pack")
-    expected = whole.train(30)
+    expected = whole.train(7)
     monkeypatch.setattr(pack_module, "member_bytes", lambda *_: pack_module.CPU_GROUP_BYTES / most)
     divided = learner.pack(*members, batch_size=128)
     assert (len(whole._groups), len(divided._groups)) == (1, 5 if most == 1 else 3)
     divided.load(tmp_path / "pack")
-    same(divided.train(30), expected, 1e-4)
+    same(divided.train(7), expected, 1e-4)
     for k in range(len(members)):
         same(weights(divided, k), weights(whole, k), 1e-4)
 

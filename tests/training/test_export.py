@@ -32,6 +32,7 @@ def trained(folder, algo, discrete, shape, **options):
         ("tabular", True, (), "nature"),
     ],
 )
+@pytest.mark.slow
 def test_onnx_acts_as_the_policy_does(algo, discrete, shape, encoder, tmp_path):
     policy, seen = trained(tmp_path, algo, discrete, shape, encoder=encoder)
     adaptlam.export_policy(policy, tmp_path / "a.onnx")

@@ -1,5 +1,7 @@
 """The learners against exact answers and real tasks."""
 
+from functools import cache
+
 import numpy as np
 import pytest
 import torch
@@ -12,6 +14,9 @@ from adaptlam.settings.spec import make_spec
 from adaptlam.training.pack import Member, Pack
 from tests.samples import one_step, recorded
 
+pytestmark = pytest.mark.slow
+recorded_once = cache(recorded)
+
 
 def trained(pair, lambdas, steps, **options):
     spec = make_spec({"batch_size": 128, "learning_rate": 3e-3} | options)
@@ -21,7 +26,7 @@ def trained(pair, lambdas, steps, **options):
 
 
 @pytest.mark.parametrize(
-    ("algo", "env", "episode_steps", "steps", "good"),
+    ("algo", "env", "limit", "steps", "good"),
     [
         # A random policy scores about 22 on CartPole and −1,200 on Pendulum.
         ("cql", "CartPole-v1", 500, 1000, 100),
@@ -32,13 +37,15 @@ def trained(pair, lambdas, steps, **options):
         ("iql", "Pendulum-v1", 25, 2500, -650),
     ],
 )
-def test_each_learner_learns_a_task_from_random_play(algo, env, episode_steps, steps, good):
-    target, source = (recorded(env, 5000, s, max_episode_steps=episode_steps) for s in (0, 1))
+def test_each_learner_learns_a_task_from_random_play(algo, env, limit, steps, good):
+    target, source = (recorded_once(env, 5000, s, max_episode_steps=limit) for s in (0, 1))
     # Random play is not worth imitating.
     options = {"algo": algo, "gamma": 0.95, "expectile": 0.9, "td3bc_alpha": 100}
-    pack = trained(Pair(target, source), [0.5], steps, **options)
-    returns = rollouts(pack.actors(), env_factory(env, {}, 1000), np.arange(20)[None])
-    assert returns.mean() > good
+    pack = trained(Pair(target, source), [0.5], 250, **options)
+    factory, starts = env_factory(env, {}, 1000), np.arange(20)[None]
+    while (score := rollouts(pack.actors(), factory, starts).mean()) <= good:
+        assert pack.step < steps, f"{score:.0f} after {steps} steps"
+        pack.train(250)
 
 
 def test_q_is_the_exact_fixed_point_of_the_weighted_backup():

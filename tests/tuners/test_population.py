@@ -1,4 +1,4 @@
-"""On real Ray, with more members than it has cores."""
+"""On real Ray, with more members than it can run at once."""
 
 import json
 import os
@@ -47,7 +47,7 @@ def evolve(kind, values, factory, folder, rounds=4, **options):
 
     points = [Point(value, {"origin": k}) for k, value in enumerate(values)]
     storage = Storage(str(folder / "checkpoints"))
-    return Population(kind, points, rounds, 0).evolve(factory, Resources(), storage, **options)
+    return Population(kind, points, rounds, 0).evolve(factory, Resources(0.5), storage, **options)
 
 
 @pytest.mark.parametrize(("kind", "start"), [("pbt", 0), ("pb2", 1)])

@@ -62,7 +62,7 @@ def search(factory, strategy, resources=None, **options):
 
 
 def test_a_grid_runs_in_workers_on_shared_data_and_half_a_gpu():
-    history = search(parabola(), Grid(points([0, 0.2, 0.35, 0.6, 1]), 3), Resources(1, 0.5))
+    history = search(parabola(), Grid(points([0, 0.2, 0.35, 0.6, 1]), 3), Resources(0.5, 0.5))
     assert history.best().point.value == 0.35
     assert (len(history.rows), len({row.trial for row in history.rows})) == (10, 2)
     for row in history.rows:
@@ -72,7 +72,7 @@ def test_a_grid_runs_in_workers_on_shared_data_and_half_a_gpu():
 
 
 def test_optuna_homes_in_and_reused_workers_start_afresh():
-    history = search(parabola(), Bayesian(9, 0))
+    history = search(parabola(), Bayesian(9, 0), Resources(0.5))
     assert history.best().point.value == pytest.approx(0.3, abs=0.045)
     assert [row.details["rounds"] for row in history.final_rows()] == [2] * 9
 
@@ -133,7 +133,7 @@ def test_a_trial_that_the_strategy_gives_up_stops_there():
 
 
 def test_requests_are_checked_against_the_nodes():
-    assert [slots(r) for r in (Resources(1), Resources(0.5, 0.3), Resources(1, 1))] == [
+    assert [slots(r) for r in (Resources(0.5), Resources(0.25, 0.3), Resources(0.5, 1))] == [
         2,
         3,
         1,

@@ -18,7 +18,7 @@ def leave_early(tmp_path):
         while not (tmp_path / "started").exists():
             time.sleep(0.02)
 
-    outcomes = run_all(work, [(True, ()), (False, ())], {}, Resources())
+    outcomes = run_all(work, [(True, ()), (False, ())], {}, Resources(0.5))
     assert next(outcomes) == (1, None)
     outcomes.close()
     time.sleep(3)
