@@ -7,12 +7,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from adaptlam.api import load_result, predict, train, tune
+    from adaptlam.api import assess, load_result, predict, train, tune
     from adaptlam.data.io import load
     from adaptlam.data.transitions import Transitions
     from adaptlam.errors import InputError, RunError
     from adaptlam.jobs.policies import load_policy
     from adaptlam.report.notebook import Prediction, Result
+    from adaptlam.runs.assessment import Assessment
     from adaptlam.service.client import Client
     from adaptlam.service.wire import Job
     from adaptlam.training.policies.export import export_policy
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "Assessment",
     "Client",
     "InputError",
     "Job",
@@ -28,6 +30,7 @@ __all__ = [
     "Result",
     "RunError",
     "Transitions",
+    "assess",
     "export_policy",
     "load",
     "load_policy",
@@ -39,6 +42,7 @@ __all__ = [
 
 # Loaded on first use, so that importing the package does not import torch.
 _HOMES = {
+    "Assessment": "runs.assessment",
     "Client": "service.client",
     "InputError": "errors",
     "Job": "service.wire",
@@ -47,6 +51,7 @@ _HOMES = {
     "Result": "report.notebook",
     "RunError": "errors",
     "Transitions": "data.transitions",
+    "assess": "api",
     "export_policy": "training.policies.export",
     "load": "data.io",
     "load_policy": "jobs.policies",

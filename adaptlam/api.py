@@ -8,12 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from adaptlam.data.io import Dataset
+from adaptlam.jobs.assess import assess as assess_job
 from adaptlam.jobs.inputs import prepare
 from adaptlam.jobs.predict import predict as predict_job
 from adaptlam.jobs.train import train as train_job
 from adaptlam.jobs.tune import tune as tune_job
 from adaptlam.progress import Progress, TerminalProgress
 from adaptlam.report.notebook import Prediction, Result
+from adaptlam.runs.assessment import Assessment
 from adaptlam.runs.rundir import RunDir
 from adaptlam.training.policies.policy import Policy
 
@@ -70,6 +72,26 @@ def tune(
     """
     inputs = prepare(target, source, options, scorer, out=out)
     return Result.of(tune_job(inputs, out, _display(progress)))
+
+
+def assess(
+    policy: Callable[[Any], Any] | str | Path,
+    target: Dataset | None = None,
+    source: Dataset | None = None,
+    *,
+    progress: bool = False,
+    **options: Any,
+) -> Assessment:
+    """Say whether a policy beats the controller that made the logs, with no environment.
+
+    Args:
+        policy: A run directory, a `Policy`, or a function from observations `[N, D]`, in the
+            target's columns, to actions `[N]` or `[N, A]`. It is called once for each step, and
+            row i is the same episode on every call, so a controller can keep state.
+        target, source, progress, **options: As for `predict`. A run supplies its own by default.
+    """
+    given = options | {"target": target, "source": source}
+    return assess_job(policy, given, _display(progress))
 
 
 def load_result(directory: str | Path) -> Result:

@@ -97,7 +97,9 @@ def test_the_tutorial(ray_cluster):
     about = json.loads(exported.get_modelmeta().custom_metadata_map["adaptlam"])
     assert " ".join(about["observation_names"]).lower() == "position speed angle spin"
     logged = np.array(names["rows"], np.float32)[:, 1:5]
-    (pushes,) = exported.run(None, {"observations": logged})
+    pushes, flagged = exported.run(None, {"observations": logged})
+    assert not flagged.any() and about["verdict"] == names["policy"].assessment.verdict
+    assert names["own"].estimate > 2 * names["own"].logged
     assert pushes.tolist() == names["policy"].act(logged).tolist()
     assert Path("differences.png").read_bytes().startswith(b"\x89PNG")
 
@@ -196,3 +198,8 @@ def test_pages_that_the_code_names_exist():
     named = {name for file in files for name in re.findall(r"docs/[\w/-]+\.md", file.read_text())}
     assert "docs/settings.md" in named
     assert [name for name in named if not (ROOT / name).exists()] == []
+
+
+def test_the_assessing_page_names_every_key():
+    section = prose("docs/assessing.md").split("## The keys")[1].split("\n## ")[0]
+    assert adaptlam.Assessment.model_fields.keys() <= set(re.findall(r"`(\w+)`", section))

@@ -9,6 +9,7 @@ from typer import Argument, Option
 import adaptlam
 from adaptlam.cli import data, flags, history, service
 from adaptlam.cli.flags import Json, Seed
+from adaptlam.errors import InputError
 from adaptlam.progress import TerminalProgress
 
 if TYPE_CHECKING:
@@ -22,6 +23,7 @@ app.add_typer(history.app, name="history")
 Out = Annotated[
     str, Option(metavar="DIR", help="A new directory or s3://BUCKET/PREFIX, or this same run's.")
 ]
+Run = Annotated[str, Argument(metavar="DIR", help="A finished run, or a policy file.")]
 
 
 def _show_version(wanted: bool) -> None:
@@ -98,6 +100,19 @@ def tune(
 
 
 @app.command()
+@flags.with_settings(flags.DATA | flags.ASSESS)
+def assess(options: dict[str, Any], run: Run, json: Json = False) -> None:
+    """Say whether a policy beats the controller that made the logs, with no environment."""
+    from adaptlam.report.terminal import show_assessment
+
+    found = adaptlam.assess(run, **options, progress=True)
+    if json:
+        print(found.model_dump_json())
+    else:
+        show_assessment(found)
+
+
+@app.command()
 @flags.with_settings(flags.STUDY)
 def study(
     options: dict[str, Any],
@@ -139,17 +154,39 @@ def report(
 
 
 @app.command()
+@flags.with_settings(flags.GUARD)
 def export(
-    run: Annotated[str, Argument(metavar="DIR", help="A finished run, or a policy file.")],
+    options: dict[str, Any],
+    run: Run,
     out: Annotated[
         Path, Option(metavar="FILE", help="A new .onnx file, or .pt2 for torch.export.")
     ],
     lam: Annotated[float | None, Option(help="This λ's policy, not the chosen one.")] = None,
     seed: Annotated[int | None, Option(help="This seed's policy, not the best.")] = None,
+    guard: Annotated[
+        bool,
+        Option("--guard", help="Also flag NaN, and observations outside the range trained on."),
+    ] = False,
+    max_change: Annotated[
+        str | None,
+        Option(metavar="X[,Y]", help="With --guard: the most that actions may change in a step."),
+    ] = None,
 ) -> None:
     """Write a policy that runs without adaptlam, with its scaling inside."""
-    adaptlam.export_policy(adaptlam.load_policy(run, lam=lam, seed=seed), out)
+    policy = adaptlam.load_policy(run, lam=lam, seed=seed)
+    if options and not guard:
+        raise InputError("Only a guard needs the data. Add --guard, or leave the data out.")
+    if guard and (options or policy.assessment is None):
+        from adaptlam.jobs.assess import with_run_settings
+
+        policy.assessment = adaptlam.assess(
+            policy, **with_run_settings(run, options), progress=True
+        )
+    limits: Any = max_change and max_change.split(",")
+    adaptlam.export_policy(policy, out, guard=guard, max_change=limits)
     print(f"Wrote {out}, and checked that it acts as the policy does.")
+    if guard and policy.assessment:
+        print(f"The verdict on this policy is {policy.assessment.verdict}.")
 
 
 app.command()(data.download)

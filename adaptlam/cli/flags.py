@@ -46,8 +46,11 @@ LEARNING = {
     "Prediction": ("estimator", "form", "beta", "history", "folds", "pilot_steps"),
 }
 SCORING = {
-    "Scoring": ("env", "env_args", "episodes", "max_episodes", "episode_cap", "seeds", "score_by")
+    "Scoring": ("env", "env_args", "episodes", "max_episodes", "episode_cap", "seeds", "score_by"),
+    "Assessing": ("horizon", "max_cost"),
 }
+ASSESS = {"Assessing": (*SCORING["Assessing"], "seed", "device")}
+GUARD = {"Data, to assess the policy again for its guard": ("target", "source", "columns")}
 _CLUSTER = ("address", "autoscale", "cpus_per_trial", "gpus_per_trial")
 SEARCH = {
     "Search": (

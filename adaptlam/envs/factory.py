@@ -35,6 +35,10 @@ class EnvFactory:
     def __call__(self) -> gym.Env:
         return _build(self.registration, self.arguments, self.attributes)
 
+    def time_limit(self) -> int | None:
+        """The most steps in an episode, where Gymnasium enforces one."""
+        return self.arguments.get("max_episode_steps") or self.registration.max_episode_steps
+
 
 def _build(registration: EnvSpec, arguments: dict[str, Any], attributes: dict[str, Any]) -> gym.Env:
     own = {key: value for key, value in arguments.items() if key != "action_bins"}

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from adaptlam.jobs.assessing import best_within_limit
 from adaptlam.jobs.comparison import Comparison
 from adaptlam.jobs.context import Context
 from adaptlam.jobs.policies import stored_policy
@@ -24,6 +25,9 @@ class Choice(NamedTuple):
 
 
 def choose_policy(job: Context, comparison: Comparison) -> Choice:
+    if job.spec.max_cost is not None:
+        # Not trained again on the whole target, which would change its cost.
+        return _confirm(job, *best_within_limit(job, comparison))
     if job.scoring.kind == "offline":
         return _recommend(job, comparison)
     if top := best(comparison.rows):

@@ -10,6 +10,7 @@ from adaptlam.jobs.scoring_plan import ScoringPlan
 from adaptlam.progress import Progress
 from adaptlam.runs import rundir
 from adaptlam.runs.rundir import RunDir
+from adaptlam.scoring.assessment.assessor import Assessor
 from adaptlam.settings.spec import Spec
 from tuners.nodes import Resources
 
@@ -35,6 +36,10 @@ class Context:
     @cached_property
     def models(self) -> Models:
         return self.inputs.models(self.run.folder.child(rundir.DYNAMICS))
+
+    @cached_property
+    def assessor(self) -> Assessor:
+        return self.inputs.assessor(self.models)
 
     @cached_property
     def shared_arrays(self) -> "SharedArrays":

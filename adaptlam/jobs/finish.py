@@ -8,14 +8,18 @@ from adaptlam.jobs.search import Found
 from adaptlam.progress import Progress
 from adaptlam.report.page import write_report
 from adaptlam.runs import rundir
+from adaptlam.runs.assessment import Assessment
 from adaptlam.runs.results import Cost, Prediction, Result
 from adaptlam.runs.rundir import RunDir
+
+OVER_LIMIT = "No candidate is shown to be within the cost limit. The saved policy costs least."
 
 
 def finish(
     job: Context,
     comparison: Comparison,
     choice: Choice,
+    assessment: Assessment,
     predicted: Prediction | None,
     found: Found | None = None,
 ) -> Result:
@@ -37,13 +41,15 @@ def finish(
         searched=searched,
         comparison=comparison.rows,
         policy=choice.policy,
+        assessment=assessment,
         total_cost=sum((stage.cost for stage in stages if stage), Cost()),
         warnings=tuple(
             warning
             for stage in (inputs, predicted, found, comparison)
             if stage
             for warning in stage.warnings
-        ),
+        )
+        + (OVER_LIMIT,) * (assessment.within_limit is False),
     )
     # Before the result, whose presence makes a repeated command skip all this.
     past_jobs.record(

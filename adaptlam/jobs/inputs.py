@@ -1,5 +1,6 @@
 """Loading and checking everything a job needs, before anything is trained or written."""
 
+import hashlib
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -25,6 +26,7 @@ from adaptlam.prediction.history.store import HistoryStore, Store
 from adaptlam.runs.manifest import Manifest
 from adaptlam.runs.rundir import RunDir
 from adaptlam.runs.storage.folder import Folder
+from adaptlam.scoring.assessment.assessor import Assessor
 from adaptlam.settings.candidate import AUTO, CORRECTED, PLAIN
 from adaptlam.settings.spec import TUNE_SETTINGS, Spec, make_spec
 from adaptlam.training.build import check_learnable
@@ -67,11 +69,20 @@ class Inputs:
         effort = min(1, FULLY_MODELLED_SOURCES / len(self.sources))
         return Models(self.pair.layout, self.spec.seed, on_driver(self.spec).device, folder, effort)
 
+    def assessor(self, models: Models) -> Assessor:
+        horizon = self.env.time_limit() if self.env else self.spec.horizon
+        names = self.target_name, *self.source_names
+        limits = horizon, self.spec.max_cost, self.can_model
+        return Assessor(self.pair.target, self.sources, models, names, *limits)
+
     @cached_property
     def _fingerprints(self) -> dict[str, str]:
         marks = {"target": self.pair.target.fingerprint()}
         for k, source in enumerate(self.sources):
             marks[f"source {k + 1}" if k else "source"] = source.fingerprint()
+        if self.spec.max_cost is not None:
+            costs = [d.costs for d in (self.pair.target, *self.sources) if d.costs is not None]
+            marks["cost"] = hashlib.sha256(b"".join(c.tobytes() for c in costs)).hexdigest()
         if self.scorer:
             marks["scorer"] = getattr(self.scorer, "__qualname__", type(self.scorer).__qualname__)
         return marks
@@ -149,6 +160,11 @@ def prepare(
     notes = dict.fromkeys(note for pair in pairs for note in pair.target.warnings)
     pair = Pair(replace(pairs[0].target, warnings=tuple(notes)), concatenate(sources))
     check_learnable(pair.layout, spec)
+    if spec.max_cost is not None and ours.costs is None:
+        raise InputError(
+            f"max_cost is set, but {ours.name} has no costs. Name their column with --columns "
+            "'costs=NAME', or give a costs array."
+        )
     if env:
         env.adapter.check_fits(pair.layout, "the data")
     return _settle_method(Inputs(spec, pair, env, scorer, several=sources * (len(sources) > 1)))

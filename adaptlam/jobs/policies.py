@@ -27,7 +27,9 @@ def load_policy(path: str | Path, *, lam: float | None = None, seed: int | None 
     rows = list(result.comparison)
     if lam is None and result.policy:
         if seed in (None, result.policy.seed):
-            return stored_policy(run, rundir.POLICY)
+            policy = stored_policy(run, rundir.POLICY)
+            policy.assessment = result.assessment
+            return policy
         lam, rows = result.policy.lam, [r for r in rows if r.name == result.policy.candidate]
     wanted = -1.0 if lam is None else lam
     # At one λ, the policy that was trained with just that comes first, and then the run's method.

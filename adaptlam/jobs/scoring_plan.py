@@ -102,6 +102,8 @@ def plan_scoring(inputs: Inputs, scorings: dict[Stage, int]) -> ScoringPlan:
             f"max_episodes is {spec.max_episodes}, but one episode for each policy makes "
             f"{plan.fewest_episodes}. Raise it, or lower --trials, --seeds or --compare-seeds."
         )
+    if spec.max_cost is not None and (reason := inputs.assessor(inputs.models()).objection):
+        raise InputError(f"A cost limit cannot be checked. {reason} Leave out --max-cost.")
     if plan.kind == "offline":
         splits.check_can_hold_out(inputs.pair.target, OFFLINE_PARTS)
     return plan
@@ -122,4 +124,5 @@ def _scorer_name(inputs: Inputs, must_score: bool) -> str | None:
 
 
 def _setup(inputs: Inputs) -> ScorerSetup:
-    return ScorerSetup(inputs.pair, inputs.spec, inputs.env, inputs.scorer)
+    given = inputs.pair, inputs.spec, inputs.env, inputs.scorer
+    return ScorerSetup(*given, sources=inputs.several, can_model=inputs.can_model)

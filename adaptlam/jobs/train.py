@@ -6,6 +6,7 @@ from pathlib import Path
 from adaptlam.data.splits import check_can_hold_out
 from adaptlam.errors import InputError
 from adaptlam.jobs import past_jobs
+from adaptlam.jobs.assessing import stored_assessment
 from adaptlam.jobs.choice import choose_policy
 from adaptlam.jobs.comparison import compare, row_name
 from adaptlam.jobs.context import Context
@@ -39,7 +40,8 @@ def train(inputs: Inputs, out: str | Path, progress: Progress) -> Result:
         candidates = _candidates(inputs, predicted)
         comparison = compare(job, "Training", candidates, spec.training_seeds, predicted)
         choice = choose_policy(job, comparison)
-        return finish(job, comparison, choice, predicted)
+        assessment = stored_assessment(job, comparison, choice.policy)
+        return finish(job, comparison, choice, assessment, predicted)
 
 
 def _candidates(inputs: Inputs, predicted: Prediction | None) -> dict[str, Candidate]:

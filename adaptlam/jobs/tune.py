@@ -6,6 +6,7 @@ from pathlib import Path
 from adaptlam.data.splits import check_can_hold_out
 from adaptlam.errors import InputError
 from adaptlam.jobs import past_jobs, strategies
+from adaptlam.jobs.assessing import stored_assessment
 from adaptlam.jobs.choice import choose_policy
 from adaptlam.jobs.comparison import compare, row_name
 from adaptlam.jobs.context import Context
@@ -42,7 +43,8 @@ def tune(inputs: Inputs, out: str | Path, progress: Progress) -> Result:
         title = "Comparing on fresh seeds"
         comparison = compare(job, title, candidates, spec.fresh_seeds, predicted, found.summary)
         choice = choose_policy(job, comparison)
-        return finish(job, comparison, choice, predicted, found)
+        assessment = stored_assessment(job, comparison, choice.policy)
+        return finish(job, comparison, choice, assessment, predicted, found)
 
 
 def _candidates(inputs: Inputs, predicted: Prediction, winner: Candidate) -> dict[str, Candidate]:

@@ -3,7 +3,7 @@
 from html import escape
 from typing import Any, Self
 
-from adaptlam.report import wording
+from adaptlam.report import assessment, wording
 from adaptlam.runs import results
 from adaptlam.runs.results import ScoreSummary, best
 
@@ -38,6 +38,9 @@ class Result(results.Result):
         from adaptlam.report.page import data_url
 
         parts = [f"<p><b>{escape(wording.verdict(self))}</b></p>"]
+        if found := self.assessment:
+            lines = [found.advice, *found.reasons, *assessment.next_data(found)]
+            parts.insert(0, f"<p><b>{escape(assessment.headline(found))}</b></p>{_list(lines, ())}")
         if best(self.comparison):
             parts.append(
                 f'<img src="{data_url(return_against_lambda(self))}" alt="Return against λ">'

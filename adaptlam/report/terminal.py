@@ -9,9 +9,10 @@ from rich.markdown import Markdown
 from rich.table import Table
 
 from adaptlam.prediction.history.entries import Entry
-from adaptlam.report import wording
+from adaptlam.report import assessment, wording
 from adaptlam.report.wording import number, span, weight
 from adaptlam.runs import rundir
+from adaptlam.runs.assessment import Assessment
 from adaptlam.runs.results import Prediction, Result, best
 
 _LAMBDA = "λ is the weight on the source data: 0 trains on the target alone, 1 on the source alone."
@@ -86,8 +87,25 @@ def show_history(entries: Sequence[Entry], path: Path) -> None:
     out.print(f"Kept in {path}", soft_wrap=True)
 
 
+def show_assessment(found: Assessment) -> None:
+    out, (headings, *rows) = console(), assessment.table(found)
+    out.print(f"\n{assessment.headline(found)}", style="bold")
+    out.print(f"Next: {found.advice}")
+    table = Table(headings[0], box=box.SIMPLE_HEAD)
+    for heading in headings[1:]:
+        table.add_column(heading, justify="right")
+    for row in rows:
+        table.add_row(*row)
+    out.print(table)
+    out.print(assessment.basis(found), style="dim")
+    for line in (*found.reasons, *assessment.next_data(found)):
+        out.print(f"- {line}")
+
+
 def show_result(result: Result, directory: str | None) -> None:
     out = console()
+    if result.assessment:
+        show_assessment(result.assessment)
     out.print(f"\n{wording.verdict(result)}", style="bold")
     out.print(_LAMBDA)
     if result.predicted:

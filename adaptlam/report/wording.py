@@ -20,9 +20,11 @@ BASELINES = {0.0: "the target alone", 0.5: "equal weights", 1.0: "the source alo
 TIES = {True: "tied", False: "worse", None: "unclear"}
 MEASURES = {"rollouts": "return", "offline": "estimated return", "custom": "score", None: "return"}
 OFFLINE = (
-    "These scores are estimates, not measurements: with no environment, each is a discounted "
-    "return by fitted Q evaluation, grounded in a held-out third of the target's data."
+    "These scores are estimates, not measurements: with no environment, each is {}, grounded in a "
+    "held-out third of the target's data."
 )
+BY_MODEL = "an episode's return in a model of the target"
+BY_FITTED_Q = "a discounted return by fitted Q evaluation"
 ERRORS = (
     "An error is that of predicting one step of held-out target episodes: 0 is exact, and 1 is no "
     "better than guessing the average."
@@ -135,7 +137,8 @@ def verdict(result: Result) -> str:
     if not others:
         return f"{opening} gives {returned}."
     kept = next((row for row in result.comparison if is_kept(row, result)), None)
-    if result.scoring == "offline" and kept and kept.name.startswith("calibrated"):
+    advised = kept and kept.name.startswith("calibrated") and not _limited(result)
+    if result.scoring == "offline" and kept and advised:
         advice = f"use the calibrated prediction, {label(kept)}"
         if all(row.tied_with_best is not False for row in others):
             return f"The offline estimates cannot separate the candidates, so {advice}."
@@ -149,6 +152,10 @@ def verdict(result: Result) -> str:
     return f"{opening}{alone} did best, with {returned}{ahead}."
 
 
+def _limited(result: Result) -> bool:
+    return result.assessment is not None and result.assessment.max_cost is not None
+
+
 def _baseline(row: ComparisonRow) -> str | None:
     usual = row.method == PLAIN and not (row.schedule or row.settings)
     return BASELINES.get(row.lam) if usual else None
@@ -157,7 +164,8 @@ def _baseline(row: ComparisonRow) -> str | None:
 def findings(result: Result) -> list[str]:
     """How prediction and search fared, and which policy was kept."""
     rows = {row.name: row for row in result.comparison}
-    lines = [OFFLINE] if result.scoring == "offline" else []
+    estimate = BY_MODEL if result.scorer == "model" else BY_FITTED_Q
+    lines = [OFFLINE.format(estimate)] if result.scoring == "offline" else []
     if result.predicted and (search := result.searched):
         predicted, calibrated, searched = rows["predicted"], rows["calibrated"], rows["searched"]
         lines.append(
@@ -251,12 +259,19 @@ def _interval(interval: Interval) -> str:
 
 
 def _kept(result: Result, row: ComparisonRow) -> str:
-    policy, scale = result.policy, score_scale(result)
+    policy, scale, found = result.policy, score_scale(result), result.assessment
     assert policy
     kept = f"The saved policy was trained with {label(row)} and seed {policy.seed}"
-    if result.scoring == "offline":
-        kept += ", on all the target's data. Nothing has scored it, so try it with care"
-    elif result.same_episodes:
+    if _limited(result):
+        kept += ", the best within the cost limit" * bool(found and found.within_limit)
+    elif result.scoring == "offline":
+        kept += ", on all the target's data"
+        kept += (
+            ""
+            if found and found.basis != "logs"
+            else ". Nothing has scored it, so try it with care"
+        )
+    if result.same_episodes:
         kept += f". Its mean return over all the levels is {number(policy.score, scale)}"
     elif policy.score is not None:
         kept += f". On {policy.episodes} new episodes it returns {number(policy.score, scale)}"

@@ -5,9 +5,9 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from adaptlam.runs.assessment import Assessment, Interval
 from adaptlam.settings.candidate import CORRECTED, PLAIN, Candidate, Schedule
 
-Interval = tuple[float, float]
 Scoring = Literal["rollouts", "offline", "custom"]
 
 
@@ -255,7 +255,7 @@ class Result(Record):
     target_name: str = "target"
     source_names: tuple[str, ...] = ("source",)
     scoring: Scoring | None
-    """Scores are returns in `env`, offline estimates of discounted return, or a user's own."""
+    """Scores are returns in `env`, offline estimates of return, or a user's own."""
     scorer: str | None = None
     """Its name, as `score_by` takes it."""
     episodes: int
@@ -267,6 +267,8 @@ class Result(Record):
     comparison: tuple[ComparisonRow, ...]
     policy: ChosenPolicy | None
     """None when several λ were trained and there was no environment to choose by."""
+    assessment: Assessment | None = None
+    """Of `policy`, or else of the candidate that it names. None in a run of release 0.1.0."""
     total_cost: Cost
     warnings: tuple[str, ...]
 

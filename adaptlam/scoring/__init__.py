@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 SCORERS = {
     "rollouts": "adaptlam.scoring.rollouts:Rollouts",
     "custom": "adaptlam.scoring.custom:Custom",
+    "model": "adaptlam.scoring.model:ModelRollouts",
     "fitted-q": "adaptlam.scoring.fitted_q:FittedQ",
 }
 

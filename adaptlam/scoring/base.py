@@ -8,6 +8,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from adaptlam.data.pair import Pair
+from adaptlam.data.transitions import Transitions
 from adaptlam.dynamics.store import Models
 from adaptlam.envs.factory import EnvFactory
 from adaptlam.runs.results import Cost, Score, Scoring
@@ -32,6 +33,10 @@ class ScorerSetup:
     """The episode, or block of one, that each of those rows belongs to."""
     models: Models | None = None
     """The job's fitted models, so that a source's is not fitted twice."""
+    sources: tuple[Transitions, ...] = ()
+    """Where there are several, those that `pair.source` joins."""
+    can_model: bool = True
+    """Whether the sources are of a size to model."""
 
 
 class Scorer(ABC):

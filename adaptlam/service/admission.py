@@ -102,7 +102,7 @@ def _check_size(spec: Spec, limits: Limits) -> None:
     each = spec.steps + (0 if spec.env else spec.fqe_steps or spec.steps // 2)
     scorings = spec.generations if spec.population else 1 + spec.prune
     episodes = spec.max_episodes or policies * scorings * spec.episodes
-    lengths = [spec.episode_cap, spec.env_args.get("max_episode_steps")]
+    lengths = [spec.episode_cap, spec.horizon, spec.env_args.get("max_episode_steps")]
     actions = 1 + 3 * spec.cql_samples if spec.algo == "cql" else 1
     asked = {
         "steps": (policies * each + 3 * (spec.pilot_steps or 0), "steps, trials or seeds"),

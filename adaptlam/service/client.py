@@ -16,6 +16,7 @@ from adaptlam.data.naming import as_list, source_names
 from adaptlam.errors import InputError, RunError
 from adaptlam.report.notebook import Result
 from adaptlam.runs import rundir
+from adaptlam.runs.assessment import Assessment
 from adaptlam.service import tokens
 from adaptlam.service.wire import ACTIVE, DEFAULT_PORT, Curve, Dataset, Job, JobPage, State
 from adaptlam.settings.fields import ON_SERVER
@@ -179,6 +180,12 @@ class Client:
 
     def result(self, job_id: str) -> Result:
         return Result.model_validate_json(self._ask("GET", _route(job_id, "result")).content)
+
+    def assessment(self, job_id: str) -> Assessment:
+        """Whether the job's policy beats the controller that made the logs."""
+        return Assessment.model_validate_json(
+            self._ask("GET", _route(job_id, "assessment")).content
+        )
 
     def fetch(self, job_id: str, out: str | Path) -> None:
         """Save the result, the report and the policy. `load_policy(out)` then works."""

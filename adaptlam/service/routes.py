@@ -13,6 +13,7 @@ from fastapi.security import HTTPBearer
 
 from adaptlam.errors import InputError
 from adaptlam.runs import rundir
+from adaptlam.runs.assessment import Assessment
 from adaptlam.runs.results import Result
 from adaptlam.runs.trials import candidate_of
 from adaptlam.service import datasets, dispatch, layout
@@ -186,6 +187,12 @@ def resume_job(job_id: str, context: Given) -> Job:
 @router.get("/jobs/{job_id}/result", response_model=Result)
 def fetch_result(job_id: str, context: Given) -> Response:
     return _file(context.records.get(job_id), rundir.RESULT, "application/json")
+
+
+@router.get("/jobs/{job_id}/assessment", response_model=Assessment)
+def fetch_assessment(job_id: str, context: Given) -> Response:
+    """Whether the job's policy beats the controller that made the logs."""
+    return _file(context.records.get(job_id), rundir.ASSESSMENT, "application/json")
 
 
 @router.get("/jobs/{job_id}/report", response_class=Response)

@@ -240,7 +240,11 @@ class ScoringSettings(LearnerSettings):
     max_episodes: int | None = Field(None, ge=1, le=10**9)
     """Most target episodes in the whole job; they go to the λ still in contention."""
     fqe_steps: int | None = Field(None, ge=1, le=10**9)
-    """With no environment: gradient steps of each policy's evaluator (half of steps)."""
+    """With no environment: score by fitted Q, with this many steps for each evaluator."""
+    horizon: int | None = Field(None, ge=1, le=10_000)
+    """With no environment: the most steps in a real episode (as in the logs, at most 1000)."""
+    max_cost: float | None = None
+    """Keep the best policy whose costs in an episode sum, on average, to at most this."""
     score_by: str | None = None
     """The scorer by name, in place of the first that the job can use."""
 

@@ -79,6 +79,8 @@ class Spec(
             raise ValueError("max_episodes is set but env is not. Name the environment with --env.")
         if self.fqe_steps and self.env:
             raise ValueError("fqe_steps is for tuning with no environment. Leave out it or --env.")
+        if self.horizon and self.env:
+            raise ValueError("An environment has its own time limit. Leave out --horizon or --env.")
         if self.estimator == "literal" and self.algo != "tabular":
             raise ValueError(
                 "The literal estimator needs pairs that repeat, so it works with --algo tabular "

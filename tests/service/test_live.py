@@ -87,6 +87,8 @@ def test_a_job_from_the_page_to_its_policy(service, page, tmp_path):
 
     (job,) = service.client.jobs()
     result = service.client.result(job.id)
+    assert service.client.assessment(job.id) == result.assessment
+    assert page.locator("#verdict").text_content().lower().startswith(result.assessment.verdict)
     assert (job.attempts, job.predicted, job.searched) == (
         2,
         result.predicted.lam,

@@ -1,5 +1,6 @@
 // Whatever a user wrote reaches the page through textContent only.
 
+import { showAssessment } from "./assessment.js";
 import { drawCurve, drawScatter, isPopulation } from "./plots.js";
 
 const REFRESH_MS = 1000, SCATTER_MS = 30000, PAGE_SIZE = 20;
@@ -66,6 +67,12 @@ async function showChosen() {
   $("#report").hidden = $("#policy").hidden = job.state !== "succeeded";
   $("#cancel").hidden = !active;
   $("#resume").hidden = active || job.state === "succeeded";
+  if (changed("assessment", [job.id, job.state])) {
+    showAssessment(null);
+    // A job from before assessments has none.
+    const found = job.state === "succeeded" && (await json(`jobs/${job.id}/assessment`).catch(() => null));
+    if (job.id === view.chosen) showAssessment(found);
+  }
   if (changed("curve", [job.id, job.predicted, job.searched, points])) drawCurve($("#curve"), job, points, methods);
   if ($("#log-box").open) {
     const log = await (await ask(`jobs/${job.id}/logs`)).text();

@@ -18,6 +18,7 @@ from torch import Tensor, nn
 from adaptlam.data import checks, names, observations
 from adaptlam.data.pair import Layout
 from adaptlam.errors import InputError
+from adaptlam.runs.assessment import Assessment
 from adaptlam.training.networks.layers import Init
 from adaptlam.training.networks.memory import as_tensor
 from adaptlam.training.networks.nets import Architecture, Net, PolicyNet, Screened
@@ -65,6 +66,8 @@ class Policy:
     def __init__(self, actors: Actors, lam: float, seed: int) -> None:
         self._actors = actors
         self.lam, self.seed = lam, seed
+        self.assessment: Assessment | None = None
+        """What its run found of it, if it is the policy that the run chose."""
 
     def __repr__(self) -> str:
         return f"<Policy λ={self.lam:.3g} seed={self.seed}>"

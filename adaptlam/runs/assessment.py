@@ -1,0 +1,92 @@
+"""A policy against the controller that made the logs. `Assessment` is assessment.json."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+Interval = tuple[float, float]
+Verdict = Literal["better", "worse", "unclear", "unknown"]
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+
+class Uncovered(_Record):
+    """A column in which the policy goes where the logs do not. Values are in its own units."""
+
+    column: str
+    kind: Literal["observation", "action"]
+    share: float
+    """Of the policy's steps, those outside `logged`."""
+    logged: Interval
+    """The lowest and highest value in the logs."""
+    wanted: Interval
+    """Where most of those steps lie."""
+
+
+class Range(_Record):
+    """The lowest and highest value of an observation's column."""
+
+    column: str
+    logged: Interval
+    source: Interval
+    """Over all the sources."""
+
+
+class Forecast(_Record):
+    """What assessing the same policy would probably give with twice as many such logs."""
+
+    transitions: int
+    interval_width: float
+    chance_better: float
+    """That the verdict would be `better`."""
+
+
+class Replay(_Record):
+    """One column of a logged stretch, predicted from its first observation and its actions."""
+
+    column: str
+    logged: tuple[float, ...]
+    predicted: tuple[float, ...]
+    """By a model that was fitted without this stretch."""
+    policy: tuple[float, ...]
+    """Where the policy would take it from the same start, meeting the same disturbances."""
+
+
+class Assessment(_Record):
+    """Returns and costs are undiscounted sums over an episode, on average. Intervals are 90%."""
+
+    verdict: Verdict
+    reasons: tuple[str, ...]
+    advice: str
+    """What to do next."""
+    estimate: float
+    """The policy's return. Where the verdict is `unknown`, do not rely on it."""
+    interval: Interval
+    logged: float
+    """The return of the controller that made the logs."""
+    gain_interval: Interval | None = None
+    """For `estimate - logged`."""
+    cost: float | None = None
+    """The policy's, where the logs have costs."""
+    cost_interval: Interval | None = None
+    logged_cost: float | None = None
+    max_cost: float | None = None
+    within_limit: bool | None = None
+    """Whether the policy has been shown to keep to `max_cost`."""
+    horizon: int
+    """The most steps in an episode."""
+    basis: Literal["model", "environment", "logs"]
+    """What `estimate` rests on. With `logs` there was no model, and it only repeats `logged`."""
+    target: str
+    """The name of the logs."""
+    source: str | None = None
+    """The name of the source that the model was built on."""
+    candidate: str | None = None
+    """In a run, the name of the policy's row in the comparison."""
+    seed: int | None = None
+    uncovered: tuple[Uncovered, ...] = ()
+    forecast: Forecast | None = None
+    ranges: tuple[Range, ...] = ()
+    replay: tuple[Replay, ...] = ()

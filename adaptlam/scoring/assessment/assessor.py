@@ -1,0 +1,216 @@
+"""Assessing policies against one set of logs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from adaptlam.data.pair import Layout
+from adaptlam.data.transitions import Transitions
+from adaptlam.dynamics.store import Models
+from adaptlam.runs.assessment import Assessment
+from adaptlam.scoring.assessment import coverage, verdict
+from adaptlam.scoring.assessment.acting import Checked, Function
+from adaptlam.scoring.assessment.baseline import Baseline, Totals
+from adaptlam.scoring.assessment.costs import CostModel
+from adaptlam.scoring.assessment.ensemble import LEAST_ROWS, Ensemble
+from adaptlam.scoring.assessment.episodes import Episodes, usual_horizon
+from adaptlam.scoring.assessment.estimates import Estimate, modelled
+from adaptlam.scoring.assessment.forecast import forecast
+from adaptlam.scoring.assessment.replay import Replays
+from adaptlam.scoring.assessment.trial import Trial
+
+LEAST_EPISODES, MOST_EPISODES, MOST_STEPS = 8, 48, 4000
+# The half-width for any step, and for one beyond all data, in spreads of a step's reward.
+PER_STEP, PER_STEP_OUTSIDE = 0.02, 1.0
+# The source's own model errs too, by about this share of what a policy changes in the rewards,
+# and by more for each unit of the source's fault.
+PER_CHANGE, PER_CHANGE_AND_FAULT = 0.15, 0.15
+
+
+@dataclass(frozen=True)
+class Assessor:
+    target: Transitions
+    sources: Sequence[Transitions]
+    models: Models
+    names: Sequence[str]
+    """The target's, then each source's."""
+    given_horizon: int | None = None
+    max_cost: float | None = None
+    can_model: bool = True
+    """Whether the sources are of a size to model."""
+
+    @property
+    def layout(self) -> Layout:
+        return self.models.layout
+
+    @cached_property
+    def horizon(self) -> int:
+        return self.given_horizon or usual_horizon(self.target, self.sources[0])
+
+    @property
+    def objection(self) -> str | None:
+        """Why the target cannot be modelled, or None if it can."""
+        if (kind := self.layout.observation_kind) != "vector":
+            what = "images" if kind == "image" else "state ids"
+            return f"The observations are {what}, and only vectors can be modelled."
+        if len(self.target) < LEAST_ROWS:
+            return (
+                f"The logs have {len(self.target)} transitions, and checking a model of them "
+                f"needs {LEAST_ROWS}."
+            )
+        if not self.can_model:
+            return "The source has too few rows, or too many columns, to be modelled."
+        if self.target.episodes == len(self.target):
+            return "Every logged episode has one step, so predictions over time cannot be checked."
+        return None
+
+    @cached_property
+    def ensemble(self) -> Ensemble:
+        return Ensemble.fit(self.target, self.sources, self.models)
+
+    def assess(self, policy: Function, measured: Estimate | None = None) -> Assessment:
+        """Assess a function from observations `[N, D]` to actions, where nothing objects.
+
+        `measured` is its return in the real environment, which then replaces the model's.
+        """
+        played, logged, replays = self._baseline.played, self._rewards, self._replays
+        # A measured policy is rolled out only to see where it goes, and what that costs.
+        brief = measured and self.target.costs is None
+        steps = int(played.lengths.max()) if brief else self.horizon
+        act = Checked(policy, self.layout, [self.target, self.ensemble.source])
+        starts = self.target.observations[played.first]
+        trial = Trial.run(self.ensemble, act, starts, played.first, steps)
+        after, (low, high) = trial.paths.observations[1:], self._open_ends
+        edge = ((after <= low) | (after >= high)).any(axis=-1)
+        outside = trial.count(edge | np.reshape(act.beyond, edge.shape))
+        if measured:
+            estimate, gain = measured, measured.less(logged.total)
+            doubt, where = 0.0, "In the environment"
+        else:
+            estimate, gain = self._estimates(trial, outside)
+            doubt = estimate.model / max(self.horizon * self._reward_spread, 1e-30)
+            where = "In the model"
+        checks = verdict.Checks(replays.error, outside / trial.count(), doubt)
+        failures = checks.failures(verdict.compare(gain))
+        if measured:
+            failures = checks.model_failures() if played.missing.any() else []
+        shown, names = int(played.lengths.argmax()), coverage.observation_names(self.layout)
+        return self._record(
+            verdict="unknown" if failures else verdict.compare(gain),
+            reasons=(*(failures or [verdict.gain_reason(gain, where)]), *self._horizon_notes()),
+            estimate=estimate.mean,
+            interval=estimate.interval,
+            logged=logged.total.mean,
+            gain_interval=gain.interval,
+            basis="environment" if measured else "model",
+            source=self.names[1 + self.sources.index(self.ensemble.source)],
+            uncovered=coverage.uncovered(self.target, self.layout, *trial.steps()),
+            forecast=None
+            if measured or failures
+            else forecast(self.ensemble, trial, estimate, gain),
+            replay=replays.shown(played.first[shown], trial.paths, shown, names),
+            **self._costs(trial, outside, trusted=not checks.failures("unclear")),
+        )
+
+    def unknown(self, reason: str, measured: Estimate | None = None) -> Assessment:
+        """For when there is no model. `measured` is as for `assess`."""
+        returns, costs = self.target.returns(), self.target.costs
+        note = "The estimate only repeats the logs' return, and the interval their range."
+        if measured:
+            note = "The estimate was measured in the environment, whose episodes may be longer."
+        return self._record(
+            verdict="unknown",
+            reasons=(reason, note),
+            estimate=measured.mean if measured else returns.mean(),
+            interval=measured.interval if measured else (returns.min(), returns.max()),
+            logged=returns.mean(),
+            logged_cost=None if costs is None else float(costs.sum()) / len(returns),
+            within_limit=None if self.max_cost is None else False,
+            basis="environment" if measured else "logs",
+        )
+
+    def _record(self, **fields: Any) -> Assessment:
+        found = Assessment(
+            **fields,
+            advice="",
+            horizon=self.horizon,
+            target=self.names[0],
+            max_cost=self.max_cost,
+            ranges=coverage.ranges(self.target, self.sources, self.layout),
+        )
+        reasons = found.reasons + (() if found.cost is None else (verdict.cost_reason(found),))
+        return found.model_copy(update={"reasons": reasons, "advice": verdict.advice(found)})
+
+    def _estimates(self, trial: Trial, outside: float) -> tuple[Estimate, Estimate]:
+        """The policy's return, and its gain over the logs in the same episodes."""
+        outcomes, logged = trial.outcomes(trial.paths.rewards), self._rewards
+        change = np.abs((outcomes.own.mean(axis=1) - logged.steps).sum(axis=0)).mean()
+        steps = np.hypot(PER_STEP * trial.count(), PER_STEP_OUTSIDE * outside)
+        share = PER_CHANGE + PER_CHANGE_AND_FAULT * self.ensemble.perturbations.fault
+        other = np.hypot(steps * self._reward_spread, share * change)
+        gain = modelled(outcomes, logged.steps)._replace(other=float(other))
+        # With many episodes only some are played, and the logs' own mean is known better.
+        estimate = modelled(outcomes)._replace(mean=logged.total.mean + gain.mean, other=gain.other)
+        return estimate, gain.less(logged.total._replace(mean=0, sampling=0))
+
+    def _costs(self, trial: Trial, outside: float, trusted: bool) -> dict[str, Any]:
+        if self.target.costs is None:
+            return {}
+        cost, interval = self._cost_model.summary(trial, outside)
+        kept = None if self.max_cost is None else trusted and interval[1] <= self.max_cost
+        logged = self._baseline.totals(self.target.costs, self._cost_model.along).total.mean
+        return {
+            "cost": cost,
+            "cost_interval": interval,
+            "logged_cost": logged,
+            "within_limit": kept,
+        }
+
+    def _horizon_notes(self) -> list[str]:
+        notes, missing = [], self._baseline.played.missing
+        if missing.any():
+            notes.append(
+                f"The logs stop short of an episode's {self.horizon:,} steps, by "
+                f"{missing.mean():,.0f} on average. An imitation of their controller played the "
+                "rest in the model."
+            )
+        longer = int(np.bincount(self.ensemble.source.episode_ids).max())
+        if not self.given_horizon and longer > self.horizon:
+            notes.append(
+                f"An episode is taken to last {self.horizon:,} steps, though the source's last up "
+                f"to {longer:,}. If real ones are longer, give --horizon."
+            )
+        return notes
+
+    @cached_property
+    def _baseline(self) -> Baseline:
+        every = Episodes.of(self.target, self.horizon)
+        most = int(np.clip(MOST_STEPS // self.horizon, LEAST_EPISODES, MOST_EPISODES))
+        order = np.random.default_rng(self.models.seed).permutation(len(every))
+        return Baseline(self.target, self.ensemble, every, every.take(np.sort(order[:most])))
+
+    @cached_property
+    def _rewards(self) -> Totals:
+        return self._baseline.totals(self.target.rewards, lambda paths: paths.rewards)
+
+    @cached_property
+    def _reward_spread(self) -> float:
+        """How much a step's reward can differ, counting the loss of it where episodes can end."""
+        both = self.target, self.ensemble.source
+        ends = any(data.terminated.any() for data in both)
+        return float(max(np.hypot(d.rewards.std(), ends * d.rewards.mean()) for d in both))
+
+    @cached_property
+    def _open_ends(self) -> np.ndarray:
+        return coverage.open_ends([self.target, self.ensemble.source])
+
+    @cached_property
+    def _replays(self) -> Replays:
+        return Replays(self.ensemble, self.target)
+
+    @cached_property
+    def _cost_model(self) -> CostModel:
+        return CostModel.fit(self.ensemble, self.target)

@@ -1,0 +1,65 @@
+"""Means of an episode's total, and how far they may be off."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtri, stdtrit
+
+from adaptlam.runs.assessment import Interval
+from adaptlam.scoring import stats
+from adaptlam.scoring.assessment.episodes import FEW
+from adaptlam.scoring.assessment.trial import Outcomes
+
+LEVEL = 0.9
+NORMAL = float(ndtri((1 + LEVEL) / 2))
+STRETCHES = 6
+
+
+class Estimate(NamedTuple):
+    """A mean, and the parts of its interval's half-width, which add in squares."""
+
+    mean: float
+    sampling: float = 0
+    """From having only these episodes."""
+    model: float = 0
+    """From errors of the model that the logs cannot rule out."""
+    other: float = 0
+    """From what more such logs would not lessen, such as steps beyond all the data."""
+
+    @property
+    def half_width(self) -> float:
+        return float(np.linalg.norm(self[1:]))
+
+    @property
+    def interval(self) -> Interval:
+        return self.mean - self.half_width, self.mean + self.half_width
+
+    def less(self, other: "Estimate") -> "Estimate":
+        """The difference from an independent estimate."""
+        return Estimate(self.mean - other.mean, *np.hypot(self[1:], other[1:]).tolist())
+
+
+def mean_of(steps: np.ndarray) -> Estimate:
+    """Of the totals of E episodes `[H, E]`. Few episodes are judged by their stretches."""
+    horizon, episodes = steps.shape
+    pieces = 1 if episodes >= FEW else min(horizon, -(-STRETCHES // episodes))
+    parts = pieces * np.add.reduceat(steps, np.arange(pieces) * horizon // pieces).ravel()
+    if len(parts) < 2:
+        return Estimate(float(parts.mean()), float(np.abs(parts).max()))
+    error = parts.std(ddof=1) / np.sqrt(len(parts))
+    return Estimate(float(parts.mean()), float(stdtrit(len(parts) - 1, (1 + LEVEL) / 2) * error))
+
+
+def measured(mean: float, interval: Interval, episodes: int) -> Estimate:
+    """From the 95% interval of a mean over real `episodes`."""
+    narrower = stdtrit(episodes - 1, (1 + LEVEL) / 2) / stdtrit(episodes - 1, (1 + stats.LEVEL) / 2)
+    return Estimate(mean, float(narrower * (interval[1] - interval[0]) / 2))
+
+
+def modelled(outcomes: Outcomes, less: np.ndarray | float = 0) -> Estimate:
+    """Of rollouts, after `less` `[H, E]` is taken from each episode's steps."""
+    own = outcomes.own.mean(axis=1)
+    means = outcomes.own.sum(axis=0).mean(axis=1)
+    jackknife = (len(means) - 1) * means.var()
+    model = NORMAL * np.sqrt(jackknife + np.square(outcomes.shifts).mean())
+    return mean_of(own - less)._replace(model=float(model))

@@ -1,0 +1,128 @@
+"""A job's verdict, its cost limit, the assess command and the guarded export."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+
+import adaptlam
+from adaptlam.cli.commands import app
+from adaptlam.data.io import save
+from adaptlam.scoring.assessment.assessor import Assessor
+from tests import plant
+
+OPTIONS = plant.QUICK | {"history": "none", "learning_rate": 1e-2}
+
+
+def named(data, **changes):
+    return replace(data, observation_names=("level", "<lag>"), action_names=("valve",), **changes)
+
+
+LOGS, SOURCE = named(plant.logs(200, 0)), named(plant.logs(1000, 1, offset=0.05))
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("assessed")
+    save(LOGS, folder / "march.npz")
+    save(SOURCE, folder / "twin.npz")
+    options = OPTIONS | {"lam": 0.5, "steps": 200, "out": folder / "a"}
+    adaptlam.train(folder / "march.npz", folder / "twin.npz", **options)
+    return folder / "a"
+
+
+def command(*words):
+    app([str(word) for word in words], standalone_mode=False)
+
+
+def test_a_job_ends_with_a_verdict_that_the_command_repeats(run, capsys):
+    found = adaptlam.load_result(run).assessment
+    assert (found.verdict, found.target, found.source) == ("better", "march.npz", "twin.npz")
+    command("assess", run, "--json")
+    again = json.loads(capsys.readouterr().out)
+    assert (again["verdict"], again["estimate"]) == ("better", pytest.approx(found.estimate))
+    command("report", run)
+    page, text = (run / "report.html").read_text(), capsys.readouterr().out
+    for shown in (page, text):
+        assert shown.index("Better") < shown.index("march.npz") < shown.index("Logged controller")
+    assert "<lag>" not in page
+
+
+def test_columns_in_another_order_are_matched_by_name(run):
+    def swapped(data):
+        return replace(
+            data, frames=data.frames[:, ::-1].copy(), observation_names=("<lag>", "level")
+        )
+
+    found = adaptlam.assess(adaptlam.load_policy(run), swapped(LOGS), swapped(SOURCE))
+    assert found.estimate == pytest.approx(adaptlam.load_result(run).assessment.estimate, abs=0.2)
+
+
+def test_a_failure_in_assessing_keeps_the_policy(tmp_path, monkeypatch):
+    monkeypatch.setattr(Assessor, "assess", lambda *given: 1 / 0)
+    found = adaptlam.train(LOGS, SOURCE, lam=0.5, out=tmp_path, **OPTIONS | {"steps": 2}).assessment
+    assert found.verdict == "unknown" and "ZeroDivisionError" in found.reasons[0]
+    assert adaptlam.load_policy(tmp_path).lam == 0.5
+
+
+def test_the_model_picks_among_candidates_and_only_when_asked(tmp_path):
+    options = OPTIONS | {"lam": "1,0"}
+    backward = named(plant.logs(600, 1, gain=-1))
+    picked = adaptlam.train(LOGS, backward, score_by="model", out=tmp_path / "a", **options)
+    assert (picked.scoring, picked.scorer, picked.policy.lam) == ("offline", "model", 0)
+    unasked = adaptlam.train(LOGS, backward, out=tmp_path / "b", **options)
+    assert (unasked.policy, unasked.assessment.candidate) == (None, "λ = 0")
+
+
+def test_a_cost_limit_changes_the_pick_or_is_said_to_be_out_of_reach(tmp_path):
+    # The logs pay for a high level, which sets off alarms, and the source for a low one.
+    logs, source = (
+        replace(data, rewards=sign * level, costs=(level > 0.3).astype("f4"))
+        for data, sign in ((LOGS, 1), (SOURCE, -1))
+        for level in [data.next_observations[:, 0]]
+    )
+
+    def job(limit):
+        options = OPTIONS | {"lam": "0,1", "max_cost": limit, "out": tmp_path / str(limit)}
+        result = adaptlam.train(logs, source, **options)
+        return result.policy.lam, result.assessment.within_limit, len(result.warnings)
+
+    assert [job(limit) for limit in (20, 4, -1)] == [(0, True, 0), (1, True, 0), (1, False, 1)]
+    with pytest.raises(adaptlam.InputError, match="has no costs"):
+        adaptlam.train(LOGS, SOURCE, max_cost=1, out=tmp_path / "none", **OPTIONS)
+
+
+def test_a_guarded_graph_flags_strange_observations_and_limits_changes(run, tmp_path):
+    command("export", run, "--out", tmp_path / "a.onnx", "--guard", "--max-change", "0.1")
+    session = onnxruntime.InferenceSession(tmp_path / "a.onnx")
+    about = json.loads(session.get_modelmeta().custom_metadata_map["adaptlam"])
+    high = max(data.frames[:, 0].max() for data in (LOGS, SOURCE))
+    assert (about["verdict"], about["ranges"][0]["column"]) == ("better", "level")
+    assert about["ranges"][0]["high"] == high
+    seen = np.float32([[high, 0], [0.5, 0], [high + 0.01, 0], [np.nan, 0], [0, -np.inf], [0.5, 0]])
+    wanted = adaptlam.load_policy(run).act(seen[:3])[:, 0]
+    previous = np.float32([[wanted[0] + 0.05], [0.9], [0.9], [0.3], [0.2], [np.nan]])
+    actions, flagged = session.run(None, {"observations": seen, "previous_actions": previous})
+    assert flagged.tolist() == [False, False, True, True, True, True]
+    assert actions[:, 0] == pytest.approx([wanted[0], 0.8, 0.8, 0.3, 0.2, wanted[1]], abs=1e-5)
+
+
+def test_a_guard_without_a_rate_limit_takes_observations_alone(run, tmp_path):
+    policy = adaptlam.load_policy(run)
+    adaptlam.export_policy(policy, tmp_path / "a.pt2", guard=True)
+    program = torch.export.load(tmp_path / "a.pt2").module()
+    actions, flagged = program(torch.tensor([[0.0, 0.0], [torch.nan, 0.0], [0.0, 50.0]]))
+    assert flagged.tolist() == [False, True, True] and actions.isfinite().all()
+    for options, message in (
+        ({"max_change": 0.1}, "Add --guard"),
+        ({"guard": True, "max_change": -1}, "positive number"),
+        ({"guard": True, "max_change": [1, 2]}, "each of the 1 action"),
+    ):
+        with pytest.raises(adaptlam.InputError, match=message):
+            adaptlam.export_policy(policy, tmp_path / "b.pt2", **options)
+    with pytest.raises(adaptlam.InputError, match="no assessment is stored"):
+        bare = adaptlam.load_policy(run / "policy.safetensors")
+        adaptlam.export_policy(bare, tmp_path / "b.pt2", guard=True)
