@@ -17,15 +17,23 @@ def test_the_suites_are_apart_and_whole(family):
         assert store.read(store.RESULTS / kind, family.name).keys() == cases
 
 
-def test_stored_results_are_what_the_code_gives():
-    family, case = store.FAMILIES["gridworld"], Case("gridworld", "reporting", 0.6, 300, 5)
+@pytest.mark.parametrize("name", ["gridworld", "shaped"])
+def test_stored_results_are_what_the_code_gives(name):
+    family, case = store.FAMILIES[name], Case(name, "reporting", 0.6, 300, 5)
     curve, found = (
         store.read(store.RESULTS / k, family.name)[case] for k in ("curves", "predictions")
     )
     assert family.curve(case) == pytest.approx(curve, abs=1e-3)
-    assert predictions.prediction(family, case)["choices"] == pytest.approx(
-        found["choices"], abs=2e-3
-    )
+    for key, values in predictions.prediction(family, case).items():
+        assert values == pytest.approx(found[key], abs=2e-3)
+
+
+def test_the_shaped_source_changes_decisions_only_at_large_gaps():
+    def best(gap):
+        mdp = store.FAMILIES["shaped"].make(np.random.default_rng(0), gap)
+        return mdp.optimal_q().argmax(axis=1).tolist()
+
+    assert best(0) == best(0.3) == best(0.5) != best(1)
 
 
 def test_the_shipped_prior_is_the_benchmark_s():

@@ -13,7 +13,7 @@ from adaptlam.prediction import decomposition
 from adaptlam.prediction.counts import Counts
 from adaptlam.prediction.density import density
 from adaptlam.prediction.regressions import Regressions
-from adaptlam.prediction.shortfall import shortfall_lambda
+from adaptlam.prediction.shortfall import shortfall_lambda, table_shortfall_lambda
 from adaptlam.prediction.theory.bounds import optimal_lambda
 from adaptlam.progress import Advance
 from adaptlam.runs.results import Estimate, Interval, MixPrediction
@@ -150,7 +150,10 @@ def predict_mix(
         resampled = decomposition.bootstrap(
             terms[settings.estimator], cells, predictor.groups, chosen.beta, rng
         )
-        if pilots and len(pilots.pack) > 1 and pilots.all_healthy:
+        if settings.algo == "tabular":
+            steps = pilot_steps(settings)
+            shortfall = table_shortfall_lambda(predictor.pair, settings, steps, chosen.lam)
+        elif pilots and len(pilots.pack) > 1 and pilots.all_healthy:
             shortfall = shortfall_lambda(
                 predictor.pair, pilots.pack.actors(), settings.gamma, settings.folds
             )

@@ -130,12 +130,18 @@ class TabularPack:
         """On one-hot states, a table is a network with no hidden layer."""
         shape = Architecture(self._layout, (), self.settings.encoder, layer_norm=False)
         net = Net(Init(self.seeds), shape, self._layout.action_size).requires_grad_(False)
-        # Advantages keep their order in float32, and a known action wins a tie with an unknown.
-        advantage = self.q - self.q.max(axis=2, keepdims=True)
-        known = self._known.reshape(self.q.shape)
-        net.head.last.weight.copy_(torch.from_numpy(np.where(known, advantage, advantage - 1)))
+        net.head.last.weight.copy_(torch.from_numpy(self._preferences()))
         net.head.last.bias.zero_()
         return Actors(Scaler(shape, len(self)), net)
+
+    def greedy(self) -> np.ndarray:
+        """Each member's action in each state, `[K, S]`."""
+        return self._preferences().argmax(axis=2)
+
+    def _preferences(self) -> np.ndarray:
+        # Advantages keep their order in float32, and a known action wins a tie with an unknown.
+        advantage = self.q - self.q.max(axis=2, keepdims=True)
+        return np.where(self._known.reshape(self.q.shape), advantage, advantage - 1)
 
     def save(self, path: Path) -> None:
         files.write(path, save({"q": self.q, "step": np.array([self.step])}, {"format": "1"}))

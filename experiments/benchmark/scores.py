@@ -133,8 +133,8 @@ def summary(
 
 
 def draw(reported: list[Setting], chosen: list[Rules]) -> None:
-    figure = Figure(figsize=(10, 5.8), layout="constrained")
-    plots = figure.subplots(2, 4, sharex=True, sharey=True).ravel()
+    figure = Figure(figsize=(8.5, 9), layout="constrained")
+    plots = figure.subplots(3, 3, sharex=True, sharey=True).ravel()
     for plot, name in zip(plots, store.FAMILIES, strict=True):
         own = [(s, c) for s, c in zip(reported, chosen, strict=True) if s.family.name == name]
         plot.plot([0, 1], [0, 1], color=GREY, linewidth=0.8)
@@ -158,7 +158,7 @@ def draw(reported: list[Setting], chosen: list[Rules]) -> None:
     figure.legend(
         *zip(*[(entries[k], k) for k in sorted(entries)], strict=True),
         loc="outside upper center",
-        ncols=4,
+        ncols=2,
         frameon=False,
     )
     figure.supxlabel("Searched λ*; faint lines span the λ that cannot be told from it")

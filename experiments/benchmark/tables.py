@@ -26,6 +26,8 @@ class MDP:
     """`[S, A, S]`."""
     rewards: np.ndarray
     """`[S, A]`."""
+    potential: np.ndarray | None = None
+    """Φ `[S]`. Logged rewards gain γΦ(s′) − Φ(s), which changes no policy's rank."""
 
     def value(self, policy: np.ndarray) -> float:
         """The discounted return of action probabilities `[S, A]`, from a uniform start."""
@@ -36,11 +38,15 @@ class MDP:
     def greedy(self, q: np.ndarray) -> float:
         return self.value(np.eye(q.shape[1])[q.argmax(axis=1)])
 
-    def span(self) -> tuple[float, float]:
-        """The returns of the random and the optimal policy."""
+    def optimal_q(self) -> np.ndarray:
         q = self.rewards
         for _ in range(300):
             q = self.rewards + GAMMA * self.moves @ q.max(axis=1)
+        return q
+
+    def span(self) -> tuple[float, float]:
+        """The returns of the random and the optimal policy."""
+        q = self.optimal_q()
         return self.value(np.full(q.shape, 1 / q.shape[1])), self.greedy(q)
 
     def sample(self, rows: int, rng: np.random.Generator) -> Transitions:
@@ -54,11 +60,14 @@ class MDP:
         for action in actions:
             states.append((below[states[-1], action] < rng.random((episodes, 1))).sum(axis=1))
         path, done = np.array(states).T, actions.T.ravel()
+        rewards = self.rewards[path[:, :-1].ravel(), done]
+        if self.potential is not None:
+            rewards += (GAMMA * self.potential[path[:, 1:]] - self.potential[path[:, :-1]]).ravel()
         return adaptlam.load(
             {
                 "observations": path[:, :-1].ravel(),
                 "actions": done,
-                "rewards": self.rewards[path[:, :-1].ravel(), done],
+                "rewards": rewards,
                 "next_observations": path[:, 1:].ravel(),
                 "terminals": np.zeros(len(done)),
                 "timeouts": np.arange(len(done)) % EPISODE == EPISODE - 1,
@@ -120,6 +129,25 @@ def _gridworld(rng: np.random.Generator, gap: float) -> MDP:
     return MDP(0.7 * aimed + 0.3 * sure.mean(axis=1, keepdims=True), rewards)
 
 
+def _shaped(rng: np.random.Generator, gap: float) -> MDP:
+    """Up to a gap of ½, the source has the target's optimal policy for all its differences.
+
+    Its rewards are scaled, offset and shaped, and each state's worst action leads more often to
+    the worst state. Beyond ½, its transitions are also mixed with another MDP's.
+    """
+    ours, other = rng.dirichlet(np.full(40, 0.08), (2, 40, 3))
+    rewards = rng.uniform(size=(40, 1)) + 0.2 * rng.uniform(size=(40, 3))
+    q = MDP(ours, rewards).optimal_q()
+    astray = gap * (q == q.min(axis=1, keepdims=True))[..., None]
+    harmless = (1 - astray) * ours + astray * np.eye(40)[q.max(axis=1).argmin()]
+    mixed = 1.6 * max(gap - 0.5, 0)
+    return MDP(
+        (1 - mixed) * harmless + mixed * other,
+        (1 + gap) * rewards + gap / 4,
+        potential=gap * rng.normal(size=40),
+    )
+
+
 FAMILIES = (
     Table(
         name="random-mdp",
@@ -130,5 +158,10 @@ FAMILIES = (
         name="gridworld",
         # A slippery 6 × 6 grid with prizes and pits; in the source, moves veer to the right.
         make=_gridworld,
+    ),
+    Table(
+        name="shaped",
+        # 40 states and 3 actions; most of the source's bias changes no decision.
+        make=_shaped,
     ),
 )

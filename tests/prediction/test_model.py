@@ -62,6 +62,14 @@ def test_it_learns_whether_to_trust_the_second_opinion():
         assert advised(job(0.2, 0.9), past).lam == pytest.approx(wanted, abs=0.02)
 
 
+def test_a_table_starts_from_its_second_estimate_and_a_network_from_the_formula():
+    table = job(0.2, 0.9, algo="tabular")
+    assert advised(table, []).lam == 0.9
+    assert advised(job(0.2, 0.9), []).lam == pytest.approx(0.2)
+    assert advised(job(0.2, algo="tabular"), []).lam == pytest.approx(0.2)
+    assert advised(table, [entry(table, 0.7)] * 30).lam == pytest.approx(0.7, abs=0.03)
+
+
 def test_it_keeps_away_from_a_cliff_though_the_best_is_at_its_edge():
     def cliff(edge):
         curve = [(0, -1), (edge - 0.01, -1), (edge, 0), (1, -0.1)]

@@ -24,6 +24,8 @@ CORRECTED_PRIOR = Path(__file__).with_name("corrected_prior.json")
 LEVEL = 0.9
 # Curves are measured at λ about 0.1 apart, so they cannot vouch for a narrower interval.
 LEAST_MARGIN = 0.05
+# A table's λ is picked from a grid of that spacing, so it can be a whole step off.
+LEAST_TABLE_MARGIN = 0.1
 GRID = np.linspace(0, 1, 101)
 # Every adjustment considered: a shift, a pull toward ½, and a pull toward the shortfall λ.
 ADJUSTMENTS = np.array(
@@ -83,7 +85,7 @@ class Calibrator:
         )
         best = int((weight @ self._lost + ADJUSTMENTS**2 @ self._hyperparameters.penalty).argmin())
         familiarity = float(weight.sum() / (weight.sum() + 1))
-        lam = familiarity * float(_adjusted(job)[best]) + (1 - familiarity) * _formula(job)
+        lam = familiarity * float(_adjusted(job)[best]) + (1 - familiarity) * _unadjusted(job)
 
         # How far each job's adjusted λ fell from any λ as good as its best.
         apart = np.abs(GRID - GRID[self._places[:, best], None])
@@ -91,7 +93,8 @@ class Calibrator:
         margin = (
             np.quantile(misses, LEVEL, weights=weight, method="inverted_cdf") if weight.any() else 0
         )
-        learnt = (lam + max(float(margin), LEAST_MARGIN) * np.array([-1, 1])).clip(0, 1)
+        least = LEAST_TABLE_MARGIN if job.algo == "tabular" else LEAST_MARGIN
+        learnt = (lam + max(float(margin), least) * np.array([-1, 1])).clip(0, 1)
         low, high = (familiarity * learnt + (1 - familiarity) * np.array(interval)).tolist()
         return Calibrated(lam, (min(low, lam), max(high, lam)), familiarity)
 
@@ -117,14 +120,21 @@ def _place(job: Features) -> np.ndarray:
     return np.log([job.target_transitions, ratio, max(job.observation_size, 1), job.estimates.beta])
 
 
-def _formula(job: Features) -> float:
-    assert job.estimates
-    return float(optimal_lambda(job.estimates.varsigma, job.estimates.xi, job.estimates.beta))
+def _unadjusted(job: Features) -> float:
+    """Corollary 2's λ, or a table's shortfall λ.
+
+    A table's is not blended with the formula's: return can peak at both and dip between them.
+    """
+    found = job.estimates
+    assert found
+    if job.algo == "tabular" and found.shortfall_lambda is not None:
+        return found.shortfall_lambda
+    return float(optimal_lambda(found.varsigma, found.xi, found.beta))
 
 
 def _adjusted(job: Features) -> np.ndarray:
     """The λ that each of `ADJUSTMENTS` gives."""
-    found, lam = job.estimates, _formula(job)
+    found, lam = job.estimates, _unadjusted(job)
     assert found
     second = lam if found.shortfall_lambda is None else found.shortfall_lambda
     shift, to_middle, to_second = ADJUSTMENTS.T
