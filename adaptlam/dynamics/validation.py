@@ -36,6 +36,8 @@ class Validation:
     """`[1 + D]`: the standard deviation in the target of the reward and of each column's change."""
     given_errors: np.ndarray
     """`[1 + D]`, of the source's model."""
+    offset_free_errors: np.ndarray
+    """`[1 + D]`, of the source's model once its mean miss is taken away."""
     corrected_errors: np.ndarray
     """`[1 + D]`, of the source's model plus the difference."""
     alone_errors: np.ndarray
@@ -91,6 +93,7 @@ def cross_validate(source: SourceModel, target: Transitions, fold: np.ndarray) -
         seen - corrected,
         scales,
         given_errors,
+        ((seen - given) * per_unit).std(axis=0),
         corrected_errors,
         alone_errors,
         np.add.reduceat(squares[0] - squares[1], starts) / len(target),

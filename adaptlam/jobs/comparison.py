@@ -11,6 +11,8 @@ from adaptlam.runs.results import ComparisonRow, Cost, Prediction, Searched
 from adaptlam.runs.trials import total_cost
 from adaptlam.settings.candidate import PLAIN, Candidate
 
+_PREDICTED = ("predicted", "calibrated", "recommended")
+
 
 class Comparison(NamedTuple):
     candidates: dict[str, Candidate]
@@ -35,7 +37,7 @@ def compare(
     trials = train_candidates(job, title, rundir.TRAINING, scoring, [*candidates.values()], seeds)
     trials = race_in_env(job, rundir.TRAINING, trials, scoring.race_episodes)
     predicting = predicted.cost if predicted else Cost()
-    choosing = {n: predicting for n in candidates if n.startswith(("predicted", "calibrated"))}
+    choosing = {n: predicting for n in candidates if n.startswith(_PREDICTED)}
     if searched:
         choosing["searched"] = searched.cost + predicting if searched.warm_start else searched.cost
     rows = tables.comparison(trials, candidates, seeds, choosing)
@@ -52,7 +54,7 @@ def _recommended(candidates: dict[str, Candidate], predicted: Prediction | None)
         predicted.recommended.candidate() if predicted.recommended else predicted.candidate(PLAIN)
     )
     # Corollary 2's row or the search's may be the very same candidate.
-    names = sorted(candidates, key=lambda name: not name.startswith("calibrated"))
+    names = sorted(candidates, key=lambda name: not name.startswith(_PREDICTED[1:]))
     return next((name for name in names if candidates[name].id == wanted.id), None)
 
 

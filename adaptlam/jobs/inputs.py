@@ -33,8 +33,8 @@ from adaptlam.training.build import check_learnable
 from adaptlam.training.policies.policy import Policy
 
 FULLY_MODELLED_SOURCES = 3
-# Outside these, a model of the source would say little or take very long, so auto does not fit one.
-FEWEST_MODELLED_ROWS, MOST_MODELLED_COLUMNS = 50, 256
+# A model of a smaller source would say little, so auto does not fit one.
+FEWEST_MODELLED_ROWS = 50
 
 
 @dataclass(frozen=True)
@@ -90,12 +90,8 @@ class Inputs:
     @property
     def can_model(self) -> bool:
         """Whether the job models its sources without being told to."""
-        layout = self.pair.layout
-        return (
-            method_named(CORRECTED).objection(layout) is None
-            and layout.observation_shape[0] <= MOST_MODELLED_COLUMNS
-            and min(map(len, self.sources)) >= FEWEST_MODELLED_ROWS
-        )
+        enough = min(map(len, self.sources)) >= FEWEST_MODELLED_ROWS
+        return enough and method_named(CORRECTED).objection(self.pair.layout) is None
 
     def with_method(self, method: str) -> "Inputs":
         return replace(self, spec=self.spec.model_copy(update={"method": (method,)}))

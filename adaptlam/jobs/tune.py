@@ -64,7 +64,12 @@ def _candidates(inputs: Inputs, predicted: Prediction, winner: Candidate) -> dic
     }
     if after := predicted.corrected:
         named[row_name("predicted", CORRECTED)] = Candidate(after.lam, CORRECTED, after.shares)
-    return named | {row_name("calibrated", m): predicted.candidate(m) for m in spec.methods}
+    named |= {row_name("calibrated", m): predicted.candidate(m) for m in spec.methods}
+    if predicted.recommended:
+        advised = predicted.recommended.candidate()
+        if advised.id not in {predicted.candidate(m).id for m in spec.methods}:
+            named["recommended"] = advised
+    return named
 
 
 def _hint(spec: Spec, predicted: Prediction) -> dict[str, Candidate]:

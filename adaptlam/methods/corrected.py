@@ -2,6 +2,7 @@
 
 from adaptlam.data.pair import Layout
 from adaptlam.data.transitions import Transitions
+from adaptlam.dynamics.source import MOST_INPUTS, can_model
 from adaptlam.methods.base import Method
 
 
@@ -11,6 +12,8 @@ class Corrected(Method):
         kinds = {"image": "images", "state": "state ids"}
         if kind := kinds.get(layout.observation_kind):
             return f"it moves observations that are vectors, and these are {kind}"
+        if not can_model(layout):
+            return f"it takes at most {MOST_INPUTS} observation columns and actions together"
         return None
 
     def prepare(self, target: Transitions, source: Transitions) -> Transitions:

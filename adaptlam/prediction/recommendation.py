@@ -1,12 +1,16 @@
 """From the calibrated predictions to the one way to train that `train` takes unasked."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from adaptlam.data.pair import Layout
 from adaptlam.prediction.review import Review
 from adaptlam.runs.results import Prediction, Recommendation
 from adaptlam.settings.candidate import AUTO, CORRECTED, PLAIN, Candidate
 from adaptlam.settings.groups import MixSettings
+
+# A useless source, once corrected, is only an extrapolation of the target, which should lead.
+MOST_FOR_COVERAGE = 0.5
 
 
 def recommend(
@@ -34,13 +38,21 @@ def _choose(
 ) -> tuple[Candidate, str]:
     if settings.method != (AUTO,):
         return prediction.candidate(settings.method[0]), ""
+    helped = [n for n, r in zip(names, reviews, strict=True) if r.corrects and not r.useless]
+    corrected, reason = prediction.candidate(CORRECTED), reviews[0].reason
     if all(review.useless for review in reviews):
-        reason = reviews[0].reason if len(reviews) == 1 else "No source is of any use."
-        return Candidate(0.0, shares=prediction.shares), reason
-    helped = [name for name, review in zip(names, reviews, strict=True) if review.corrects]
-    if len(reviews) == 1:
-        reason = reviews[0].reason
-    else:
+        reason = reason if len(reviews) == 1 else "No source predicts the target's steps."
+        if not any(review.corrects for review in reviews):
+            return replace(corrected, lam=0.0, method=PLAIN), reason
+        reason += " Corrected, its rows hold what the target's own rows imply at other states."
+        return replace(corrected, lam=min(corrected.lam, MOST_FOR_COVERAGE)), reason
+    if len(reviews) > 1:
         which = ", ".join(helped) or "none of the sources"
         reason = f"On held-out episodes of the target, correcting clearly helps {which}."
-    return prediction.candidate(CORRECTED if helped else PLAIN), reason
+    if helped:
+        return corrected, reason
+    if all(review.already_right or review.useless for review in reviews):
+        # The calibration for a source as given expects some bias, which this one does not have.
+        reason += " With nothing to correct, it gets the λ of a corrected source."
+        return replace(corrected, method=PLAIN), reason
+    return prediction.candidate(PLAIN), reason

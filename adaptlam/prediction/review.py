@@ -7,7 +7,12 @@ from adaptlam.dynamics.validation import Validation, decide
 from adaptlam.runs.results import ColumnError, SourceReview
 
 USE, CORRECT, USELESS = "use it as it is", "correct it, then use it", "of no use"
-UNNEEDED = "adds nothing to the others"
+UNNEEDED, COVERAGE_ONLY = (
+    "adds nothing to the others",
+    "wrong throughout, so only its coverage is used",
+)
+# A useless source explains less than this share of what the corrected model explains.
+LEAST_SKILL = 0.2
 
 
 @dataclass(frozen=True)
@@ -18,16 +23,25 @@ class Review:
 
     @property
     def useless(self) -> bool:
-        found = self.validation
-        return (
-            found is not None
-            and found.given_error >= 1
-            and found.corrected_error >= found.alone_error
+        """A large error does not show that: an offset gives one, and is easy to remove."""
+        if (found := self.validation) is None or found.given_error < 1:
+            return False
+        varies = found.scales > 0
+        given, corrected = (
+            (1 - errors[varies] ** 2).clip(0).sum()
+            for errors in (found.offset_free_errors, found.corrected_errors)
         )
+        return bool(given <= LEAST_SKILL * corrected)
 
     @property
     def corrects(self) -> bool:
-        return self.validation is not None and not self.useless and decide(self.validation).correct
+        return self.validation is not None and decide(self.validation).correct
+
+    @property
+    def already_right(self) -> bool:
+        """Correcting finds nothing to mend, and the target's own rows predict it no better."""
+        found = self.validation
+        return bool(found and not self.corrects and found.given_error <= found.alone_error)
 
     @property
     def reason(self) -> str:
@@ -35,18 +49,21 @@ class Review:
             return "It was not modelled, so it is judged by ξ alone."
         if self.useless:
             return (
-                "Corrected or not, it predicts held-out episodes of the target no better than the "
-                "target's other episodes do alone."
+                "Even with any offset removed, it predicts the target's steps hardly better than "
+                "guessing their average."
             )
         return decide(self.validation).reason
 
     def row(self, name: str, weight: float, needed: bool, layout: Layout) -> SourceReview:
         """`needed` is false for a source that gets no share beside the others."""
-        verdict = USELESS if self.useless else CORRECT if self.corrects else USE
+        if self.useless:
+            verdict = COVERAGE_ONLY if weight else USELESS
+        else:
+            verdict = UNNEEDED if not needed else CORRECT if self.corrects else USE
         row = SourceReview(
             name=name,
             weight=weight,
-            verdict=verdict if needed or self.useless else UNNEEDED,
+            verdict=verdict,
             reason=self.reason,
             corrected=self.corrects,
         )

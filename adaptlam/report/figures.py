@@ -22,6 +22,7 @@ COLOURS = {
     "calibrated": AMBER,
     "predicted, corrected": BROWN,
     "calibrated, corrected": OLIVE,
+    "recommended": GREY,
     "searched": BLUE,
     "adaptive": VIOLET,
     "target only": GREEN,

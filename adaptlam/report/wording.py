@@ -137,7 +137,7 @@ def verdict(result: Result) -> str:
     if not others:
         return f"{opening} gives {returned}."
     kept = next((row for row in result.comparison if is_kept(row, result)), None)
-    advised = kept and kept.name.startswith("calibrated") and not _limited(result)
+    advised = kept and kept.name.startswith(("calibrated", "recommended")) and not _limited(result)
     if result.scoring == "offline" and kept and advised:
         advice = f"use the calibrated prediction, {label(kept)}"
         if all(row.tied_with_best is not False for row in others):
@@ -234,7 +234,7 @@ def basis(calibrated: Calibration) -> str:
     """What the calibration rests on."""
     used = calibrated.history
     if calibrated.familiarity < UNFAMILIAR:
-        return "No known job has similar data and choices, so little or nothing was adjusted."
+        return "No known job has similar data and choices, so past jobs had little or no effect."
     if not used.entries:
         return f"It rests on the built-in benchmark ({used.prior}) and no past job."
     jobs = "1 past job" if used.entries == 1 else f"{used.entries:,} past jobs"

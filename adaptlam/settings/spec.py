@@ -174,7 +174,11 @@ class Spec(
     @property
     def compared_policies(self) -> int:
         """The most that tune retrains on fresh seeds."""
-        others = len(set(self.methods) - {PLAIN}) + (CORRECTED in self.methods)
+        others = (
+            len(set(self.methods) - {PLAIN})
+            + (CORRECTED in self.methods)
+            + (self.method == (AUTO,))
+        )
         return (_PLAIN_ROWS + self.compare_adaptive + others) * len(self.fresh_seeds)
 
     @property

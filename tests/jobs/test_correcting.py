@@ -70,12 +70,18 @@ def test_each_fold_is_judged_by_the_fit_that_was_made_without_it():
 def test_equal_domains_are_left_as_they_are():
     found = adaptlam.predict(TARGET, logs(1000, 1), **QUICK)
     assert (found.recommended.method, found.sources[0].verdict) == ("plain", "use it as it is")
-    assert found.recommended.lam == found.calibrated.lam
+    assert found.recommended.lam == found.corrected.calibrated.lam > 0.6
 
 
-def test_a_useless_source_is_left_out():
+def test_an_offset_does_not_make_a_source_useless():
+    (row,) = adaptlam.predict(TARGET, logs(1000, 1, offset=1), **QUICK).sources
+    assert (row.error > 1, row.verdict) == (True, "correct it, then use it")
+
+
+def test_a_useless_source_is_never_trusted_as_given_nor_above_the_target():
     found = adaptlam.predict(TARGET, unrelated(1000, 1), **QUICK)
-    assert (found.recommended.lam, found.sources[0].verdict) == (0, "of no use")
+    assert found.sources[0].verdict.startswith("wrong throughout")
+    assert (found.recommended.method, found.recommended.lam <= 0.5) == ("corrected", True)
 
 
 def test_a_resumed_job_fits_no_model_again(trained, monkeypatch):
