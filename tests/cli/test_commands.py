@@ -77,6 +77,7 @@ def test_inspect_two(folder):
     assert (found["rewards"]["distance"], "<svg" in (folder / "both.svg").read_text()) == (0, True)
 
 
+@pytest.mark.slow
 def test_predict_train_and_report_need_no_ray(folder):
     text, loaded = imports(
         ["predict", *DATA, *SMALL, "--json"],

@@ -69,6 +69,7 @@ def test_a_cut_off_policy_is_trained_again(tmp_path):
     assert not list(tmp_path.glob("*.tmp"))
 
 
+@pytest.mark.slow
 def test_a_write_that_fails_is_one_error_and_the_run_resumes(tmp_path):
     save(PAIR.target, tmp_path / "data.npz")
     line = "train", "--target=data.npz", "--source=data.npz", "--steps=5", "--lam=0.3", "--out=run"

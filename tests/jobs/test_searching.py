@@ -42,7 +42,8 @@ def test_a_grid_finds_that_the_source_must_be_corrected(ray_cluster, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "tuner", [{"tuner": "optuna", "trials": 4}, {"tuner": "pbt", "generations": 2, "trials": 3}]
+    "tuner",
+    [{"tuner": "optuna", "trials": 4, "seeds": 3}, {"tuner": "pbt", "generations": 2, "trials": 3}],
 )
 def test_the_search_finds_the_source_to_trust(tuner, ray_cluster, tmp_path):
     options = (

@@ -162,6 +162,7 @@ def test_a_study_has_nothing_left_to_do():
 
 
 @pytest.mark.parametrize("part", program.PARTS)
+@pytest.mark.slow
 def test_the_program(part):
     part()
 

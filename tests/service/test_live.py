@@ -63,7 +63,9 @@ def test_a_job_from_the_page_to_its_policy(service, page, tmp_path):
     page.get_by_label("Other settings").fill('{"stepz": 1}')
     page.get_by_role("button", name="Submit").click()
     page.get_by_text("Did you mean 'steps'").wait_for()
-    page.get_by_label("Other settings").fill(json.dumps(rig.SMALL | {"trials": 5}))
+    page.get_by_label("Other settings").fill(
+        json.dumps(rig.SMALL | {"trials": 5, "method": "plain"})
+    )
     page.get_by_role("button", name="Submit").click()
     page.locator("#job-state", has_text="Searching").wait_for()
     ends = [end for found in sockets(service) for end in (found.laddr, found.raddr) if end]

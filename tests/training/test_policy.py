@@ -23,6 +23,7 @@ def trained(**data):
     return pack
 
 
+@pytest.mark.slow
 def test_a_policy_acts_the_same_in_a_new_process(tmp_path):
     pack = trained(discrete=False)
     seen = pack.pair.source.observations[:9]

@@ -48,6 +48,7 @@ def test_an_action_with_no_data_is_never_chosen():
     assert table.actors().act(np.zeros((2, 1), int)).tolist() == [[1], [0]]
 
 
+@pytest.mark.slow
 def test_predicted_lambda_follows_the_gap_and_the_target_size():
     def mean_lambda(gap, rows):
         found = []
@@ -64,6 +65,7 @@ def test_predicted_lambda_follows_the_gap_and_the_target_size():
     assert mean_lambda(0.5, 4000) < near
 
 
+@pytest.mark.slow
 def test_a_whole_job_on_frozen_lake(tmp_path):
     target, source = recorded("FrozenLake-v1", 200), recorded("FrozenLake-v1", 30_000, 1)
     options = {"algo": "tabular", "env": "FrozenLake-v1", "episodes": 200}
