@@ -1,12 +1,13 @@
 """Coverage-guided fuzzing of the readers. Anything but a result or an `InputError` stops it.
 
-python -m experiments.fuzz table|arrays|minari|episode|spec [-max_total_time=SECONDS]
+python -m experiments.fuzz table|rows|arrays|minari|episode|spec [-max_total_time=SECONDS]
 
 It needs atheris and the development packages, and starts from the tests' own samples.
 """
 
 import io
 import os
+import random
 import sys
 import tempfile
 import warnings
@@ -18,7 +19,9 @@ import numpy as np
 
 with atheris.instrument_imports(include=["adaptlam"]):
     from adaptlam.data.io import load
+    from adaptlam.data.roles import NAMES, TENTATIVE_NAMES
     from adaptlam.errors import InputError
+    from adaptlam.settings.fields import ROLES
     from adaptlam.settings.spec import make_spec
     from adaptlam.settings.specfile import dump, read_options
 
@@ -36,18 +39,55 @@ def hdf5(arrays):
     return content.getvalue()
 
 
+def load_mutated(content, folder):
+    """A log of some structure with cells, rows or names changed, which bytes would rarely reach."""
+    from tests.data import logs
+
+    rng = random.Random(content)
+    played = logs.play(rng.randrange(99), rng.random() < 0.5, rng.randint(1, 4), (1, 6))
+    _, as_rows, *columns = rng.choice(list(logs.STRUCTURES.values()))
+    rows = as_rows(played)
+    names = [name for own in (*NAMES.values(), *TENTATIVE_NAMES.values()) for name in own]
+    for _ in range(rng.randint(1, 3)):
+        key, at, change = rng.choice(list(rows[0])), rng.randrange(len(rows)), rng.randrange(6)
+        value = rng.choice([0, 1, -1, 2, 0.5, np.nan, np.inf, 1e30, 2**62, "", "x", "2024-01-01"])
+        if change == 0:
+            rows[at] = rows[at] | {key: value}
+        elif change == 1:
+            rows = [row | {key: value} for row in rows]
+        elif change == 2:
+            rows = rng.choice([rows[at:], rows[: at + 1], rows[::-1], rows + rows[at:]])
+        elif change == 3:
+            new = rng.choice(names)
+            rows = [row | {new: row[key]} for row in rows]
+        elif change == 4:
+            rows = logs.renamed(rows, **{key: rng.choice(names)})
+        else:
+            columns = [f"{rng.choice(ROLES)}={key}"]
+    try:
+        path = rng.choice(list(logs.CONTAINERS.values()))(folder / "rows", rows)
+    except (ValueError, TypeError, OverflowError):
+        return  # The container cannot hold such rows.
+    data = load(path, columns="".join(columns))
+    assert all(np.isfinite(own).all() for own in (data.frames, data.actions, data.rewards))
+
+
 def target(name, folder):
     """The file to overwrite, what reads it, and its first contents."""
-    from tests.data import test_episodic, test_minari, test_tables
+    from tests.data import logs, test_episodic, test_minari, test_tables
     from tests.samples import arrays
 
     file = folder / "file"
     if name == "table":
         saved = [c if isinstance(c, bytes) else c.encode() for c in test_tables.SAVED.values()]
         return file, lambda: load(file), saved
+    if name == "rows":
+        return file, lambda: load_mutated(file.read_bytes(), folder), [bytes(range(16))]
     if name == "arrays":
         episodes = test_episodic.d3rlpy((test_episodic.SEEN, True))
         layouts = arrays(10), test_episodic.imitation(), episodes
+        played = logs.play(0, count=2)
+        layouts += logs.robomimic(played), logs.sb3(played, 2), logs.with_mask(played)
         return file, lambda: load(file), [write(a) for a in layouts for write in (npz, hdf5)]
     if name == "minari":
         os.environ["MINARI_DATASETS_PATH"] = str(folder)

@@ -38,18 +38,31 @@ NAMES = {
 # These may mean something else, so they get their role only where their values fit it.
 TENTATIVE_NAMES = {
     "terminals": ("is_terminated",),
-    "timeouts": ("is_truncated", "time_outs"),
+    "timeouts": ("is_truncated", "time_outs", "info_timelimit_truncated"),
     "episode": ("episode_ids", "episode_idx", "episodes", "ep_id", "traj_ids"),
     "step": ("frame_index", "step_idx", "step_count", "timesteps"),
     "env": (
         *("env_id", "env_ids", "env_index", "env_idx", "env", "environment", "environment_id"),
         *("worker_id", "worker_index", "worker", "agent_index", "agent_id"),
+        *("env_num", "env_number", "sub_env", "actor_id"),
     ),
     "first": ("is_first", "episode_start", "episode_starts", "is_init", "first"),
-    "not_done": ("not_done", "not_dones", "non_terminal", "not_terminal", "discount", "discounts"),
-    "mask": ("mask", "masks"),
+    "not_done": (
+        *("not_done", "not_dones", "not_terminal", "not_terminals", "not_terminated"),
+        *("non_terminal", "non_terminals", "continue", "continues", "discount", "discounts"),
+    ),
+    "mask": ("mask", "masks", "attention_mask", "valid", "is_valid"),
     "step_type": ("step_type",),
-    "time": ("timestamp", "datetime", "date_time", "time", "time_s", "time_ms", "date"),
+    "time": (
+        "timestamp",
+        "timestamps",
+        "datetime",
+        "date_time",
+        "time",
+        "time_s",
+        "time_ms",
+        "date",
+    ),
 }
 PREFIXES = {
     "observations": ("observations", "observation", "obs", "states", "state", "s"),
@@ -131,6 +144,9 @@ def of_arrays(header: Sequence[str], mapping: Columns) -> Roles:
     search.take_named(plural_first=True)
     for role, prefixes in PREFIXES.items():
         search.take(role, search.first_of(prefixes) or search.prefixed(role))
+    if "terminals" not in search.roles.places and "obs" in header:
+        # The replay buffers of Spinning Up.
+        search.take("next_observations", search.first_of(["obs2"]))
     search.take("costs", search.first_of(["costs"]))
     search.take_tentative(words_too=True)
     search.refuse_misspelt()
@@ -309,12 +325,22 @@ class _Search:
         paired = {p: name for p, name in zip(found, seen.values(), strict=True) if p is not None}
         if len(paired) == len(seen) == len(given or seen):
             places["next_observations"] = paired
-        elif paired and not given:
+        elif given:
+            places["next_observations"] = self._by_endings(seen, given)
+        elif paired:
             lacking = self.roles.header[list(seen)[found.index(None) if None in found else 0]]
             raise InputError(
                 f"It has next observations, but none for '{lacking}'. Add that column, or "
                 "choose the observations with --columns."
             )
+
+    def _by_endings(self, seen: dict[int, str], given: dict[int, str]) -> dict[int, str]:
+        """In the order of the observations, if their names differ only in the first word."""
+        endings = [self._keys[place].partition("_")[2] for place in seen]
+        places = {self._keys[place].partition("_")[2]: place for place in given}
+        if len(places) < len(given) or sorted(places) != sorted(endings):
+            return given
+        return {places[ending]: given[places[ending]] for ending in endings}
 
 
 def _missing(role: str, header: Sequence[str], noun: str) -> str:

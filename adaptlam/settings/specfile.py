@@ -148,18 +148,20 @@ def read_options(path: Path) -> dict[str, Any]:
     options = read_mapping(path)
     options |= _with_paths(options, path.parent, lambda given: path.parent / given)
     for key in options.keys() & Spec.model_fields.keys():
-        options[key] = _as_listed(options[key], Spec.model_fields[key].annotation)
+        options[key] = _as_listed(key, options[key])
     if "env_args" in options:
         options["env_args"] = _numbers_restored(options["env_args"])
     return options
 
 
-def _as_listed(value: Any, annotation: Any) -> Any:
+def _as_listed(key: str, value: Any) -> Any:
     """The choice that a word such as 'IQL' stands for, where a setting has a list of them."""
     if not isinstance(value, str):
         return value
     word = unicodedata.normalize("NFKC", value).strip("‘’“”. ").lower()
-    return word if word in _choices(annotation) else value
+    # The methods are listed where they are defined, not in the settings.
+    listed = key == "method" or word in _choices(Spec.model_fields[key].annotation)
+    return word if listed else value
 
 
 def _choices(annotation: Any) -> list[str]:

@@ -174,6 +174,40 @@ def test_one_missing_value_shifts_nothing(read):
         read(**ends, reward=[1, 1, NAN, 1, 1, 1])
 
 
+def test_minus_one_stands_for_no_action_on_first_or_last_rows(read):
+    ends = {"terminal": [0, 0, 1] * 2}
+    opened = read(**ends, action=[-1, 0, 1, -1, 2, 0], reward=[0, 1, 2, 0, 3, 4])
+    closed = read(**ends, action=[0, 1, -1, 2, 0, -1], reward=[1, 2, 0, 3, 4, 0])
+    for data in (opened, closed):
+        assert (moves(data), data.actions.tolist()) == ("0>1 1. 3>4 4.", [0, 1, 2, 0])
+        assert data.rewards.tolist() == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("ids", [[7, 7, NAN, 8, 8, NAN], [7, 7, 8, 8, 8, 9]])
+def test_a_closing_row_may_lack_its_id_or_carry_the_next(read, ids):
+    blanks = {"action": [0.5, 0.5, NAN] * 2, "reward": [1, 1, NAN] * 2}
+    assert moves(read(**blanks, episode=ids, terminal=[0, 1, NAN] * 2)) == "0>1 1. 3>4 4."
+
+
+def test_a_flag_may_be_written_only_where_it_is_set(read):
+    assert moves(read(terminal=[NAN, 1, NAN, 1])) == "0>1 1. 2>3 3."
+
+
+def test_a_paid_row_with_no_action_does_not_make_sparse_rewards_late(read):
+    fields = {"terminal": [0, 1] * 3, "reward": [0, 1] * 3}
+    with pytest.raises(InputError, match=r"'action' has .* in row 3"):
+        read(**fields, action=[0.5, 0.5, 0.5, NAN, 0.5, 0.5])
+
+
+def test_next_observations_under_other_names():
+    x = np.random.default_rng(0).normal(size=(13, 2)).astype(np.float32)
+    table = pd.DataFrame({"s_a": x[:-1, 0], "s_b": x[:-1, 1], "z_b": x[1:, 1], "z_a": x[1:, 0]})
+    table = table.assign(action=0.5, reward=1)
+    assert warns(load(table), "'z_b' always holds the following row's 's_b'")
+    data = load(table, columns="observations=s_*; next_observations=z_*")
+    assert (data.next_observations.tolist(), data.episodes) == (x[1:].tolist(), 1)
+
+
 def test_zeros_on_first_rows_are_shifted_only_when_asked(read):
     fields = {"reward": [0, 1, 2] * 3, "terminal": [0, 0, 1] * 3}
     data = read(**fields)

@@ -110,6 +110,18 @@ def test_one_exorl_episode_is_known_by_its_discount(tmp_path):
     assert logs.contents(load(file)) == logs.expected(EPISODES[:1], True)
 
 
+def test_exorl_episodes_joined_into_one_file_part_at_their_dummy_rows():
+    episodes = logs.play(0, lengths=(12, 15), terminal=0)
+    rows = [logs.row(s) | {"discount": 1.0} for s in logs.one_row_late(episodes, logs.zeros, 0.0)]
+    assert logs.contents(load(logs.arrays(rows))) == logs.expected(episodes, True)
+
+
+def test_padding_that_repeats_the_end_flag():
+    stored = logs.padded(EPISODES, 1)
+    stored["terminated"] = stored["terminated"].cumsum(axis=1)
+    assert logs.contents(load(stored)) == logs.expected(EPISODES, True)
+
+
 def test_a_full_ring_buffer_starts_where_it_will_write_next():
     buffer = {key: values[:-3] for key, values in logs.sb3(EPISODES, 1).items()}
     turned = {key: np.roll(values, 2, axis=0) for key, values in buffer.items()}

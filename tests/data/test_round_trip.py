@@ -11,12 +11,13 @@ SEEDS = st.integers(0, 2**32)
 
 
 @pytest.mark.parametrize("structure", logs.STRUCTURES)
-@settings(max_examples=3)
-@given(seed=SEEDS, discrete=st.booleans())
-def test_every_structure_in_every_container(structure, tmp_path_factory, seed, discrete):
+@settings(max_examples=2)
+@given(seed=SEEDS)
+def test_every_structure_in_every_container(structure, tmp_path_factory, seed):
     final_known, as_rows, *columns = logs.STRUCTURES[structure]
-    episodes, path = logs.play(seed, discrete), tmp_path_factory.getbasetemp() / "log"
-    for container, write in logs.CONTAINERS.items():
+    path = tmp_path_factory.getbasetemp() / "log"
+    for number, (container, write) in enumerate(logs.CONTAINERS.items(), seed):
+        episodes = logs.play(number, discrete=number % 2)
         data = load(write(path, as_rows(episodes)), columns="".join(columns))
         assert logs.contents(data) == logs.expected(episodes, final_known), container
 

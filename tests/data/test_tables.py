@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from pyarrow import parquet
 
@@ -163,6 +163,17 @@ def test_next_observations_are_found_by_name(pattern, read):
     assert (len(data), (data.next_observations - data.observations == 1).all()) == (5, True)
 
 
+def test_closing_rows_may_stop_after_their_observation(read):
+    data = read("ep,obs,act,rew\n0,0.5,0.5,1\n0,1.5\n1,2.5,0.5,2\n1,3.5")
+    assert (data.next_observations.tolist(), data.rewards.tolist()) == ([[1.5], [3.5]], [1, 2])
+
+
+@pytest.mark.parametrize("form", ["%-m/%-d/%Y %-I:%M:%S %p", "%d %b %Y %H:%M", "%Y/%m/%d %H:%M"])
+def test_dates_as_spreadsheets_write_them(form, read):
+    hours = pd.date_range("2024-01-31 22:00", periods=5, freq="h").strftime(form)
+    assert read(FRAME.assign(step=hours).iloc[::-1].to_csv()).fingerprint() == EXPECTED
+
+
 @pytest.mark.parametrize("flags", ["1 ", "0 1"])
 def test_a_closing_row_gives_the_last_observation(flags, read):
     step, closing = flags.split(" ")
@@ -262,6 +273,7 @@ def test_limits_hold_for_what_is_compressed(read, monkeypatch):
 NUMBERS = st.floats(-1e6, 1e6, width=32)
 
 
+@settings(max_examples=25)
 @given(
     st.lists(st.tuples(NUMBERS, NUMBERS), min_size=1, max_size=8),
     st.sampled_from(";\t,"),

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from adaptlam.data.episodes import alignment, flags, order, padding, successors
+from adaptlam.data.episodes import alignment, flags, order, padding, successors, values
 from adaptlam.data.episodes.log import Log
 from adaptlam.data.transitions import Transitions
 from adaptlam.settings.fields import ActionKind
@@ -11,7 +11,7 @@ from adaptlam.settings.fields import ActionKind
 def transitions(log: Log, action_kind: ActionKind | None) -> Transitions:
     """Order the rows, find the episodes, drop the rows that are no steps, and pair the rest."""
     padding.drop_masked(log)
-    log.check_values()
+    values.check(log)
     flags.mark_ends(log)
     order.arrange(log)
     padding.drop_zeros(log)
@@ -23,7 +23,7 @@ def transitions(log: Log, action_kind: ActionKind | None) -> Transitions:
 
 def as_stored(log: Log, action_kind: ActionKind | None) -> Transitions:
     """For rows that are known to be steps in episode order, so that nothing is inferred."""
-    log.check_values()
+    values.check(log)
     for role in log.roles.places:
         log.refuse_blanks(role)
     flags.mark_ends(log)

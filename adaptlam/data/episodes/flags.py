@@ -57,7 +57,9 @@ def mark_terminals(log: Log) -> None:
         log["terminated"], rule = log.flag("terminals"), f"'{log.title('terminals')}' is 1"
         _warn_if_time_outs_are_terminal(log)
     elif "not_done" in log:
-        log["terminated"], rule = log["not_done"] == 0, f"'{log.title('not_done')}' is 0"
+        log["terminated"] = (log["not_done"] == 0) & ~log.flag("timeouts")
+        rule = f"'{log.title('not_done')}' is 0"
+        rule += f" and '{log.title('timeouts')}' is 0" if "timeouts" in log else ""
     elif done in log:
         log["terminated"], rule = (
             log.flag(done) & ~log.flag("timeouts"),

@@ -5,7 +5,7 @@ from typing import NamedTuple, NoReturn
 
 import numpy as np
 
-from adaptlam.data import checks, error_codes, names, observations
+from adaptlam.data import checks, names
 from adaptlam.data.interpretation import Interpretation
 from adaptlam.data.roles import Roles, is_bookkeeping, key_of
 from adaptlam.errors import InputError
@@ -14,6 +14,7 @@ OBSERVED = ("observations", "next_observations")
 MEASURED = (*OBSERVED, "actions", "rewards", "costs")
 FLAGS = ("terminals", "timeouts", "done", "last", "first", "final", "valid", "mask")
 LABELS, TIMES = ("episode", "env"), ("step", "time")
+NO_LABEL = -1
 # The values that a role may hold, other than blanks.
 _ALLOWED = dict.fromkeys(FLAGS, (0, 1)) | {"step_type": (0, 1, 2)}
 
@@ -24,7 +25,7 @@ class Column(NamedTuple):
     name: str
     """Within its role; empty for a role's only column."""
     values: np.ndarray
-    """`[N, ...]`, with NaN or NaT in blank cells. Labels are integers, equal where they are."""
+    """`[N, ...]`, with NaN or NaT in blank cells. Ids are integers from 0, or `NO_LABEL`."""
 
 
 class Log:
@@ -63,7 +64,7 @@ class Log:
         self.names: dict[str, names.Names] = {}
         self._arrays: dict[str, np.ndarray] = {}
         self._titles: dict[str, list[str]] = {}
-        for role in sorted(roles.places, key=lambda role: (role != "observations", role)):
+        for role in sorted(roles.places, key=lambda role: (role != OBSERVED[0], role in LABELS)):
             try:
                 self._add(role, read(role))
             except InputError:
@@ -96,12 +97,25 @@ class Log:
                 if (wrong := ~np.isin(part, _ALLOWED[role]) & (part == part)).any():
                     fault = f"{part[wrong.argmax()]:g} in {self._where(int(wrong.argmax()))}"
                     raise InputError(f"'{column.title}' has {fault}. Flags must be 0 or 1.")
+        if role in FLAGS and (parts[0] == 1).any() and not (parts[0] == 0).any():
+            # Such a flag is written only where it is set.
+            parts[0] = parts[0] == 1
+        if role in LABELS:
+            parts = [self._filled(c.title, part) for c, part in zip(columns, parts, strict=True)]
         if role == "not_done" and ((parts[0] < 0) | (parts[0] > 1)).any():
             raise InputError(f"'{columns[0].title}' is not between 0 and 1. Mend it.")
         if len(parts) == 1:
             self[role] = parts[0]
         else:
             self[role] = combined(*parts) if role in LABELS else np.fmax.reduce(parts)
+
+    def _filled(self, title: str, labels: np.ndarray) -> np.ndarray:
+        """A row that only closes an episode may leave its id to the row above."""
+        blank = labels == NO_LABEL
+        if (wrong := blank & (~self.blank("actions") | starts_of(blank))).any():
+            where = self._where(int(wrong.argmax()))
+            raise InputError(f"'{title}' has a blank in {where}. Fill in its id.")
+        return np.where(blank, np.roll(labels, 1), labels)
 
     def __len__(self) -> int:
         return len(self["observations"])
@@ -180,7 +194,7 @@ class Log:
         self.dropped[reason] = self.dropped.get(reason, 0) + int(rows.sum())
         self.take(np.flatnonzero(~rows))
 
-    def refuse_blanks(self, role: str, excused: np.ndarray | None = None) -> None:
+    def refuse_blanks(self, role: str, excused: np.ndarray | None = None, hint: str = "") -> None:
         if role not in self or self[role].dtype.kind not in "fmM":
             return
         blank = np.isnan(self[role].reshape(len(self), -1))
@@ -189,60 +203,17 @@ class Log:
         if blank.any():
             row, column = np.argwhere(blank)[0]
             fault = "a blank or NaN" if self.is_table else "NaN"
-            self._refuse(role, row, column, fault, "Fill it in, or remove its episode.")
+            self.refuse(role, row, column, fault, "Fill it in, or remove its episode." + hint)
 
-    def _refuse(self, role: str, row: int, column: int, fault: str, remedy: str) -> NoReturn:
+    def refuse(self, role: str, row: int, column: int, fault: str, remedy: str) -> NoReturn:
         title = self._titles[role][min(column, len(self._titles[role]) - 1)]
         raise InputError(f"'{title}' has {fault} in {self.where(row)}. {remedy}")
 
-    def check_values(self) -> None:
-        """Refuses wild values, warns of error codes, and puts observations in their final form."""
-        for role in (role for role in MEASURED if role in self):
-            table, limit = self[role].reshape(len(self), -1), checks.MAX_MAGNITUDE
-            # These pass over NaN, and neither copies the array.
-            if np.fmin.reduce(table, None) < -limit or np.fmax.reduce(table, None) > limit:
-                row, column = np.argwhere(np.abs(table.astype(np.float64)) > limit)[0]
-                remedy = f"Values must be finite and within ±{limit:g}: mend or remove the row."
-                self._refuse(role, row, column, f"{table[row, column]:g}", remedy)
-            self.warnings += self._error_codes(role)
-        self.refuse_blanks("observations")
-        if "next_observations" in self:
-            # A table that was shifted within its episodes has nothing after their last rows.
-            images = self["next_observations"].ndim > 3
-            self.refuse_blanks(
-                "next_observations", self.blank("next_observations") & ~np.bool_(images)
-            )
-        for role in (role for role in OBSERVED if role in self):
-            self[role] = observations.canonical(role, self[role])
-        if "next_observations" in self:
-            self._check_same_form()
-
-    def _error_codes(self, role: str) -> list[str]:
-        def title(column: int) -> str:
-            titles = self._titles[role]
-            own = titles[min(column, len(titles) - 1)]
-            return own if titles.count(own) == 1 else f"{own}[{column - titles.index(own)}]"
-
-        state_ids = role in OBSERVED and self[role].ndim == 1 and self[role].dtype.kind in "iu"
-        # A code in the next observations is mostly in the following row's observation too.
-        if state_ids or (role == "next_observations" and self.warnings):
-            return []
-        return error_codes.warnings(self[role], title, self.where, role in ("rewards", "costs"))
-
-    def _check_same_form(self) -> None:
-        seen, following = (self[role] for role in OBSERVED)
-        if seen.ndim == 1 and following.shape[1:] == (1,) and self.blank(OBSERVED[1]).any():
-            # Blanks made floats of the state ids. Only a terminal or dropped row keeps its own.
-            self["unknown"] = self.blank(OBSERVED[1])
-            ids = np.where(self["unknown"], seen, following[:, 0]).astype(np.int64)
-            following = self[OBSERVED[1]] = observations.canonical(OBSERVED[1], ids)
-        if not self.is_table and self.names[OBSERVED[0]] != self.names[OBSERVED[1]]:
-            raise InputError("'next_observations' has other parts than 'observations'. Match them.")
-        if following.shape != seen.shape:
-            raise InputError(
-                f"'next_observations' has shape {following.shape} but 'observations' has "
-                f"{seen.shape}. Store both in the same form."
-            )
+    def column_title(self, role: str, column: int) -> str:
+        """With its place, as in `obs[2]`, if the file holds several values under one name."""
+        titles = self._titles[role]
+        own = titles[min(column, len(titles) - 1)]
+        return own if titles.count(own) == 1 else f"{own}[{column - titles.index(own)}]"
 
     def left_out(self) -> list[str]:
         used = set(self.roles.used)

@@ -34,11 +34,14 @@ def drop_masked(log: Log) -> None:
 
 
 def drop_zeros(log: Log) -> None:
-    """Drops episodes with no end flag that are zeros throughout, as a buffer's unused part is."""
+    """Drops episodes that are zeros throughout, as a buffer's unused part is."""
     seen = log["observations"]
     if seen.ndim == 1 and not log.preallocated:
         return
-    if not (empty := _empty(log) & ~log["flagged"]).any():
+    # Padding may repeat the end flag, but a lone flagged row of zeros may be a step.
+    may_be_flagged = log.preallocated and seen.ndim > 1
+    repeats = np.append(False, log["flagged"][:-1]) & may_be_flagged
+    if not (empty := _empty(log) & (repeats | ~log["flagged"])).any():
         return
     ends = log["flagged"] | log["boundary"]
     if "next_observations" in log:

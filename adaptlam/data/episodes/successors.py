@@ -28,6 +28,7 @@ def pair(log: Log, action_kind: ActionKind | None) -> Transitions:
         _check_next_observations(log)
     if not paired or "next_observations" not in log.roles.places:
         _warn_of_jumps(log)
+        _warn_of_successors_among_observations(log)
     seen, ends = log["observations"], log["ends"]
     outcomes = Outcomes.checked(
         log["actions"],
@@ -119,3 +120,21 @@ def _warn_of_jumps(log: Log) -> None:
             f"{log.where(ends.argmax())}. If they open the next episode instead, add an episode "
             "column."
         )
+
+
+def _warn_of_successors_among_observations(log: Log) -> None:
+    """A next observation under an unknown name would let the policy see the future."""
+    seen, rows = log["observations"], np.flatnonzero(~log["ends"])[:64]
+    if len(log.roles.places["observations"]) < 2 or seen.ndim != 2 or len(rows) < 8:
+        return
+    varied = [c for c in range(seen.shape[1]) if len(np.unique(seen[rows, c])) > len(rows) / 2]
+    later = {seen[rows + 1, column].tobytes(): column for column in varied}
+    for column in varied:
+        if (other := later.get(seen[rows, column].tobytes(), column)) != column:
+            ahead, own = (log.column_title("observations", c) for c in (column, other))
+            log.warnings.append(
+                f"'{ahead}' always holds the following row's '{own}', and both were read as "
+                "observations. If it is a next observation, say so with --columns "
+                "next_observations=NAME."
+            )
+            return

@@ -1,8 +1,9 @@
 """A folder of RLlib's recordings, as Parquet or JSON files at any depth."""
 
+import re
 from pathlib import Path
 
-from adaptlam.data import episodes
+from adaptlam.data import containers, episodes
 from adaptlam.data.formats import table
 from adaptlam.data.transitions import Transitions
 from adaptlam.errors import InputError
@@ -11,7 +12,14 @@ from adaptlam.settings.fields import ActionKind, Columns
 
 def recordings(folder: Path) -> list[Path]:
     parquet = table.in_number_order(folder.rglob("*.parquet"))
-    return parquet or table.in_number_order(folder.rglob("output[-_]*.json"))
+    return parquet or table.in_number_order(filter(_holds_batches, folder.rglob("*.json")))
+
+
+def _holds_batches(file: Path) -> bool:
+    """Other JSON files, such as a run's settings, may lie beside the recordings."""
+    if not file.is_file() or not file.stat().st_size:
+        return False
+    return bool(re.search(rb'"type": ?"(Sample|MultiAgent)Batch"', containers.head(file)))
 
 
 def read(

@@ -129,7 +129,7 @@ class Stack:
         for axis in (1, 0):
             own = mask.swapaxes(0, 1 - axis)
             # One that is 0 on last steps alone may as well mean 'not done'.
-            lasting = not own[:, :-1].all() or self.roles.titles("mask") == ("mask",)
+            lasting = not own[:, :-1].all() or self.roles.titles("mask") != ("masks",)
             if own[:, 0].all() and (own[:, 1:] <= own[:, :-1]).all() and lasting:
                 return axis
         return None

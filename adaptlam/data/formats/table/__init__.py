@@ -82,8 +82,6 @@ def parquet_log(files: Sequence[Path], mapping: Columns, layout: str) -> Log:
 
 
 def json_log(files: Sequence[Path], mapping: Columns, encoding: str | None) -> Log:
-    # RLlib opens a file before it has anything to write.
-    files = [file for file in files if file.stat().st_size] or files
     budget, tables = Budget(), []
     for file in files:
         with text.named(file.name):

@@ -49,7 +49,12 @@ class Cells:
         )
 
     def _labels(self, place: int) -> np.ndarray:
+        import pyarrow as pa
+
         cells, title = self._columns[place], self._roles.header[place]
+        if cells.null_count and pa.types.is_integer(cells.type):
+            # NumPy would hold them as floats, which have too few digits for long ids.
+            cells = cells.cast(pa.string()).fill_null("")
         try:
             if _is_text(cells):
                 return labels.of_text(cells)

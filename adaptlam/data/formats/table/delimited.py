@@ -250,7 +250,10 @@ def _wrong_width(cells: Any, lines: np.ndarray, found: roles.Roles) -> list[tupl
     needed = [
         place for role in found.places.keys() - found.tentative for place in found.places[role]
     ]
-    wrong = np.full(len(cells), width <= max(needed))
+    # The rows that close episodes may stop after their observation.
+    outcomes = [place for role in ("actions", "rewards") for place in found.places[role]]
+    closing = len(cells) > 1 and max(found.places["observations"]) < width <= min(outcomes)
+    wrong = np.full(len(cells), width <= max(needed) and not closing)
     for place in range(names, width):
         wrong |= ~numerals.matches(cells[place], r"^\s*$")
     if not wrong.any():

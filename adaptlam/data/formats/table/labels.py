@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from adaptlam.data import checks
+from adaptlam.data.episodes.log import NO_LABEL
 from adaptlam.data.formats.table import numerals
 from adaptlam.errors import InputError
 
@@ -34,8 +35,10 @@ def of_text(cells: Any) -> np.ndarray:
     coded = cells.combine_chunks().dictionary_encode()
     words, rows = numerals.tidy(coded.dictionary).to_pylist(), np.asarray(coded.indices)
     for number, word in enumerate(words):
-        if re.fullmatch(r"|nan|#(n/a|.*[!?])", word):
+        if re.fullmatch(r"#(n/a|.*[!?])", word):
             raise BadCell((rows == number).argmax(), "Fill in its id.")
+    blank = np.array([word in ("", "nan") for word in words])
+    words = ["0" if empty else word for word, empty in zip(words, blank, strict=True)]
     keys: list[Any] = words
     if all(
         re.fullmatch(r"[+-]?[0-9]{1,40}([.,][0-9]*)?(e[+-]?[0-9]{1,2})?", word) for word in words
@@ -45,7 +48,7 @@ def of_text(cells: Any) -> np.ndarray:
         keys = [(v, "" if v == int(v) else word) for v, word in zip(values, words, strict=True)]
     distinct = dict.fromkeys(keys) if keys is words else sorted(set(keys))
     ranks = {key: rank for rank, key in enumerate(distinct)}
-    return np.array([ranks[key] for key in keys])[rows]
+    return np.where(blank, NO_LABEL, [ranks[key] for key in keys])[rows]
 
 
 def of_array(title: str, stored: Any) -> np.ndarray:
@@ -56,9 +59,8 @@ def of_array(title: str, stored: Any) -> np.ndarray:
     if values.dtype.kind in "OSUT":
         words = pa.array([str(own) if own is not None else "" for own in values.ravel().tolist()])
         return of_text(pa.chunked_array([words])).reshape(values.shape)
-    if (blank := values != values).any():
-        raise BadCell(np.argwhere(blank)[0, 0], "Fill in its id.")
-    return np.unique(values, return_inverse=True)[1].reshape(values.shape)
+    ranks = np.unique(values, return_inverse=True)[1].reshape(values.shape)
+    return np.where(values != values, NO_LABEL, ranks)
 
 
 def times_of_array(title: str, stored: Any) -> np.ndarray:
@@ -135,11 +137,13 @@ def _dates(words: list[str | None]) -> tuple[np.ndarray, str]:
     from pandas.tseries.api import guess_datetime_format
 
     first, filled = next(filter(None, words), ""), np.array([bool(word) for word in words])
+    # pandas recognises a 12-hour clock only in the morning.
+    example = re.sub(r"\d?\d(:[\d:.]+ ?)[AP]m$", r"10\1AM", first.title()[:64])
     readings, failed = {}, 0
     with warnings.catch_warnings(action="ignore"):
         for day_first in (False,) if re.match(r"\d{4}", first) else (True, False):
             try:
-                form = guess_datetime_format(first.title()[:64], day_first) or "mixed"
+                form = guess_datetime_format(example, day_first) or "mixed"
                 parsed = pd.to_datetime(words, "coerce", day_first, format=form, utc=True)
                 values = parsed.tz_localize(None).to_numpy().astype("M8[us]")
             except (ValueError, OverflowError, re.error):
