@@ -26,7 +26,7 @@ def arrange(log: Log) -> None:
 def restore_file_order(log: Log) -> None:
     """Episodes that lay whole in the file keep its order, since fingerprints depend on it."""
     rows = np.argsort(log["position"], kind="stable")
-    if (np.diff(rows)[~log["ends"][rows[:-1]]] == 1).all():
+    if (np.diff(rows, append=-1)[~log["ends"][rows]] == 1).all():
         log.take(rows)
 
 
