@@ -10,7 +10,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from adaptlam.service.admission import Limits
 
 # These hold nothing of any job.
-OPEN = ("/", "/page.js", "/plots.js", "/page.css", "/health", "/openapi.json")
+OPEN = ("/", "/page.js", "/plots.js", "/assessment.js", "/page.css", "/health", "/openapi.json")
 UPLOADS = "/v1/datasets"
 _HEADERS = {
     # Reports have their styles and plots inside them.

@@ -5,6 +5,7 @@ import io
 import os
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
+from importlib import resources
 
 import h5py
 import numpy as np
@@ -65,7 +66,10 @@ def test_every_route_refuses_a_missing_or_wrong_token(http, header):
             method, url, json=JOB, headers={"Authorization": header} if header else {}
         )
         assert (answer.status_code, answer.headers["WWW-Authenticate"]) == (401, "Bearer"), path
-    assert [http.get(path).status_code for path in ("/", "/page.js", "/health")] == [200] * 3
+    # A browser fetches the page's files before it has the token.
+    static = resources.files("adaptlam.service").joinpath("static").iterdir()
+    files = [f"/{file.name}" for file in static if file.name != "index.html"]
+    assert [path for path in ("/", "/health", *files) if http.get(path).status_code != 200] == []
 
 
 def test_an_upload_is_kept_once_under_its_hash(http, tmp_path):
