@@ -94,7 +94,7 @@ def _faults(model: TargetModel, logs: Transitions, source: Transitions) -> np.nd
     sizes, faults = [], []
     for data in (logs, source):
         seen, actions = data.observations, data.actions
-        given = model.source.forward(model.source.inputs(seen, actions)).effects
+        given = model.source.predict(seen, actions)
         corrected = mean_effects(model, seen, actions)
         sizes += [given.std(axis=0), corrected.std(axis=0)]
         faults.append(np.sqrt(np.square(corrected - given).mean(axis=0)))
