@@ -59,7 +59,7 @@ def with_run_settings(path: str | Path, options: dict[str, Any]) -> dict[str, An
     with run.folder.fetched(rundir.SPEC) as file:
         stored = read_options(file)
     kept = [*_FROM_RUN, *(n for role in _WITH_DATA.keys() - given for n in _WITH_DATA[role])]
-    return {name: stored[name] for name in kept if stored.get(name)} | given
+    return {name: stored[name] for name in kept if stored.get(name) not in (None, [])} | given
 
 
 def _in_data_order(policy: Policy, data: Layout) -> Function:

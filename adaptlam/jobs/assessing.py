@@ -1,5 +1,7 @@
 """The stage that assesses a run's policy against the logs, and the choice within a cost limit."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from adaptlam.errors import StorageError
@@ -47,8 +49,17 @@ def stored_assessment(
     return found
 
 
-def best_within_limit(job: Context, comparison: Comparison) -> Trained:
-    """The best policy that is shown to keep to the cost limit, or else the one that costs least."""
+def best_within_limit(job: Context, comparison: Comparison) -> Trained | None:
+    """The best policy that is shown to keep to the cost limit, or else the one that costs least.
+
+    None if the model fails, which the assessment of the usual choice then reports.
+    """
+    with suppress(ArithmeticError, ValueError):
+        return _best_within_limit(job, comparison)
+    return None
+
+
+def _best_within_limit(job: Context, comparison: Comparison) -> Trained:
     costs = {}
     with job.progress.stage("Checking costs", len(comparison.rows)) as advance:
         for place, trained in enumerate(ordered := _in_order(job, comparison)):

@@ -25,9 +25,9 @@ class Choice(NamedTuple):
 
 
 def choose_policy(job: Context, comparison: Comparison) -> Choice:
-    if job.spec.max_cost is not None:
+    if job.spec.max_cost is not None and (allowed := best_within_limit(job, comparison)):
         # Not trained again on the whole target, which would change its cost.
-        return _confirm(job, *best_within_limit(job, comparison))
+        return _confirm(job, *allowed)
     if job.scoring.kind == "offline":
         return _recommend(job, comparison)
     if top := best(comparison.rows):

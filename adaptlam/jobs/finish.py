@@ -12,7 +12,7 @@ from adaptlam.runs.assessment import Assessment
 from adaptlam.runs.results import Cost, Prediction, Result
 from adaptlam.runs.rundir import RunDir
 
-OVER_LIMIT = "No candidate is shown to be within the cost limit. The saved policy costs least."
+OVER_LIMIT = "No candidate is shown to be within the cost limit, the saved policy included."
 
 
 def finish(

@@ -38,7 +38,7 @@ def table(found: Assessment) -> list[list[str]]:
     ]
     if found.logged_cost is None:
         return rows
-    scale = max(abs(found.cost or 0), abs(found.logged_cost), 1e-2)
+    scale = max(map(abs, (found.logged_cost, *(found.cost_interval or ()))))
     costs = [
         ["Cost", "90% interval"],
         [number(found.cost, scale), span(found.cost_interval, scale)],

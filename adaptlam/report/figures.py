@@ -9,7 +9,6 @@ from matplotlib.figure import Figure
 
 from adaptlam.prediction.theory.bounds import Ratios, bound_terms
 from adaptlam.report.wording import MEASURES, mix, weight
-from adaptlam.runs.assessment import Assessment
 from adaptlam.runs.results import Prediction, Result, ScoreSummary
 from adaptlam.settings.candidate import CORRECTED, PLAIN
 
@@ -79,27 +78,6 @@ def _scored(rows: Sequence[ScoreSummary]) -> list[ScoreSummary]:
 def _arrays(rows: Sequence[ScoreSummary]) -> np.ndarray:
     """λ, score, and the two ends of the interval."""
     return np.array([(r.lam, r.score, *(r.interval or (r.score, r.score))) for r in rows]).T
-
-
-def replay(found: Assessment) -> Figure:
-    """A logged episode, column by column, against the model's prediction and the policy's path."""
-    columns = min(3, len(found.replay))
-    rows = -(-len(found.replay) // columns)
-    figure = Figure(figsize=(8.6, 0.5 + 2.1 * rows))
-    figure.subplots_adjust(0.07, 0.2 / rows, 0.99, 1 - 0.26 / rows, wspace=0.28, hspace=0.5)
-    for place, shown in enumerate(found.replay):
-        plot, steps = figure.add_subplot(rows, columns, place + 1), 1 + np.arange(len(shown.logged))
-        plot.plot(steps, shown.logged, color=INK, label="logged")
-        plot.plot(steps, shown.predicted, color=ORANGE, linestyle="--", label="predicted")
-        plot.plot(steps, shown.policy, color=BLUE, label="the policy, in the model")
-        plot.set_title(shown.column[:36], fontsize=10, parse_math=False)
-        plot.locator_params(nbins=4)
-        plot.locator_params(axis="x", integer=True)
-        plot.spines[["top", "right"]].set_visible(False)
-        if place + columns >= len(found.replay):
-            plot.set_xlabel("Step")
-    figure.legend(*plot.get_legend_handles_labels(), loc="upper center", ncols=3, frameon=False)
-    return figure
 
 
 def return_against_lambda(result: Result) -> Figure:

@@ -7,7 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from adaptlam.report import assessment, figures, wording
+from adaptlam.report import assessment, figures, replay, wording
 from adaptlam.runs import rundir
 from adaptlam.runs.manifest import Manifest
 from adaptlam.runs.results import best
@@ -17,8 +17,6 @@ from adaptlam.runs.rundir import RunDir
 def write_report(run: RunDir) -> None:
     result, manifest = run.result(), run.read(rundir.MANIFEST, Manifest)
     plots = {"learning": figures.learning_curves(result)}
-    if result.assessment and result.assessment.replay:
-        plots["replay"] = figures.replay(result.assessment)
     if best(result.comparison):
         plots["returns"] = figures.return_against_lambda(result)
     if result.predicted:
@@ -34,6 +32,7 @@ def write_report(run: RunDir) -> None:
         plots={name: data_url(figure) for name, figure in plots.items()},
         words=wording,
         assessing=assessment,
+        replay=replay,
         measure=wording.MEASURES[result.scoring],
         scale=wording.score_scale(result),
     )

@@ -128,6 +128,8 @@ def verdict(result: Result) -> str:
     if (top := best(result.comparison)) is None:
         first, *rest = sorted(result.comparison, key=lambda row: row.lam)
         trained = _listed([label(first), *(weight(row.lam) for row in rest)])
+        if result.assessment and result.assessment.basis == "model":
+            return f"Trained {trained}."
         return f"Trained {trained}; nothing was scored."
     measure = MEASURES[result.scoring]
     article = "an" if result.scoring == "offline" else "a"

@@ -35,6 +35,7 @@ from adaptlam.settings.fields import (
 
 PAPER_GRID = (0.0, 0.2, 0.4, 0.5, 0.6, 0.8, 1.0)
 NO_HISTORY = "none"
+MOST_HORIZON = 10_000
 MOST_SOURCES = 16
 
 Searches = Annotated[dict[str, tuple[float, float]], BeforeValidator(searchable.parse)]
@@ -241,7 +242,7 @@ class ScoringSettings(LearnerSettings):
     """Most target episodes in the whole job; they go to the λ still in contention."""
     fqe_steps: int | None = Field(None, ge=1, le=10**9)
     """With no environment: score by fitted Q, with this many steps for each evaluator."""
-    horizon: int | None = Field(None, ge=1, le=10_000)
+    horizon: int | None = Field(None, ge=1, le=MOST_HORIZON)
     """With no environment: the most steps in a real episode (as in the logs, at most 1000)."""
     max_cost: float | None = None
     """Keep the best policy whose costs in an episode sum, on average, to at most this."""

@@ -61,7 +61,7 @@ def measure(family, name):
     for candidate, policy in zip(TRAINED, trained(inputs, models), strict=True):
         policies[f"trained {candidate.method} {candidate.lam:g}"] = policy
     assessor, scores = inputs.assessor(models), scored(inputs, models, list(policies.values()))
-    later = replace(assessor, target=longer)
+    later = replace(assessor, logs=longer)
     rows = []
     for k, (label, policy) in enumerate(policies.items()):
         found, (returns, costs) = assessor.assess(policy), family.score(policy, EPISODES, seed)

@@ -48,7 +48,7 @@ def test_a_job_ends_with_a_verdict_that_the_command_repeats(run, capsys):
     page, text = (run / "report.html").read_text(), capsys.readouterr().out
     for shown in (page, text):
         assert shown.index("Better") < shown.index("march.npz") < shown.index("Logged controller")
-    assert "<lag>" not in page
+    assert "<lag>" not in page and "<figcaption>&lt;lag&gt;" in page
 
 
 def test_columns_in_another_order_are_matched_by_name(run):

@@ -3,9 +3,10 @@ import re
 import subprocess
 
 from adaptlam.jobs import tables
-from adaptlam.report import wording
+from adaptlam.report import replay, wording
 from adaptlam.report.page import write_report
 from adaptlam.runs import rundir
+from adaptlam.runs.assessment import Replay
 from adaptlam.runs.results import Calibration, ChosenPolicy, Cost, Prediction, Result, Score
 from adaptlam.runs.trials import CurvePoint, Round
 from adaptlam.settings.candidate import Candidate
@@ -133,3 +134,10 @@ def test_the_page_in_a_browser(tmp_path, chromium):
         "Learning curves",
         "Regret and cost",
     ]
+
+
+def test_a_trajectory_fills_its_panel():
+    shown = Replay(column="level", logged=(1, 3, 2), predicted=(1, 1, 1), policy=(5, 5, 5))
+    panel = replay.panel(shown)
+    assert (panel.low, panel.high) == ("1.00", "5.00")
+    assert panel.lines["logged"] == "0.0,110.0 105.0,55.0 210.0,82.5"

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from adaptlam.data import splits
 from adaptlam.data.pair import Layout
 from adaptlam.data.transitions import Transitions
 from adaptlam.dynamics.store import Models
@@ -21,7 +22,9 @@ from adaptlam.scoring.assessment.estimates import Estimate, modelled
 from adaptlam.scoring.assessment.forecast import forecast
 from adaptlam.scoring.assessment.replay import Replays
 from adaptlam.scoring.assessment.trial import Trial
+from adaptlam.settings.groups import MOST_HORIZON
 
+MOST_ROWS = 10_000
 LEAST_EPISODES, MOST_EPISODES, MOST_STEPS = 8, 48, 4000
 # The half-width for any step, and for one beyond all data, in spreads of a step's reward.
 PER_STEP, PER_STEP_OUTSIDE = 0.02, 1.0
@@ -32,7 +35,7 @@ PER_CHANGE, PER_CHANGE_AND_FAULT = 0.15, 0.15
 
 @dataclass(frozen=True)
 class Assessor:
-    target: Transitions
+    logs: Transitions
     sources: Sequence[Transitions]
     models: Models
     names: Sequence[str]
@@ -47,8 +50,13 @@ class Assessor:
         return self.models.layout
 
     @cached_property
+    def target(self) -> Transitions:
+        """The logs, or a sample of their episodes if they are long."""
+        return splits.at_most(self.logs, MOST_ROWS, self.models.seed)
+
+    @cached_property
     def horizon(self) -> int:
-        return self.given_horizon or usual_horizon(self.target, self.sources[0])
+        return self.given_horizon or usual_horizon(self.logs, self.sources[0])
 
     @property
     def objection(self) -> str | None:
@@ -61,6 +69,8 @@ class Assessor:
                 f"The logs have {len(self.target)} transitions, and checking a model of them "
                 f"needs {LEAST_ROWS}."
             )
+        if self.horizon > MOST_HORIZON:
+            return f"An episode has over {MOST_HORIZON:,} steps, too many to play in a model."
         if not self.can_model:
             return "The source has too few rows, or too many columns, to be modelled."
         if self.target.episodes == len(self.target):
@@ -117,7 +127,7 @@ class Assessor:
 
     def unknown(self, reason: str, measured: Estimate | None = None) -> Assessment:
         """For when there is no model. `measured` is as for `assess`."""
-        returns, costs = self.target.returns(), self.target.costs
+        returns, costs = self.logs.returns(), self.logs.costs
         note = "The estimate only repeats the logs' return, and the interval their range."
         if measured:
             note = "The estimate was measured in the environment, whose episodes may be longer."
@@ -139,7 +149,7 @@ class Assessor:
             horizon=self.horizon,
             target=self.names[0],
             max_cost=self.max_cost,
-            ranges=coverage.ranges(self.target, self.sources, self.layout),
+            ranges=coverage.ranges(self.logs, self.sources, self.layout),
         )
         reasons = found.reasons + (() if found.cost is None else (verdict.cost_reason(found),))
         return found.model_copy(update={"reasons": reasons, "advice": verdict.advice(found)})

@@ -67,11 +67,11 @@ class Ensemble:
 
     @classmethod
     def single(cls, target: Transitions, source: Transitions, model: TargetModel) -> "Ensemble":
-        """Of one `model`, which was fitted on all of `target`."""
+        """Of one `model`, fitted on all of `target`. It keeps only a sample of `source`."""
         errors, fold = model.residuals, np.zeros(len(target), int)
         perturbations = Perturbations.fit(model, target, source, errors)
         offsets = np.zeros((1, *perturbations.information.shape))
-        return cls((model,), offsets, errors[None], errors, fold, source, perturbations)
+        return cls((model,), offsets, errors[None], errors, fold, sample(source), perturbations)
 
     @classmethod
     def _fit(

@@ -54,7 +54,7 @@ def compare(gain: Estimate) -> Verdict:
 
 
 def number(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value + 0:.3g}"
+    return (f"{value:,.0f}" if abs(value) >= 100 else f"{value + 0:.3g}").replace("-", "−")
 
 
 def span(ends: tuple[float, float]) -> str:
