@@ -38,7 +38,7 @@ _DAMAGE = (
 )
 
 
-class _LazyArrays(Mapping[str, Any]):
+class LazyArrays(Mapping[str, Any]):
     """Reads an array only when asked, so extras such as pickled 'infos' stay untouched.
 
     A group of arrays is another of these.
@@ -143,7 +143,7 @@ def npz_arrays(archive: zipfile.ZipFile, budget: Budget, group: str = "") -> Map
         _check_depth(key, group.count("/"))
         return npz_arrays(archive, budget, f"{group}{key}/")
 
-    return _LazyArrays((name.partition("/")[0] for name in inside), read)
+    return LazyArrays((name.partition("/")[0] for name in inside), read)
 
 
 def _check_depth(key: str, depth: int) -> None:
@@ -183,8 +183,8 @@ def _mapped(path: Path, entry: zipfile.ZipInfo, skip: int, shape: tuple[int, ...
     return pixels[skip:].reshape(shape)
 
 
-def _hdf5_group(group: Any, budget: Budget, depth: int) -> _LazyArrays:
-    return _LazyArrays(group, lambda key: _hdf5_array(group, key, budget, depth), group.attrs)
+def _hdf5_group(group: Any, budget: Budget, depth: int) -> LazyArrays:
+    return LazyArrays(group, lambda key: _hdf5_array(group, key, budget, depth), group.attrs)
 
 
 def _hdf5_array(file: Any, key: str, budget: Budget, depth: int) -> Any:

@@ -1,12 +1,13 @@
 """Named arrays with a row for each step, as D4RL, NeoRL, SCOPE-RL and replay buffers keep them."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
+from operator import getitem
 from typing import Any
 
 import numpy as np
 
-from adaptlam.data import checks, episodes, observations, roles
+from adaptlam.data import checks, containers, episodes, observations, roles
 from adaptlam.data.episodes.log import LABELS, OBSERVED, TIMES, Column, Log
 from adaptlam.data.formats import stacked
 from adaptlam.data.formats.table import labels
@@ -33,7 +34,7 @@ def as_log(
     where: Callable[[int], str] = "row {}".format,
 ) -> Log:
     """`where` names a row as the user would look it up."""
-    arrays = _WithNextGroup(arrays)
+    arrays = _with_next_group(arrays)
     found = roles.of_arrays(list(arrays), mapping)
 
     @cache
@@ -56,27 +57,13 @@ def as_log(
     return Log(layout, found, read, where, is_table=False)
 
 
-class _WithNextGroup(Mapping[str, Any]):
+def _with_next_group(arrays: Mapping[Any, Any]) -> Mapping[str, Any]:
     """The arrays whose names are text, with TorchRL's group 'next' as 'next.reward' and so on."""
-
-    def __init__(self, arrays: Mapping[Any, Any]) -> None:
-        self._owners = {key: (arrays, key) for key in arrays if isinstance(key, str)}
-        if "next" in arrays and isinstance(group := arrays["next"], Mapping):
-            del self._owners["next"]
-            self._owners |= {f"next.{key}": (group, key) for key in group}
-
-    def __getitem__(self, name: str) -> Any:
-        owner, key = self._owners[name]
-        return owner[key]
-
-    def __contains__(self, name: object) -> bool:
-        return name in self._owners
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._owners)
-
-    def __len__(self) -> int:
-        return len(self._owners)
+    owners = {key: (arrays, key) for key in arrays if isinstance(key, str)}
+    if "next" in arrays and isinstance(group := arrays["next"], Mapping):
+        del owners["next"]
+        owners |= {f"next.{key}": (group, key) for key in group}
+    return containers.LazyArrays(owners, lambda name: getitem(*owners[name]))
 
 
 def _columns(role: str, title: str, name: str, arrays: Mapping[str, Any]) -> list[Column]:
