@@ -58,7 +58,7 @@ def submit(http, key=None, **changes):
 def test_every_route_refuses_a_missing_or_wrong_token(http, header):
     job_id, paths = submit(http).json()["id"], http.get("/openapi.json").json()["paths"]
     routes = [(method, path) for path in paths for method in paths[path] if path != "/health"]
-    assert len(routes) == 13
+    assert len(routes) == 14
     del http.headers["Authorization"]
     for method, path in [*routes, ("get", "/metrics")]:
         url = path.format(job_id=job_id, name="a.npz")
