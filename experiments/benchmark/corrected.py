@@ -18,7 +18,7 @@ from experiments.benchmark import control, settings, store
 from experiments.benchmark.family import Case
 
 LAMBDAS = (0, 0.5, 0.75, 0.9, 1)
-SETTINGS = ((0.3, 150), (0.3, 500), (0.3, 2000), (0.8, 150), (0.8, 500), (0.8, 2000))
+SETTINGS = ((0.3, 150), (0.3, 500), (0.8, 500), (0.8, 2000))
 FAMILIES = [family.name for family in control.FAMILIES]
 # The standard error of a normalised return of one seed, as the plain curves show it.
 NOISE = 0.04
