@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from adaptlam.prediction.history import calibration
-from experiments.benchmark import predictions, prior, settings, store
+from experiments.benchmark import corrected, predictions, prior, settings, store
 from experiments.benchmark.family import Case
 from experiments.benchmark.settings import Setting
 
@@ -40,6 +40,7 @@ def test_the_shipped_prior_is_the_benchmark_s():
     assert (
         prior.prior_of(settings.load("tuning") + settings.load("reporting")) == calibration.prior()
     )
+    assert corrected.prior() == calibration.prior("corrected")
 
 
 def test_regret_ties_and_coverage_by_hand():

@@ -104,7 +104,8 @@ def _calibration(prediction: MixPrediction, method: str, inputs: Inputs, past: P
     usual = all(spec.is_default(name) for name in ("estimator", "form", "beta"))
     if usual and prediction.informed:
         features = features_of(inputs.pair, spec, prediction)
-        found = calibration.Calibrator(prior, own).calibrate(features, prediction.interval)
+        tuned = calibration.FOR_CORRECTED if method == CORRECTED else None
+        found = calibration.Calibrator(prior, own, tuned).calibrate(features, prediction.interval)
     used = HistoryUsed(
         origin=past.origin,
         entries=len(own),

@@ -14,12 +14,12 @@ from adaptlam.prediction.history.entries import Entry
 from adaptlam.scoring.rollouts import Purpose, episode_seeds, rollouts
 from adaptlam.settings.candidate import CORRECTED, Candidate
 from experiments import candidates
-from experiments.benchmark import control, settings, store
+from experiments.benchmark import settings, store
 from experiments.benchmark.family import Case
 
 LAMBDAS = (0, 0.5, 0.75, 0.9, 1)
 SETTINGS = ((0.3, 150), (0.3, 500), (0.8, 500), (0.8, 2000))
-FAMILIES = [family.name for family in control.FAMILIES]
+FAMILIES = ("pendulum", "cartpole", "shop", "boat", "oven")
 # The standard error of a normalised return of one seed, as the plain curves show it.
 NOISE = 0.04
 

@@ -43,6 +43,13 @@ class Hyperparameters:
     """The most weight that jobs of other tasks have together. A job of this task has 1."""
     reach: float = 3.0
     """Similarity is 0 at twice this distance in the logs of N, N'/N, β and observation size."""
+    start: float | None = None
+    """Adjust this λ in place of Corollary 2's, which then serves as the second estimate."""
+
+
+# The ξ of a corrected source includes the noise of the correction, which is about as large as ς.
+# So the formula often gives a low λ, where return is in fact flat from about 0.75 to 1.
+FOR_CORRECTED = Hyperparameters(start=0.9)
 
 
 class Calibrated(NamedTuple):
@@ -71,7 +78,7 @@ class Calibrator:
         self._own = np.arange(len(self._entries)) >= len(benchmark)
         curves = np.array([_regrets(entry) for entry in self._entries]).reshape(-1, 2, len(GRID))
         self._near_best = curves[:, 1] > 0
-        lambdas = np.array([_adjusted(entry.features) for entry in self._entries])
+        lambdas = np.array([self._adjusted(entry.features) for entry in self._entries])
         self._places = np.rint(100 * lambdas).astype(int).reshape(-1, len(ADJUSTMENTS))
         self._lost = np.take_along_axis(curves[:, 0], self._places, axis=1)
 
@@ -84,8 +91,9 @@ class Calibrator:
             same, similarity, similarity * min(1, self._hyperparameters.other_tasks / (others or 1))
         )
         best = int((weight @ self._lost + ADJUSTMENTS**2 @ self._hyperparameters.penalty).argmin())
+        start = self._hyperparameters.start or _unadjusted(job)
         familiarity = float(weight.sum() / (weight.sum() + 1))
-        lam = familiarity * float(_adjusted(job)[best]) + (1 - familiarity) * _unadjusted(job)
+        lam = familiarity * float(self._adjusted(job)[best]) + (1 - familiarity) * start
 
         # How far each job's adjusted λ fell from any λ as good as its best.
         apart = np.abs(GRID - GRID[self._places[:, best], None])
@@ -97,6 +105,16 @@ class Calibrator:
         learnt = (lam + max(float(margin), least) * np.array([-1, 1])).clip(0, 1)
         low, high = (familiarity * learnt + (1 - familiarity) * np.array(interval)).tolist()
         return Calibrated(lam, (min(low, lam), max(high, lam)), familiarity)
+
+    def _adjusted(self, job: Features) -> np.ndarray:
+        """The λ that each of `ADJUSTMENTS` gives."""
+        found, lam = job.estimates, _unadjusted(job)
+        assert found
+        second = lam if found.shortfall_lambda is None else found.shortfall_lambda
+        lam = self._hyperparameters.start or lam
+        shift, to_middle, to_second = ADJUSTMENTS.T
+        blend = lam + to_second * (second - lam)
+        return (blend + to_middle * (0.5 - blend) + shift).clip(0, 1)
 
     def _similarity(self, job: Features, other: Features) -> float:
         if (job.algo == "tabular", job.observation_kind) != (
@@ -130,16 +148,6 @@ def _unadjusted(job: Features) -> float:
     if job.algo == "tabular" and found.shortfall_lambda is not None:
         return found.shortfall_lambda
     return float(optimal_lambda(found.varsigma, found.xi, found.beta))
-
-
-def _adjusted(job: Features) -> np.ndarray:
-    """The λ that each of `ADJUSTMENTS` gives."""
-    found, lam = job.estimates, _unadjusted(job)
-    assert found
-    second = lam if found.shortfall_lambda is None else found.shortfall_lambda
-    shift, to_middle, to_second = ADJUSTMENTS.T
-    blend = lam + to_second * (second - lam)
-    return (blend + to_middle * (0.5 - blend) + shift).clip(0, 1)
 
 
 def _regrets(entry: Entry) -> tuple[np.ndarray, np.ndarray]:
