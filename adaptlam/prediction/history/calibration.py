@@ -49,7 +49,7 @@ class Hyperparameters:
 
 # The ξ of a corrected source includes the noise of the correction, which is about as large as ς.
 # So the formula often gives a low λ, where return is in fact flat from about 0.75 to 1.
-FOR_CORRECTED = Hyperparameters(start=0.9)
+FOR_CORRECTED = Hyperparameters(penalty=(10.0, 1.0, 1.0), start=0.9)
 
 
 class Calibrated(NamedTuple):
