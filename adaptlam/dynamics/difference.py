@@ -60,7 +60,7 @@ def fit_difference(
     weights = np.zeros((len(priors), priors[0].groups.shape[1]))
     held_out, products = uncensored(left, np.zeros(1), rows.sides), Products(design.shared, rows)
     sizes = np.sqrt(np.average(np.square(held_out), axis=0, weights=rows.counts))
-    for k in np.flatnonzero(sizes > floors):
+    for k in np.flatnonzero(sizes > floors).tolist():
         least_noise = max((floors[k] / sizes[k]) ** 2, 1e-6)
         found = _fit_column(design, k, left[:, k] / sizes[k], least_noise, priors[k], products)
         weights[k], held_out[:, k] = sizes[k] * found.weights, sizes[k] * found.held_out

@@ -73,7 +73,7 @@ class TargetModel(Storable):
         Pass a bootstrap draw as `rows`, repeats and all, so that copies are held out together.
         With `alone`, rewards and moves are fitted from nothing: a yardstick for the source's worth.
         """
-        counts = np.ones(len(target))
+        counts: np.ndarray = np.ones(len(target))
         if rows is not None:
             kept, counts = np.unique(rows, return_counts=True)
             target = target.take(kept)

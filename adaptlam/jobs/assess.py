@@ -33,7 +33,8 @@ def assess(
 ) -> Assessment:
     """`options` are settings by name, among them the datasets."""
     if isinstance(policy, str | os.PathLike):
-        policy, options = load_policy(policy), with_run_settings(policy, options)
+        path = policy
+        policy, options = load_policy(path), with_run_settings(path, options)
     if not callable(policy):
         raise InputError(
             f"A {type(policy).__name__} is not a policy. Give a run directory, a Policy, or a "

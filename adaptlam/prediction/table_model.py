@@ -100,7 +100,7 @@ class TableModel:
             (shares, (source.states, source.outcomes)), (self._states, source.shape[1])
         )
         self._unseen = tried == 0
-        reached = np.bincount(target.outcomes, target.counts, target.shape[1])
+        reached: np.ndarray = np.bincount(target.outcomes, target.counts, target.shape[1])
         reached[source.outcomes] += 0.5
         self._anywhere = reached / reached.sum()
 

@@ -103,7 +103,7 @@ class Client:
         for role, datasets in (("target", [target]), ("source", sources)):
             if any(data is None for data in datasets):
                 raise InputError(f"There is no {role} dataset. Name one with --{role}.")
-            reading = {key: settings.get(key) for key in ("action_kind", "columns")}
+            reading = {key: settings.get(key) for key in ("action_kind", "columns", "encoding")}
             if all(
                 isinstance(d, str | os.PathLike) and Path(d).expanduser().is_dir() for d in datasets
             ):

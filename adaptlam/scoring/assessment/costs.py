@@ -48,7 +48,11 @@ class CostModel:
         guess = np.zeros(len(x))
         for held in (ensemble.fold == k for k in np.unique(ensemble.fold)):
             guess[held] = _trees(x[~held], left[~held], 5).predict(x[held])
-        trust = np.clip(guess @ left / max(guess @ guess, 1e-30), 0, 1) if given is not None else 1
+        trust = (
+            np.clip(guess @ left / max(float(guess @ guess), 1e-30), 0, 1)
+            if given is not None
+            else 1
+        )
         missed = left - trust * guess
         error = np.hypot(missed.mean(), missed.std() / np.sqrt(len(x)))
         limits = float(known.min()), float(known.max())

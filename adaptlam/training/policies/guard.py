@@ -73,7 +73,7 @@ def _limits(max_change: MaxChange, policy: Policy) -> Tensor | None:
     try:
         limits = np.broadcast_to(np.asarray(max_change, np.float32), layout.action_size)
     except (TypeError, ValueError):
-        limits = np.zeros(1)
+        limits = np.zeros(1, np.float32)
     if not (np.isfinite(limits) & (limits > 0)).all():
         raise InputError(
             f"max_change cannot be {max_change!r}. Give a positive number, or one for each of the "
