@@ -20,11 +20,14 @@ RESULTS = Path(__file__).parents[1] / "results/correcting"
 TARGET_ROWS, DRAWS, EPISODES = 400, 3, 100
 GAPS = {"equal": 0, "mild": 0.4, "far": 1, "opposite": -1}
 SINGLES = (*GAPS, "useless")
-LAMBDAS = {PLAIN: (0, 0.2, 0.5, 0.8, 1), CORRECTED: (0.5, 0.8, 1)}
+BIASED = [name for name, gap in GAPS.items() if gap]
+GRID = (0.2, 0.5, 0.8, 1)
+# The plain λ that train beside the default. λ = 0 is the same for every source, so it trains once.
+LAMBDAS = {"equal": (0, 0.5, 1), "useless": (0.5,)} | dict.fromkeys(BIASED, GRID)
 # For each draw of the target, sources of mixed quality.
 MIXED = (("mild", "useless"), ("far", "mild", "useless"), SINGLES)
 OPPOSITES, HALVES = ("far", "opposite"), ("low half", "high half")
-HALVES_DRAWS = 2
+HALVES_DRAWS = 1
 
 
 def cases():
@@ -73,23 +76,21 @@ def measure(family, draw, names):
     inputs = prepare(family.log(TARGET_ROWS, draw), [source(family, n) for n in names], options)
     models = SharedModels(inputs.pair.layout, effort=inputs.models().effort)
     found = candidates.predicted(inputs, models)
-    tried = [found.recommended.candidate()]
-    if len(names) == 1 and names[0] in SINGLES:
-        tried += [Candidate(lam, method) for method, own in LAMBDAS.items() for lam in own]
+    plain = LAMBDAS.get(names[0], ()) if len(names) == 1 else ()
+    tried = [found.recommended.candidate(), *map(Candidate, plain)]
     actors = candidates.trained(inputs, models, found, tried).actors()
     default, *curves = (
         round(float(family.normalised(family.score(policy, EPISODES, 100 + draw)[0].mean())), 3)
         for policy in (actors.policy(k, c.lam, draw) for k, c in enumerate(tried))
     )
-    lambdas = {m: [found.after(m).lam, found.candidate(m).lam] for m in LAMBDAS}
+    lambdas = {m: [found.after(m).lam, found.candidate(m).lam] for m in (PLAIN, CORRECTED)}
     return {
         "default": default,
         "method": found.recommended.method,
         "weights": [round(row.weight, 3) for row in found.sources],
         "errors": [[round(row.error, 3), round(row.corrected_error, 3)] for row in found.sources],
         "predicted": {method: [round(lam, 3) for lam in both] for method, both in lambdas.items()},
-        PLAIN: curves[: len(LAMBDAS[PLAIN])],
-        CORRECTED: curves[len(LAMBDAS[PLAIN]) :],
+        PLAIN: dict(zip(map(str, plain), curves, strict=True)),
     }
 
 

@@ -8,11 +8,12 @@ from adaptlam.settings.candidate import CORRECTED, PLAIN
 from experiments.benchmark.store import publish
 from experiments.plants import FAMILIES
 from experiments.plants.runs import (
+    BIASED,
     DRAWS,
     GAPS,
     HALVES,
     HALVES_DRAWS,
-    LAMBDAS,
+    GRID,
     MIXED,
     OPPOSITES,
     SINGLES,
@@ -21,8 +22,6 @@ from experiments.plants.runs import (
 )
 
 RESAMPLES = 2000
-BIASED = [name for name, gap in GAPS.items() if gap]
-ALONE, HALF = (LAMBDAS[PLAIN].index(lam) for lam in (0, 0.5))
 
 
 def single(stored, names, field):
@@ -39,57 +38,64 @@ def with_interval(statistic, *tables):
     return np.round([statistic(*tables), *np.quantile(resampled, [0.025, 0.975])], 3).tolist()
 
 
+def plain(stored, names, lam):
+    """`[settings, draws]`: the return of plain training at `lam`."""
+    cases = single(stored, names if lam else ["equal"] * len(names), PLAIN)
+    return np.array([[case[str(lam)] for case in setting] for setting in cases])
+
+
+def curves(stored, names):
+    """`[settings, draws, λ]`, at 0 and on `GRID`."""
+    return np.stack([plain(stored, names, lam) for lam in (0, *GRID)], axis=-1)
+
+
 def returns(stored, names):
-    default, plain = (single(stored, names, field) for field in ("default", PLAIN))
-    half, best = plain[..., HALF], plain.mean(axis=1).max(axis=1)
-    safe = np.maximum(half, plain[..., ALONE])
-    return {
+    default, alone, half = (
+        single(stored, names, "default"),
+        *(plain(stored, names, x) for x in (0, 0.5)),
+    )
+    safe = np.maximum(half, alone)
+    found = {
         "cases": default.size,
         "corrected in": int((single(stored, names, "method") == CORRECTED).sum()),
-        "target alone": round(plain[..., ALONE].mean(), 3),
+        "target alone": round(alone.mean(), 3),
         "λ = 0.5": round(half.mean(), 3),
-        "best plain λ of each setting": round(best.mean(), 3),
-        "best plain λ of each case": round(plain.max(axis=2).mean(), 3),
         "default": with_interval(np.mean, default),
         "distance closed": with_interval(
             lambda a, b: (a - b).mean() / (1 - b).mean(), default, half
         ),
-        "default less the best plain λ": with_interval(np.mean, default.mean(axis=1) - best),
         "default less the better of 0 and 0.5": with_interval(np.mean, default - safe),
         "cases more than 0.1 below that": int((default < safe - 0.1).sum()),
     }
+    if set(names) <= set(BIASED):
+        best = curves(stored, names).mean(axis=1).max(axis=1)
+        found["best plain λ of each setting"] = round(best.mean(), 3)
+        found["default less that"] = with_interval(np.mean, default.mean(axis=1) - best)
+    if names == ["equal"]:
+        found["λ = 1"] = round(plain(stored, names, 1).mean(), 3)
+    return found
 
 
 def regrets(stored):
-    """Of Corollary 2's λ and the calibrated one, on each method's own curves and on both."""
-    plain, corrected = (single(stored, SINGLES, method) for method in LAMBDAS)
-    curves = {PLAIN: plain, CORRECTED: np.concatenate([plain[..., :1], corrected], axis=2)}
-    predicted, found = single(stored, SINGLES, "predicted"), {}
-    for method, table in curves.items():
-        grid = LAMBDAS[PLAIN] if method == PLAIN else (0, *LAMBDAS[method])
-        for k, rule in enumerate(("Corollary 2", "calibrated")):
-            earned = [
-                [
-                    np.interp(case[method][k], grid, curve)
-                    for case, curve in zip(*setting, strict=True)
-                ]
-                for setting in zip(predicted, table, strict=True)
+    """Of Corollary 2's λ and the calibrated one, for the biased sources as given."""
+    table, predicted, found = curves(stored, BIASED), single(stored, BIASED, "predicted"), {}
+    means = table.mean(axis=1)
+    fixed = means.max(axis=1, keepdims=True) - means
+    for k, rule in enumerate(("Corollary 2", "calibrated")):
+        earned = [
+            [
+                np.interp(case[PLAIN][k], (0, *GRID), curve)
+                for case, curve in zip(*setting, strict=True)
             ]
-            found[f"{method}, {rule}"] = _regret(np.array(earned), table)
-    both = np.concatenate([plain, corrected], axis=2)
-    return found | {"either method, default": _regret(single(stored, SINGLES, "default"), both)}
-
-
-def _regret(earned, curves):
-    means = curves.mean(axis=1)
-    lost, fixed = means.max(axis=1) - earned.mean(axis=1), means.max(axis=1, keepdims=True) - means
-    return {
-        "regret": round(lost.mean(), 3),
-        "of the best fixed choice": round(fixed.mean(axis=0).min(), 3),
-        "ratio": with_interval(
-            lambda a, b: a.mean() / max(b.mean(axis=0).min(), 1e-9), lost, fixed
-        ),
-    }
+            for setting in zip(predicted, table, strict=True)
+        ]
+        lost = means.max(axis=1) - np.mean(earned, axis=1)
+        found[rule] = {
+            "regret": round(lost.mean(), 3),
+            "of the best fixed λ": round(fixed.mean(axis=0).min(), 3),
+            "ratio": with_interval(lambda a, b: a.mean() / b.mean(axis=0).min(), lost, fixed),
+        }
+    return found
 
 
 def together(stored, sets):
