@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict
 from adaptlam import methods, scoring
 from adaptlam.envs.procgen.settings import GAMES
 from adaptlam.errors import InputError, suggestion
+from adaptlam.settings.candidate import AUTO, PLAIN
 from adaptlam.settings.groups import NO_HISTORY
 from adaptlam.settings.spec import Spec, make_spec
 
@@ -77,7 +78,13 @@ def admit(options: Mapping[str, Any], rules: Rules) -> Spec:
     if spec.score_by:
         scoring.check_name(spec.score_by)
     _check_arguments(spec.env_args)
-    _check_size(spec, rules.limits)
+    try:
+        _check_size(spec, rules.limits)
+    except InputError:
+        if spec.method != (AUTO,):
+            raise
+        # Auto gives up correcting before it lets the extra candidates have the job refused.
+        return admit({**options, "method": PLAIN}, rules)
     return spec
 
 

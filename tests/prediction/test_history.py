@@ -82,8 +82,8 @@ def test_a_damaged_history_is_named_and_costs_no_finished_job(tmp_path):
 
 def test_newer_formats_are_refused(tmp_path):
     with closing(sqlite3.connect(Store().path)) as database:
-        database.execute("PRAGMA user_version = 2")
-    (tmp_path / "new.json").write_text('{"format": 2}')
+        database.execute("PRAGMA user_version = 9")
+    (tmp_path / "new.json").write_text('{"format": 9}')
     for history in (None, tmp_path / "new.json"):
-        with pytest.raises(InputError, match="history format 2"):
+        with pytest.raises(InputError, match="history format 9"):
             calibrated(history=history)

@@ -126,7 +126,7 @@ def test_the_page_in_a_browser(tmp_path, chromium):
     line += [f"--user-data-dir={tmp_path / 'profile'}", (tmp_path / "probe.html").as_uri()]
     dom = subprocess.run(line, capture_output=True, text=True, timeout=90, check=True).stdout
     assert "<title>adaptlam: CQL on Rig-v0 drew 3</title>" in dom
-    assert re.search(r"<body>\s*<h1>λ = 0.2 did best", dom)
+    assert re.search(r"<body>\s*<h1[^>]*>λ = 0.2 did best", dom)
     assert "Corollary 2 gives λ from 0.3 to 0.75" in dom
     assert re.findall("<h2>(.*)</h2>", dom) == [
         "Return against λ",
