@@ -22,7 +22,7 @@ def remember(past):
 
 
 def calibrated(**options):
-    return adaptlam.predict(TARGET, SOURCE, **TINY, **options).calibrated
+    return adaptlam.predict(TARGET, SOURCE, method="plain", **TINY, **options).calibrated
 
 
 def test_a_job_leaves_its_curve_once(tmp_path):

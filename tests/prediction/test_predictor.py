@@ -19,7 +19,9 @@ def bandit(rows, gap, seed):
 
 
 def predicted(rows, gap, draw=0):
-    return adaptlam.predict(bandit(rows, 0, 10 + draw), bandit(20_000, gap, 1), **TINY)
+    return adaptlam.predict(
+        bandit(rows, 0, 10 + draw), bandit(20_000, gap, 1), method="plain", **TINY
+    )
 
 
 def test_it_recovers_the_known_variance_and_bias():
@@ -49,7 +51,8 @@ def test_the_regressions_recover_them_on_continuous_states():
         return one_step(seen, np.zeros(rows, int), np.sin(seen) + gap + rng.normal(size=rows))
 
     small, large = (
-        adaptlam.predict(smooth(rows, 0, 0), smooth(8000, 0.5, 1), **TINY) for rows in (150, 3000)
+        adaptlam.predict(smooth(rows, 0, 0), smooth(8000, 0.5, 1), method="plain", **TINY)
+        for rows in (150, 3000)
     )
     assert large.xi == pytest.approx(0.25, abs=0.06)
     # A fit with a few dozen degrees of freedom has variance (a few dozen) / N.
@@ -86,7 +89,9 @@ def test_the_second_opinion_ignores_a_gap_that_changes_no_decision():
         return one_step(seen, taken, paid)
 
     reversed_, tripled = (
-        adaptlam.predict(choices(200, 1, 0.5), choices(4000, scale, 0), **QUICK, gamma=0)
+        adaptlam.predict(
+            choices(200, 1, 0.5), choices(4000, scale, 0), method="plain", **QUICK, gamma=0
+        )
         for scale in (-1, 3)
     )
     assert max(reversed_.lam, tripled.lam, reversed_.shortfall_lambda) < 0.15
@@ -97,7 +102,9 @@ def test_wrong_physics_lowers_lambda():
     def lam(**physics):
         target = recorded("Pendulum-v1", 300, max_episode_steps=20)
         source = recorded("Pendulum-v1", 8000, 1, max_episode_steps=20, **physics)
-        return adaptlam.predict(target, source, **QUICK, gamma=0.95, learning_rate=3e-3).lam
+        return adaptlam.predict(
+            target, source, method="plain", **QUICK, gamma=0.95, learning_rate=3e-3
+        ).lam
 
     assert lam() > lam(g=2.0, m=0.3) + 0.3
 
