@@ -125,6 +125,8 @@ def start(folder):
     env["HOME"] = str(folder / "home")
     (folder / "home").mkdir(exist_ok=True)
     pipes, jobs = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}, []
+    # A suite that was started in the background would pass on its deafness to Ctrl-C.
+    pipes["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
 
     def begin(*arguments):
         jobs.append(psutil.Popen(command(*arguments), cwd=folder, env=env, **pipes))
