@@ -1,5 +1,7 @@
 """Changing an environment's physics through its attributes."""
 
+import reprlib
+from collections.abc import Iterable
 from typing import Any
 
 import gymnasium as gym
@@ -28,6 +30,13 @@ def has_attribute(env: gym.Env, path: str) -> bool:
 
 
 def set_attributes(env: gym.Env, values: dict[str, Any]) -> None:
+    _assign(env, values)
+    _refresh_derived(env, values)
+    # A derived value that the user has set stays as they set it.
+    _assign(env, values)
+
+
+def _assign(env: gym.Env, values: dict[str, Any]) -> None:
     for path, value in values.items():
         owner, name = _owner(env, path)
         if not has_attribute(env, path):
@@ -39,20 +48,55 @@ def set_attributes(env: gym.Env, values: dict[str, Any]) -> None:
             raise InputError(f"'{path}' is {current!r} and cannot be set to {value!r}.")
         if isinstance(current, np.ndarray):
             # Simulators such as MuJoCo read the array's own memory.
-            current[...] = value
+            current[...] = _like(current, path, value)
         else:
             setattr(owner, name, value)
-    _refresh_derived(_innermost(env), values)
+
+
+def _like(current: np.ndarray, path: str, value: Any) -> np.ndarray:
+    """NumPy would repeat a number or a row over the whole array, and cut fractions off."""
+    try:
+        given = np.array(value, dtype=np.float64)
+    except (TypeError, ValueError):
+        given = None
+    if given is None or (given.shape != current.shape and not given.size == current.size == 1):
+        raise InputError(
+            f"'{path}' is an array of shape {current.shape} and cannot be set to "
+            f"{reprlib.repr(value)}. Give every entry; it is now {reprlib.repr(current.tolist())}."
+        )
+    whole = current.dtype.kind != "f"
+    if np.isnan(given).any() or (whole and (given.round() != given).any()):
+        kind = "whole numbers" if whole else "numbers"
+        raise InputError(f"'{path}' holds {kind} and cannot be set to {reprlib.repr(value)}.")
+    return given.reshape(current.shape)
 
 
 def _is_number(value: Any) -> bool:
     return isinstance(value, int | float | np.number)
 
 
-def _refresh_derived(env: Any, changed: dict[str, Any]) -> None:
-    """CartPole steps with two products that it computes once, in its constructor."""
-    if hasattr(env, "polemass_length"):
-        if "total_mass" not in changed:
-            env.total_mass = env.masspole + env.masscart
-        if "polemass_length" not in changed:
-            env.polemass_length = env.masspole * env.length
+def _refresh_derived(env: gym.Env, changed: dict[str, Any]) -> None:
+    """Compute again what the simulator derives once, when it is built."""
+    inner = _innermost(env)
+    if hasattr(inner, "polemass_length"):
+        inner.total_mass = inner.masspole + inner.masscart
+        inner.polemass_length = inner.masspole * inner.length
+    for model in _mujoco_models(env, changed):
+        import mujoco
+
+        # With data of its own, since this moves the robot to its reference pose.
+        mujoco.mj_setConst(model, mujoco.MjData(model))
+
+
+def _mujoco_models(env: gym.Env, paths: Iterable[str]) -> list[Any]:
+    """Those that the paths lead through. The test is by name, as MuJoCo may not be installed."""
+    found = {}
+    for path in paths:
+        owner = _innermost(env)
+        for parent in path.split(".")[:-1]:
+            owner = getattr(owner, parent)
+            if (kind := type(owner)).__name__ == "MjModel" and kind.__module__.startswith(
+                "mujoco."
+            ):
+                found[id(owner)] = owner
+    return list(found.values())
