@@ -41,7 +41,8 @@ LEARNING = {
         *("algo", "preset", "steps", "seed", "device", "bf16", "hidden", "encoder", "layer_norm"),
         *("batch_size", "gamma", "learning_rate", "target_rate", "grad_clip", "scale_rewards"),
         *("cql_alpha", "cql_samples", "expectile", "inverse_temperature"),
-        *("bcq_threshold", "td3bc_alpha", "average_last"),
+        *("bcq_threshold", "td3bc_alpha", "policy_delay", "average_last"),
+        *("actor_learning_rate", "actor_decay"),
     ),
     "Prediction": ("estimator", "form", "beta", "history", "folds", "pilot_steps"),
 }

@@ -92,7 +92,7 @@ class Settings(BaseModel):
 
     @field_validator(
         *("algo", "encoder", "tuner", "sampler", "estimator", "form", "device", "action_kind"),
-        "score_by",
+        *("score_by", "preset", "actor_decay"),
         mode="before",
         check_fields=False,
     )
@@ -140,8 +140,8 @@ class LearnerSettings(DeviceSettings):
 
     algo: Literal["cql", "iql", "bcq", "td3bc", "tabular"] = "cql"
     """bcq is for discrete actions, td3bc for continuous ones, tabular for integer observations."""
-    preset: Literal["paper"] | None = None
-    """Start from named settings; 'paper' is Table 5 of the paper."""
+    preset: Literal["paper", "locomotion"] | None = None
+    """Start from named settings: the paper's Table 5, or those usual for MuJoCo robots."""
     steps: int = Field(5000, ge=1, le=10**9)
     """Gradient steps per policy."""
     hidden: Widths = (64, 64)
@@ -156,6 +156,10 @@ class LearnerSettings(DeviceSettings):
     """The discount factor."""
     learning_rate: float = Field(1e-3, gt=0)
     """Adam's learning rate."""
+    actor_learning_rate: float | None = Field(None, gt=0)
+    """The actor's own learning rate, where it is not learning_rate."""
+    actor_decay: Literal["none", "cosine"] = "none"
+    """With cosine, the actor's learning rate falls to 0 over the steps."""
     target_rate: float = Field(0.05, gt=0, le=1)
     """Share of the way that target networks move each step."""
     grad_clip: float | None = Field(None, gt=0)
@@ -176,6 +180,8 @@ class LearnerSettings(DeviceSettings):
     """BCQ: an action is allowed if the data makes it this likely, against the likeliest."""
     td3bc_alpha: float = Field(2.5, ge=0)
     """TD3+BC: weight of Q against imitating the data."""
+    policy_delay: int = Field(1, ge=1, le=1000)
+    """TD3+BC: the actor and the target networks move once in this many steps."""
     seeds: int = Field(3, ge=1, le=100)
     """How many seeds to train for each λ."""
     seed: int = Field(0, ge=0, lt=2**31)

@@ -17,30 +17,12 @@ from adaptlam.settings.groups import (
     ScoringSettings,
     SearchSettings,
 )
+from adaptlam.settings.presets import with_preset
 
 CLUSTER_SETTINGS = ("address", "autoscale", "cpus_per_trial", "gpus_per_trial")
 # These say where the data and the work are, not what is computed.
 PLACEMENT = {"target", "source", "source_names", "device", *CLUSTER_SETTINGS}
 TUNE_SETTINGS = (*SearchSettings.model_fields, "fqe_steps", *CLUSTER_SETTINGS)
-
-PRESETS: dict[str, dict[str, Any]] = {
-    # Table 5 of arXiv 2408.12136. Its α and temperature are in the units of the raw reward.
-    "paper": {
-        "grid": PAPER_GRID,
-        "episodes": 500,
-        "learning_rate": 5e-4,
-        "batch_size": 256,
-        "hidden": (256,),
-        "gamma": 0.99,
-        "cql_alpha": 4.0,
-        "grad_clip": 0.1,
-        "expectile": 0.8,
-        "inverse_temperature": 0.1,
-        "encoder": "impala",
-        "layer_norm": False,
-        "scale_rewards": False,
-    },
-}
 
 TRIALS, WARM_TRIALS, TIMED_TRIALS, MEMBERS = 10, 3, 101, 4
 AVERAGE_LAST = 0.3
@@ -64,7 +46,7 @@ class Spec(
     @model_validator(mode="before")
     @classmethod
     def _apply_preset(cls, values: dict[str, Any]) -> dict[str, Any]:
-        return PRESETS.get(str(values.get("preset")), {}) | values
+        return with_preset(values)
 
     @model_validator(mode="after")
     def _check_combinations(self) -> "Spec":

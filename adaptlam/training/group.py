@@ -4,6 +4,7 @@ import copy
 import math
 from collections.abc import Sequence
 from contextlib import nullcontext
+from functools import partial
 from itertools import pairwise
 from typing import TypeVar
 
@@ -78,7 +79,9 @@ class Group:
             self._weights.copy_(weights)
         else:
             self._in_use, self._weights = in_use, weights
-            self._graphed = Graphed() if self._device.type == "cuda" else None
+            # A graph cannot branch, so a step that leaves the actor alone has its own.
+            kinds = {True, self.optimiser.moves_actor(0)} if self._device.type == "cuda" else ()
+            self._graphs = {with_actor: Graphed() for with_actor in kinds}
 
     def rescaled(self) -> None:
         for sampler in self.samplers:
@@ -91,10 +94,11 @@ class Group:
 
     def train(self, steps: range) -> None:
         for step, batch in zip(steps, batches(self._in_use, steps), strict=True):
-            if self._graphed:
-                self._graphed.run(self._update, batch)
+            with_actor = self.optimiser.moves_actor(step)
+            if self._graphs:
+                self._graphs[with_actor].run(partial(self._update, with_actor), batch)
             else:
-                self._update(batch)
+                self._update(with_actor, batch)
             if self._average:
                 self._average.update(step)
 
@@ -104,12 +108,12 @@ class Group:
         self._totals.zero_()
         return dict(zip(self._names, totals, strict=True))
 
-    def _update(self, batch: Batch) -> None:
+    def _update(self, with_actor: bool, batch: Batch) -> None:
         bf16 = self.algorithm.settings.bf16
         with torch.autocast("cuda", torch.bfloat16, cache_enabled=False) if bf16 else nullcontext():
             named = self.algorithm.losses(batch)
         losses = (torch.stack(list(named.values())) * self._weights).sum(dim=-1)
-        self.optimiser.step(losses.sum())
+        self.optimiser.step(losses.sum(), with_actor)
         if not self._names:
             self._names, self._totals = list(named), torch.zeros_like(losses)
         self._totals += losses.detach()

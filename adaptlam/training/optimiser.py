@@ -1,5 +1,7 @@
 """One optimisation step that keeps the members of a pack apart."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -23,6 +25,12 @@ class Optimiser:
         self._networks: dict[str, list[int]] = {}
         for index, name in enumerate(named):
             self._networks.setdefault(name.split(".")[0], []).append(index)
+        self._delay = algorithm.policy_delay
+        # An actor that learns as the rest does shares their call of the kernel.
+        own_rate = self._settings.actor_learning_rate or self._settings.actor_decay != "none"
+        apart = algorithm.actor_parts if own_rate or self._delay > 1 else ()
+        self._actor = [index for part in apart for index in self._networks.get(part, ())]
+        self._shared = [index for index in range(len(named)) if index not in self._actor]
         self._targets: list[Tensor] = [
             p for t, _ in algorithm.target_networks for p in t.parameters()
         ]
@@ -30,34 +38,45 @@ class Optimiser:
             p for _, o in algorithm.target_networks for p in o.parameters()
         ]
 
+    def moves_actor(self, step: int) -> bool:
+        """Whether the actor and the target networks move at this step, counted from 0."""
+        return (step + 1) % self._delay == 0
+
     @torch.no_grad()
-    def step(self, loss: Tensor) -> None:
+    def step(self, loss: Tensor, with_actor: bool = True) -> None:
         """Descend the sum of the members' losses, in which each has the gradient it has alone."""
+        settings, moving = self._settings, self._shared + self._actor * with_actor
         # A scalar: given `grad_outputs`, autograd spends seconds importing SymPy in every worker.
-        found = torch.autograd.grad(loss, self._parameters, materialize_grads=True)
-        # The kernel reads raw memory.
-        gradients = [gradient.contiguous() for gradient in found]
-        if self._settings.grad_clip:
-            for network in self._networks.values():
-                clip([gradients[index] for index in network], self._settings.grad_clip)
-        self.steps += 1
-        torch._fused_adam_(
-            self._parameters,
-            gradients,
-            self._means,
-            self._squares,
-            [],
-            [self.steps] * len(gradients),
-            lr=self._settings.learning_rate,
-            amsgrad=False,
-            maximize=False,
-            beta1=0.9,
-            beta2=0.999,
-            eps=1e-8,
-            weight_decay=0.0,
+        found = torch.autograd.grad(
+            loss, [self._parameters[index] for index in moving], materialize_grads=True
         )
-        if self._targets:
-            torch._foreach_lerp_(self._targets, self._online, self._settings.target_rate)
+        # The kernel reads raw memory.
+        gradients = {index: g.contiguous() for index, g in zip(moving, found, strict=True)}
+        if settings.grad_clip:
+            for network in self._networks.values():
+                if network[0] in gradients:
+                    clip([gradients[index] for index in network], settings.grad_clip)
+        self.steps += 1
+        self._descend(self._shared, gradients, self.steps, settings.learning_rate)
+        if with_actor and self._actor:
+            self._descend(self._actor, gradients, self.steps / self._delay, self._actor_rate())
+        if with_actor and self._targets:
+            torch._foreach_lerp_(self._targets, self._online, settings.target_rate)
+
+    def _descend(
+        self, indices: list[int], gradients: dict[int, Tensor], count: Tensor, rate: float | Tensor
+    ) -> None:
+        parts = self._parameters, gradients, self._means, self._squares
+        weights, slopes, means, squares = ([part[index] for index in indices] for part in parts)
+        adam(weights, slopes, means, squares, count, rate)
+
+    def _actor_rate(self) -> float | Tensor:
+        """A rate that moves is computed on the device, or a CUDA graph would keep its first."""
+        rate = self._settings.actor_learning_rate or self._settings.learning_rate
+        if self._settings.actor_decay == "none":
+            return rate
+        done = ((self.steps - 1) / self._settings.steps).clamp(max=1)
+        return rate * (1 + (math.pi * done).cos()) / 2
 
     def moments(self) -> dict[str, Tensor]:
         """The live tensors `[K, ...]`."""
@@ -66,6 +85,27 @@ class Optimiser:
             for kind, moments in (("exp_avg", self._means), ("exp_avg_sq", self._squares))
             for name, moment in zip(self._names, moments, strict=True)
         }
+
+
+def adam(
+    weights: list[Tensor],
+    gradients: list[Tensor],
+    means: list[Tensor],
+    squares: list[Tensor],
+    count: Tensor,
+    rate: float | Tensor,
+) -> None:
+    """Adam's `count`-th step, in place. `means` and `squares` are its moments."""
+    torch._fused_adam_(
+        *(weights, gradients, means, squares, [], [count] * len(weights)),
+        lr=rate,
+        amsgrad=False,
+        maximize=False,
+        beta1=0.9,
+        beta2=0.999,
+        eps=1e-8,
+        weight_decay=0.0,
+    )
 
 
 def clip(gradients: list[Tensor], limit: float) -> None:

@@ -14,6 +14,27 @@ def test_the_preset_is_table_5_and_yields_to_the_user():
     assert (make_spec({"preset": "paper"}).batch_size, spec.batch_size) == (256, 64)
 
 
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ({}, {"algo": "iql", "actor_decay": "cosine", "expectile": 0.7, "inverse_temperature": 3}),
+        ({"algo": "CQL"}, {"cql_alpha": 5, "cql_samples": 10, "actor_learning_rate": 1e-4}),
+        ({"algo": "td3bc"}, {"policy_delay": 2, "actor_decay": "none", "scale_rewards": False}),
+        # These are the usual defaults too, and must not be taken for not given.
+        ({"steps": 5000, "actor_decay": "none"}, {}),
+        ({"algo": "cql", "actor_learning_rate": None, "scale_rewards": True}, {}),
+    ],
+)
+def test_the_locomotion_preset_follows_the_algorithm_and_yields_to_the_user(given, expected):
+    spec = make_spec({"preset": "Locomotion"} | given)
+    wanted = {"hidden": (256, 256), "learning_rate": 3e-4, "target_rate": 0.005} | given | expected
+    assert spec.algo == wanted.pop("algo", "iql").lower()
+    assert {name: getattr(spec, name) for name in wanted} == wanted
+    # The service's client sends only what was set, and a run directory holds everything.
+    for unset in (True, False):
+        assert make_spec(spec.model_dump(mode="json", exclude_unset=unset)) == spec
+
+
 def test_lists_in_any_spelling():
     assert make_spec({"lam": "0, 0.5,0.5"}).lam == make_spec({"lam": [0, 0.5]}).lam == (0, 0.5)
     assert make_spec({"lam": 0.3}).lam == (0.3,)

@@ -9,7 +9,7 @@ from adaptlam.jobs.inputs import prepare
 from adaptlam.jobs.scoring_plan import ScoringPlan
 from adaptlam.training.pack import Member
 from tests import samples
-from tests.training.rig import same, weights
+from tests.training.rig import Learner, same, weights
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 MEMBERS = (0.3, 0), (1.0, 1), (0.0, 0)
@@ -96,3 +96,11 @@ def test_a_whole_job_agrees_with_the_cpu(lam, tmp_path):
     assert on_gpu.lam == pytest.approx(on_cpu.lam, abs=0.02)
     assert on_gpu.score == pytest.approx(on_cpu.score, rel=0.02)
     assert adaptlam.load_policy(tmp_path / "cuda").act(np.zeros(3)).shape == (1,)
+
+
+def test_graphs_follow_the_actor_s_decay_and_delay():
+    options = {"policy_delay": 2, "actor_decay": "cosine", "steps": 19}
+    on_cpu, on_gpu = (
+        Learner("td3bc", False).pack(*MEMBERS, device=d, **options) for d in ("cpu", "cuda")
+    )
+    same(weights(on_gpu), weights(on_cpu), 1e-4)

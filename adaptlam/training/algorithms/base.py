@@ -43,6 +43,10 @@ class Algorithm(nn.Module):
     """K members of one algorithm. Every parameter has the members as its first axis."""
 
     noise_size = 0
+    actor_parts: tuple[str, ...] = ()
+    """The attributes that learn at the actor's rate."""
+    policy_delay = 1
+    """Those and the target networks move once in this many steps."""
 
     def __init__(self, setup: AlgorithmSetup) -> None:
         super().__init__()

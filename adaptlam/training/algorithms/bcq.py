@@ -13,6 +13,8 @@ LOGIT_DECAY = 0.01
 class BCQ(Algorithm):
     """Double DQN among the actions that an imitator of the data finds likely."""
 
+    actor_parts = ("imitator",)
+
     def __init__(self, setup: AlgorithmSetup) -> None:
         super().__init__(setup)
         self.critic, self.target = self.critic_and_target(setup)

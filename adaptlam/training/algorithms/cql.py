@@ -38,6 +38,8 @@ class DiscreteCQL(Algorithm):
 class ContinuousCQL(Algorithm):
     """Soft actor-critic with twin critics, a tuned temperature and the conservative penalty."""
 
+    actor_parts = ("actor", "log_temperature")
+
     def __init__(self, setup: AlgorithmSetup) -> None:
         super().__init__(setup)
         size = self.layout.action_size

@@ -9,6 +9,8 @@ from adaptlam.training.networks.nets import Net, pick
 
 
 class IQL(Algorithm):
+    actor_parts = ("actor", "log_std")
+
     def __init__(self, setup: AlgorithmSetup) -> None:
         super().__init__(setup)
         self.critic_1, self.target_1 = self.critic_and_target(setup)

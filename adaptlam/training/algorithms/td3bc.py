@@ -14,14 +14,16 @@ SIZE_PACE = 10
 
 
 class TD3BC(Algorithm):
-    """The actor learns at every step, and the mean |Q| that scales its loss is learned too.
+    """The mean |Q| that scales the actor's loss is learned.
 
     A batch's own mean would let a dataset with no weight move the actor.
     """
 
+    actor_parts = ("actor",)
+
     def __init__(self, setup: AlgorithmSetup) -> None:
         super().__init__(setup)
-        self.noise_size = self.layout.action_size
+        self.noise_size, self.policy_delay = self.layout.action_size, self.settings.policy_delay
         self.critic_1, self.target_1 = self.critic_and_target(setup)
         self.critic_2, self.target_2 = self.critic_and_target(setup)
         self.actor = Net(setup.init, setup.shape, self.layout.action_size)
