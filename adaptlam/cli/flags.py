@@ -34,7 +34,7 @@ DATA = {
         "encoding",
     )
 }
-METHOD = {"Mix": ("method",)}
+METHOD = {"Mix": ("method", "actor_lam")}
 MIX = {"Mix": ("lam", *METHOD["Mix"], "shares")}
 LEARNING = {
     "Learning": (

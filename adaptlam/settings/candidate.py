@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 PLAIN, CORRECTED = "plain", "corrected"
 AUTO = "auto"
 """Not a method itself: the choice between those two is left to the data."""
+ACTOR_LAM = "actor_lam"
 Schedule = tuple[tuple[int, float], ...]
 """Each λ, with the step from which it holds."""
 
@@ -24,6 +25,13 @@ class Candidate:
     """λ follows Corollary 2 as training goes."""
     overrides: dict[str, float] = field(default_factory=dict)
     """Settings of the learner that differ from the job's."""
+    actor_lam: float | None = None
+    """The sources' weight in the actor's loss. None is λ, wherever that moves."""
+
+    @property
+    def settings(self) -> dict[str, float]:
+        """The numbers that tell it from others with its method, λ and shares."""
+        return self.overrides | ({} if self.actor_lam is None else {ACTOR_LAM: self.actor_lam})
 
     @property
     def id(self) -> str:
@@ -42,6 +50,8 @@ class Candidate:
             if self.schedule
             else f"lambda-{self.lam:.8g}"
         )
+        if self.actor_lam is not None:
+            mix += f"-actor-{self.actor_lam:.8g}"
         others = self.overrides | (
             {"shares": [f"{s:.8g}" for s in self.shares]} if self.shares else {}
         )

@@ -72,6 +72,12 @@ Weights = Annotated[
     BeforeValidator(_as_sequence),
     AfterValidator(_without_repeats),
 ]
+ActorWeights = Annotated[
+    tuple[Weight | Literal["lam"], ...],
+    Field(min_length=1, max_length=16),
+    BeforeValidator(_as_sequence),
+    AfterValidator(_without_repeats),
+]
 Names = Annotated[
     tuple[Annotated[str, StringConstraints(to_lower=True, max_length=40)], ...],
     Field(min_length=1, max_length=16),

@@ -18,9 +18,10 @@ from pydantic import (
 
 from adaptlam.errors import InputError, suggestion
 from adaptlam.settings import searchable
-from adaptlam.settings.candidate import AUTO, CORRECTED, PLAIN
+from adaptlam.settings.candidate import ACTOR_LAM, AUTO, CORRECTED, PLAIN
 from adaptlam.settings.fields import (
     ActionKind,
+    ActorWeights,
     Columns,
     EncoderName,
     Encoding,
@@ -70,6 +71,8 @@ class Settings(BaseModel):
             if name in ("lam", "grid"):
                 reason = "give 1 to 101 values of λ between 0 and 1, separated by commas"
                 reason += ", or auto or adaptive" if name == "lam" else ""
+            if name == ACTOR_LAM:
+                reason = "give up to 16 weights between 0 and 1, where the word lam stands for λ"
             end = "" if reason.endswith("?") else "."
             given = _SHORT.repr(options.get(name))
             given = given[:200] + "..." * (len(given) > 200)
@@ -201,6 +204,13 @@ class MixSettings(Settings):
     """Mix the source in plain, or corrected toward the target; auto decides. It takes a list."""
     shares: Shares = ()
     """How train divides λ among several sources, such as 3,1. By default it is predicted."""
+    actor_lam: ActorWeights | None = None
+    """The sources' weight in the actor's loss (λ). A list such as lam,0 tries each."""
+
+    @property
+    def actor_lams(self) -> tuple[float | None, ...]:
+        """Those that the job may train with, the usual one first. None is λ."""
+        return tuple(None if isinstance(x, str) else x for x in self.actor_lam or ["lam"])
 
     @property
     def methods(self) -> tuple[str, ...]:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from adaptlam.errors import suggestion
+from adaptlam.settings.candidate import ACTOR_LAM
 
 
 class Searchable(NamedTuple):
@@ -13,6 +14,8 @@ class Searchable(NamedTuple):
     below: float = float("inf")
     """Values lie strictly between 0 and this."""
     log: bool = True
+    ends: bool = False
+    """They may be 0 and `below` too."""
 
 
 SEARCHABLE = {
@@ -23,6 +26,7 @@ SEARCHABLE = {
     "inverse_temperature": Searchable((0.3, 30), "iql"),
     "bcq_threshold": Searchable((0.05, 0.9), "bcq", below=1, log=False),
     "td3bc_alpha": Searchable((0.3, 30), "td3bc"),
+    ACTOR_LAM: Searchable((0, 1), None, below=1, log=False, ends=True),
 }
 
 
@@ -49,9 +53,11 @@ def _range(name: str, ends: Any) -> tuple[float, float]:
         low, high = map(float, ends.split(":") if isinstance(ends, str) else ends)
     except (TypeError, ValueError):
         low = high = 0
-    if not 0 < low < high < limit:
-        top = f" < {limit:g}" if limit < float("inf") else ""
-        raise ValueError(f"give the range of {name} as LOW:HIGH, with 0 < LOW < HIGH{top}")
+    closed = SEARCHABLE[name].ends
+    if not (0 <= low < high <= limit if closed else 0 < low < high < limit):
+        sign = "≤" if closed else "<"
+        top = f" {sign} {limit:g}" if limit < float("inf") else ""
+        raise ValueError(f"give the range of {name} as LOW:HIGH, with 0 {sign} LOW < HIGH{top}")
     return low, high
 
 

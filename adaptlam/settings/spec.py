@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import model_validator
 
 from adaptlam.settings import searchable
-from adaptlam.settings.candidate import AUTO, CORRECTED, PLAIN
+from adaptlam.settings.candidate import ACTOR_LAM, AUTO, CORRECTED, PLAIN
 from adaptlam.settings.groups import (
     MOST_SOURCES,
     PAPER_GRID,
@@ -22,9 +22,13 @@ from adaptlam.settings.presets import with_preset
 CLUSTER_SETTINGS = ("address", "autoscale", "cpus_per_trial", "gpus_per_trial")
 # These say where the data and the work are, not what is computed.
 PLACEMENT = {"target", "source", "source_names", "device", *CLUSTER_SETTINGS}
+# A run's id leaves these out while they have their defaults, as runs from before them did.
+LATER_SETTINGS = (ACTOR_LAM, "actor_learning_rate", "actor_decay", "policy_delay")
 TUNE_SETTINGS = (*SearchSettings.model_fields, "fqe_steps", *CLUSTER_SETTINGS)
 
 TRIALS, WARM_TRIALS, TIMED_TRIALS, MEMBERS = 10, 3, 101, 4
+# For each further value of actor_lam.
+ACTOR_TRIALS = 6
 AVERAGE_LAST = 0.3
 # Predicted, calibrated, searched, 0, 0.5, 1 and concatenation.
 _PLAIN_ROWS = 7
@@ -81,6 +85,8 @@ class Spec(
             )
         self._check_sources()
         searchable.check_used(self.also_search, self.algo)
+        if ACTOR_LAM in self.also_search and len(self.actor_lams) > 1:
+            raise ValueError("actor_lam is a list, and is in also_search too. Give only one.")
         if self.population and (self.trials == 1 or self.generations > self.steps):
             raise ValueError(
                 f"{self.tuner} needs 2 or more trials, and a step for each generation."
@@ -133,6 +139,16 @@ class Spec(
         return usual if self.average_last is None else self.average_last
 
     @property
+    def weighs_actor(self) -> bool:
+        """Whether the user has asked for an actor's weight other than λ."""
+        return self.actor_lams != (None,) or ACTOR_LAM in self.also_search
+
+    @property
+    def variants(self) -> int:
+        """How many ways to train there are with one λ and one set of shares."""
+        return len(self.methods) * len(self.actor_lams)
+
+    @property
     def trial_count(self) -> int:
         """For a grid, the number of λ."""
         if self.trials:
@@ -140,18 +156,18 @@ class Spec(
         if self.tuner == "grid":
             return len(self.grid)
         if self.population:
-            return max(MEMBERS, len(self.methods) * len(self.share_grid))
+            return max(MEMBERS, self.variants * len(self.share_grid))
         if self.time_budget:
             return TIMED_TRIALS
         if self.warm_start and not self.also_search:
-            return WARM_TRIALS
-        return TRIALS + len(self.equal_shares)
+            return WARM_TRIALS * len(self.actor_lams)
+        return TRIALS + len(self.equal_shares) + ACTOR_TRIALS * (len(self.actor_lams) - 1)
 
     @property
     def searched_policies(self) -> int:
-        """The most that the search trains. A grid tries each λ with each method and shares."""
-        variants = len(self.methods) * len(self.share_grid) if self.tuner == "grid" else 1
-        return self.trial_count * variants * self.seeds
+        """The most that the search trains. A grid tries each λ with each variant and shares."""
+        each = self.variants * len(self.share_grid) if self.tuner == "grid" else 1
+        return self.trial_count * each * self.seeds
 
     @property
     def compared_policies(self) -> int:

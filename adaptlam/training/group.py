@@ -68,12 +68,13 @@ class Group:
         self._names: list[str] = []
         self._totals = self._weights = torch.zeros(())
 
-    def weigh(self, lambdas: Sequence[float]) -> None:
-        half = self.algorithm.settings.batch_size // 2
-        shares = np.array([[1 - lam, lam] for lam in lambdas], dtype=np.float32)
+    def weigh(self, lambdas: Sequence[float], for_actor: Sequence[float]) -> None:
+        """The source's weight in each member's losses, and in those of its actor."""
+        half, both = self.algorithm.settings.batch_size // 2, np.array([lambdas, for_actor])
+        shares = np.stack([1 - both, both], axis=-1).astype(np.float32)
         # A half that no member weights adds nothing to any gradient, so it is not computed.
         used = [bool(share.any()) for share in shares.T]
-        weights = as_tensor(np.repeat(shares[:, used] / half, half, axis=1), self._device)
+        weights = as_tensor(np.repeat(shares[..., used] / half, half, axis=-1), self._device)
         in_use = [sampler for sampler, wanted in zip(self.samplers, used, strict=True) if wanted]
         if in_use == self._in_use:
             self._weights.copy_(weights)
@@ -90,7 +91,7 @@ class Group:
     def value_size(self, step: int) -> Tensor:
         """The mean |V| `[K]` over a step's batch."""
         batch = next(batches(self._in_use, range(step, step + 1)))
-        return (self.algorithm.value(batch.observations).abs() * self._weights).sum(dim=1)
+        return (self.algorithm.value(batch.observations).abs() * self._weights[0]).sum(dim=1)
 
     def train(self, steps: range) -> None:
         for step, batch in zip(steps, batches(self._in_use, steps), strict=True):
@@ -112,7 +113,9 @@ class Group:
         bf16 = self.algorithm.settings.bf16
         with torch.autocast("cuda", torch.bfloat16, cache_enabled=False) if bf16 else nullcontext():
             named = self.algorithm.losses(batch)
-        losses = (torch.stack(list(named.values())) * self._weights).sum(dim=-1)
+        usual, actor = self._weights
+        weights = [actor if name in self.algorithm.actor_losses else usual for name in named]
+        losses = (torch.stack(list(named.values())) * torch.stack(weights)).sum(dim=-1)
         self.optimiser.step(losses.sum(), with_actor)
         if not self._names:
             self._names, self._totals = list(named), torch.zeros_like(losses)

@@ -48,6 +48,8 @@ class Member:
     source_rows: np.ndarray | None = field(default=None, compare=False)
     source: Transitions | None = field(default=None, compare=False)
     """What its method has made of the source. None is the pair's source."""
+    actor_lam: float | None = None
+    """The source's weight in the actor's losses. None is λ, and follows it when it is set."""
 
 
 class Pack:
@@ -63,6 +65,7 @@ class Pack:
         """`algorithm` builds the networks and losses, in place of the one that `settings` names."""
         self.pair, self.settings, self.device = pair, settings, torch.device(settings.device)
         self.seeds = [member.seed for member in members]
+        self._actor_lams = [member.actor_lam for member in members]
         self.step = 0
         shape = Architecture(pair.layout, settings.hidden, settings.encoder, settings.layer_norm)
         lambdas = [member.lam for member in members]
@@ -127,8 +130,10 @@ class Pack:
         if len(lambdas) != len(self) or not all(0 <= lam <= 1 for lam in lambdas):
             raise ValueError(f"Expected {len(self)} values of λ in [0, 1], got {lambdas}.")
         self.lambdas = [float(lam) for lam in lambdas]
+        both = zip(self.lambdas, self._actor_lams, strict=True)
+        for_actor = [lam if own is None else own for lam, own in both]
         for part, group in self._groups:
-            group.weigh(self.lambdas[part])
+            group.weigh(self.lambdas[part], for_actor[part])
 
     def train(
         self, steps: int, advance: Callable[[int], object] | None = None

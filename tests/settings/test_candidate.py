@@ -16,6 +16,9 @@ CANDIDATES = [
     Candidate(0.5, shares=(0.1, 0.2, 0.7)),
     Candidate(0.5, shares=(0.2, 0.1, 0.7)),
     Candidate(0.5000001),
+    Candidate(0.5, actor_lam=0),
+    Candidate(0.5, actor_lam=0.5),
+    Candidate(0.5, adaptive=True, actor_lam=0),
 ]
 
 

@@ -83,6 +83,9 @@ def test_fresh_seeds_are_not_the_search_seeds():
         ({"also_search": "learning_rat"}, "Did you mean 'learning_rate'"),
         ({"also_search": "cql_alpha=2:1"}, "LOW:HIGH"),
         ({"also_search": {"expectile": [0.5, 1]}, "algo": "iql"}, "HIGH < 1"),
+        ({"actor_lam": "lam,2"}, "actor_lam cannot be 'lam,2'.*between 0 and 1"),
+        ({"also_search": "actor_lam=0:2"}, "0 ≤ LOW < HIGH ≤ 1"),
+        ({"also_search": "actor_lam", "actor_lam": "0,1"}, "only one"),
         ({"also_search": "expectile"}, "cql does not use expectile"),
     ],
 )

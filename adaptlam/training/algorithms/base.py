@@ -45,8 +45,10 @@ class Algorithm(nn.Module):
     noise_size = 0
     actor_parts: tuple[str, ...] = ()
     """The attributes that learn at the actor's rate."""
+    actor_losses: tuple[str, ...] = ()
+    """The losses that the pack weights by the actor's λ."""
     policy_delay = 1
-    """Those and the target networks move once in this many steps."""
+    """The actor's parts and the target networks move once in this many steps."""
 
     def __init__(self, setup: AlgorithmSetup) -> None:
         super().__init__()

@@ -14,6 +14,7 @@ class BCQ(Algorithm):
     """Double DQN among the actions that an imitator of the data finds likely."""
 
     actor_parts = ("imitator",)
+    actor_losses = ("imitation",)
 
     def __init__(self, setup: AlgorithmSetup) -> None:
         super().__init__(setup)

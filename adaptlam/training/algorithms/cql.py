@@ -39,6 +39,7 @@ class ContinuousCQL(Algorithm):
     """Soft actor-critic with twin critics, a tuned temperature and the conservative penalty."""
 
     actor_parts = ("actor", "log_temperature")
+    actor_losses = ("actor", "temperature")
 
     def __init__(self, setup: AlgorithmSetup) -> None:
         super().__init__(setup)

@@ -10,6 +10,7 @@ from adaptlam.training.networks.nets import Net, pick
 
 class IQL(Algorithm):
     actor_parts = ("actor", "log_std")
+    actor_losses = ("actor",)
 
     def __init__(self, setup: AlgorithmSetup) -> None:
         super().__init__(setup)

@@ -3,13 +3,13 @@
 from adaptlam.data.pair import Layout
 from adaptlam.errors import InputError
 from adaptlam.settings.fields import ActionKind
-from adaptlam.training.algorithms.base import AlgorithmFactory
+from adaptlam.training.algorithms.base import Algorithm
 from adaptlam.training.algorithms.bcq import BCQ
 from adaptlam.training.algorithms.cql import ContinuousCQL, DiscreteCQL
 from adaptlam.training.algorithms.iql import IQL
 from adaptlam.training.algorithms.td3bc import TD3BC
 
-ALGORITHMS: dict[str, dict[ActionKind, AlgorithmFactory]] = {
+ALGORITHMS: dict[str, dict[ActionKind, type[Algorithm]]] = {
     "cql": {"discrete": DiscreteCQL, "continuous": ContinuousCQL},
     "iql": {"discrete": IQL, "continuous": IQL},
     "bcq": {"discrete": BCQ},
@@ -17,9 +17,13 @@ ALGORITHMS: dict[str, dict[ActionKind, AlgorithmFactory]] = {
 }
 
 
-def algorithm_for(name: str, layout: Layout) -> AlgorithmFactory:
+def algorithm_for(name: str, layout: Layout) -> type[Algorithm]:
     kind = layout.action_kind
     if kind not in ALGORITHMS[name]:
         others = ", ".join(other for other, kinds in ALGORITHMS.items() if kind in kinds)
         raise InputError(f"{name} does not take the data's {kind} actions. Use one of {others}.")
     return ALGORITHMS[name][kind]
+
+
+def has_actor(name: str, layout: Layout) -> bool:
+    return name in ALGORITHMS and bool(algorithm_for(name, layout).actor_losses)

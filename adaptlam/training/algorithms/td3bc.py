@@ -20,6 +20,7 @@ class TD3BC(Algorithm):
     """
 
     actor_parts = ("actor",)
+    actor_losses = ("actor", "size")
 
     def __init__(self, setup: AlgorithmSetup) -> None:
         super().__init__(setup)
