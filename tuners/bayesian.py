@@ -34,9 +34,9 @@ class Range(NamedTuple):
 
 
 class Choice(NamedTuple):
-    """Another setting that is one of a few words, usually the first."""
+    """Another setting that is one of a few values, usually the first."""
 
-    options: tuple[str, ...]
+    options: tuple[str | float | None, ...]
 
 
 Space = Mapping[str, Range | Choice]
@@ -143,7 +143,7 @@ class Bayesian:
         return min((v for v in lattice if distance[v] >= apart), key=lambda v: abs(v - proposal))
 
 
-def _usual(domain: Range | Choice) -> float | str:
+def _usual(domain: Range | Choice) -> float | str | None:
     if isinstance(domain, Choice):
         return domain.options[0]
     return min(max(domain.usual, domain.low), domain.high)

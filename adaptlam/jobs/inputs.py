@@ -29,6 +29,7 @@ from adaptlam.runs.storage.folder import Folder
 from adaptlam.scoring.assessment.assessor import Assessor
 from adaptlam.settings.candidate import AUTO, CORRECTED, PLAIN
 from adaptlam.settings.spec import TUNE_SETTINGS, Spec, make_spec
+from adaptlam.training.algorithms.registry import has_actor
 from adaptlam.training.build import check_learnable
 from adaptlam.training.policies.policy import Policy
 
@@ -156,6 +157,11 @@ def prepare(
     notes = dict.fromkeys(note for pair in pairs for note in pair.target.warnings)
     pair = Pair(replace(pairs[0].target, warnings=tuple(notes)), concatenate(sources))
     check_learnable(pair.layout, spec)
+    if spec.weighs_actor and not has_actor(spec.algo, pair.layout):
+        raise InputError(
+            f"actor_lam is set, but {spec.algo} has no actor for {pair.layout.action_kind} "
+            "actions. Leave it out, or use --algo iql."
+        )
     if spec.max_cost is not None and ours.costs is None:
         raise InputError(
             f"max_cost is set, but {ours.name} has no costs. Name their column with --columns "

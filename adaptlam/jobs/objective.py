@@ -76,7 +76,9 @@ class PackObjective:
         by_method = {candidate.method: candidate for candidate in candidates}
         sources = {method: data.source_for(candidate) for method, candidate in by_method.items()}
         self._members = [
-            Member(candidate.lam, seed, source=sources[candidate.method])
+            Member(
+                candidate.lam, seed, source=sources[candidate.method], actor_lam=candidate.actor_lam
+            )
             for candidate in candidates
             for seed in training.seeds
         ]

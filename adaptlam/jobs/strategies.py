@@ -10,7 +10,7 @@ import numpy as np
 
 from adaptlam.jobs.trials import grid_of
 from adaptlam.runs.trials import point_of, share_name
-from adaptlam.settings.candidate import PLAIN, Candidate
+from adaptlam.settings.candidate import ACTOR_LAM, PLAIN, Candidate
 from adaptlam.settings.groups import SearchSettings
 from adaptlam.settings.searchable import SEARCHABLE
 from adaptlam.settings.spec import Spec
@@ -47,10 +47,14 @@ class SearchSpace:
         from tuners.bayesian import Choice, Range
 
         spec = self.spec
+        # The first trial has λ = 0.5.
+        usual = dict(spec) | {ACTOR_LAM: 0.5 if (own := spec.actor_lams[0]) is None else own}
         space: dict[str, Range | Choice] = {
-            name: Range(*ends, SEARCHABLE[name].log, getattr(spec, name))
+            name: Range(*ends, SEARCHABLE[name].log, usual[name])
             for name, ends in spec.also_search.items()
         }
+        if self._names_actor:
+            space[ACTOR_LAM] = Choice(spec.actor_lams)
         space |= {share_name(k): Range(0, 1, False, x) for k, x in enumerate(spec.equal_shares)}
         return space | ({"method": Choice(spec.methods)} if self._names_method else {})
 
@@ -61,14 +65,16 @@ class SearchSpace:
         spec = self.spec
         if spec.tuner == "grid":
             lambdas = evenly_spaced(spec.trials) if spec.trials else spec.grid
-            # At λ = 0 the sources play no part, so it is tried once.
+            # With no weight the sources play no part, so that is tried once.
+            bases = self._bases()
+            alone = next((base for base in bases if not base.actor_lam), None)
             grid = [
                 replace(base, lam=lam)
-                for k, base in enumerate(self._bases())
+                for base in bases
                 for lam in lambdas
-                if lam or not k
+                if lam or base.actor_lam or base is alone
             ]
-            return grid_of(grid, candidates_per_pack, self._names_method), len(grid)
+            return grid_of(grid, candidates_per_pack, self._named), len(grid)
         tuner = Bayesian(
             spec.trial_count,
             spec.seed,
@@ -91,10 +97,11 @@ class SearchSpace:
         return points
 
     def _bases(self) -> list[Candidate]:
-        """The methods and shares that the search starts from."""
+        """The methods, actor's weights and shares that the search starts from."""
         spec = self.spec
         every = (Candidate(0.5, m, shares) for shares in spec.share_grid for m in spec.methods)
-        return list(self.hint.values() or every)
+        actors = spec.actor_lams if self._names_actor else (None,)
+        return [replace(base, actor_lam=x) for base in self.hint.values() or every for x in actors]
 
     def _opening(self) -> list[Point] | None:
         """None leaves it to the tuner."""
@@ -108,13 +115,23 @@ class SearchSpace:
             return None
         if spec.source_count == 1:
             return [self._point(base, lam) for lam in OPENING_PER_METHOD for base in bases]
-        # Each method with the sources alike, then each source alone with the last method.
-        methods = len(spec.methods)
-        alone = bases[2 * methods - 1 :: methods]
-        return [self._point(base, OPENING_WITH_SHARES) for base in (*bases[:methods], *alone)]
+        # Each variant with the sources alike, then each source alone with the last variant.
+        count = len(bases) // len(spec.share_grid)
+        alone = bases[2 * count - 1 :: count]
+        return [self._point(base, OPENING_WITH_SHARES) for base in (*bases[:count], *alone)]
 
     def _point(self, base: Candidate, lam: float) -> Point:
-        return point_of(replace(base, lam=lam), self._names_method)
+        return self._named(replace(base, lam=lam))
+
+    def _named(self, candidate: Candidate) -> Point:
+        """Every point of a search has every one of its choices, even where that is the default."""
+        point = point_of(candidate, self._names_method)
+        actor = {ACTOR_LAM: candidate.actor_lam} if self._names_actor else {}
+        return Point(point.value, point.settings | actor)
+
+    @property
+    def _names_actor(self) -> bool:
+        return self.spec.actor_lams != (None,) and ACTOR_LAM not in self.spec.also_search
 
     @property
     def _names_method(self) -> bool:

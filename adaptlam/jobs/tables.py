@@ -40,7 +40,7 @@ def summaries(rows: Sequence[TrialRow], seeds: Sequence[int]) -> list[ScoreSumma
                 method=candidate.method,
                 shares=candidate.shares,
                 schedule=last.schedule,
-                settings=candidate.overrides,
+                settings=candidate.settings,
                 episodes=max((score.episodes for score in last.scores.values()), default=0),
                 stopped_at=last.step if row.stopped else None,
                 score=mean,

@@ -29,7 +29,8 @@ def train(inputs: Inputs, out: str | Path, progress: Progress) -> Result:
     if predicts or spec.lam == "adaptive":
         _check_can_predict(inputs)
     lambdas = 1 if isinstance(spec.lam, str) else len(spec.lam)
-    scoring = plan_scoring(inputs, {"comparison": lambdas * len(spec.method) * spec.seeds})
+    ways = len(spec.method) * len(spec.actor_lams)
+    scoring = plan_scoring(inputs, {"comparison": lambdas * ways * spec.seeds})
     past = past_jobs.recall_for(run, inputs, manifest) if predicts else None
 
     with run.claim(manifest, spec):
@@ -60,7 +61,13 @@ def _candidates(inputs: Inputs, predicted: Prediction | None) -> dict[str, Candi
         named = [("adaptive", replace(ADAPTIVE, shares=bases[0].shares))]
     else:
         named = [(f"λ = {x:.8g}", replace(base, lam=x)) for base in bases for x in spec.lam]
-    return {row_name(name, c.method) if len(bases) > 1 else name: c for name, c in named}
+    rows = {row_name(name, c.method) if len(bases) > 1 else name: c for name, c in named}
+    several = len(spec.actor_lams) > 1
+    return {
+        f"{name}, actor {x:.8g}" if several and x is not None else name: replace(c, actor_lam=x)
+        for name, c in rows.items()
+        for x in spec.actor_lams
+    }
 
 
 def _check_can_predict(inputs: Inputs) -> None:

@@ -38,13 +38,14 @@ def training_for(
 
 
 def grid_of(
-    candidates: Iterable[Candidate], candidates_per_pack: int, name_method: bool = False
+    candidates: Iterable[Candidate],
+    candidates_per_pack: int,
+    point: Callable[[Candidate], Point] = point_of,
 ) -> Grid:
     """Each distinct candidate once, packed with those that it can train beside."""
     packs: dict[str, dict[str, Point]] = {}
     for candidate in candidates:
-        point = point_of(candidate, name_method)
-        packs.setdefault(candidate.pack, {}).setdefault(candidate.id, point)
+        packs.setdefault(candidate.pack, {}).setdefault(candidate.id, point(candidate))
     return Grid([list(points.values()) for points in packs.values()], candidates_per_pack)
 
 

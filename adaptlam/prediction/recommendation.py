@@ -28,7 +28,11 @@ def recommend(
         for review, name, share in zip(reviews, names, shares, strict=True)
     )
     chosen = Recommendation(
-        method=candidate.method, lam=candidate.lam, shares=candidate.shares, reason=reason
+        method=candidate.method,
+        lam=candidate.lam,
+        shares=candidate.shares,
+        actor_lam=settings.actor_lams[0],
+        reason=reason,
     )
     return prediction.model_copy(update={"sources": rows, "recommended": chosen})
 

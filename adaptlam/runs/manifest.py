@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from adaptlam.settings.spec import PLACEMENT, Spec
+from adaptlam.settings.spec import LATER_SETTINGS, PLACEMENT, Spec
 
 
 class Manifest(BaseModel):
@@ -26,7 +26,9 @@ class Manifest(BaseModel):
         return cls(command=command, settings=settings, fingerprints=fingerprints)
 
     def digest(self) -> str:
-        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:10]
+        unset = {n for n in LATER_SETTINGS if self.settings.get(n) == Spec.model_fields[n].default}
+        content = self.model_dump_json(exclude={"settings": unset})
+        return hashlib.sha256(content.encode()).hexdigest()[:10]
 
     def differences(self, new: "Manifest") -> list[str]:
         """What `new` changes, in words."""

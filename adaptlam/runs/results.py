@@ -131,10 +131,12 @@ class Recommendation(Record):
     method: str
     lam: float
     shares: tuple[float, ...] = ()
+    actor_lam: float | None = None
+    """The sources' weight in the actor's loss, where it is not λ."""
     reason: str
 
     def candidate(self) -> Candidate:
-        return Candidate(self.lam, self.method, self.shares)
+        return Candidate(self.lam, self.method, self.shares, actor_lam=self.actor_lam)
 
 
 class Prediction(MixPrediction):
@@ -153,8 +155,8 @@ class Prediction(MixPrediction):
 
     def candidate(self, method: str) -> Candidate:
         """How to train after this method: with the calibrated λ, where there is one."""
-        found = self.after(method)
-        return Candidate((found.calibrated or found).lam, method, found.shares)
+        found, actor = self.after(method), self.recommended.actor_lam if self.recommended else None
+        return Candidate((found.calibrated or found).lam, method, found.shares, actor_lam=actor)
 
 
 class ScoreSummary(Record):

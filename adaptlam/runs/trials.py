@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import Field
 
 from adaptlam.runs.results import Cost, Record, Score
-from adaptlam.settings.candidate import PLAIN, Candidate, Schedule
+from adaptlam.settings.candidate import ACTOR_LAM, PLAIN, Candidate, Schedule
 from tuners.history import History, Point, Row
 
 _SHARE = "share_"
@@ -63,7 +63,7 @@ def point_of(candidate: Candidate, name_method: bool = False) -> Point:
 
     The plain method is left out, unless `name_method` says that the search ranges over methods.
     """
-    settings: dict[str, Any] = dict(candidate.overrides)
+    settings: dict[str, Any] = dict(candidate.settings)
     settings |= {share_name(k): share for k, share in enumerate(candidate.shares)}
     if name_method or candidate.method != PLAIN:
         settings["method"] = candidate.method
@@ -87,6 +87,7 @@ def candidate_of(point: Point) -> Candidate:
         shares=tuple(shares),
         schedule=tuple((step, lam) for step, lam in rest.pop("schedule", ())) or None,
         adaptive=rest.pop("adaptive", False),
+        actor_lam=rest.pop(ACTOR_LAM, None),
         overrides=rest,
     )
 

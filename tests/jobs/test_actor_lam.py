@@ -1,0 +1,101 @@
+"""The actor's weight, from the settings to the policies and through every tuner."""
+
+import hashlib
+
+import numpy as np
+import optuna
+import pytest
+
+import adaptlam
+from adaptlam.jobs.strategies import SearchSpace
+from adaptlam.runs.manifest import Manifest
+from adaptlam.runs.trials import candidate_of
+from adaptlam.settings.spec import make_spec
+from tests import samples
+from tuners.bayesian import export_study
+from tuners.history import History
+from tuners.objective import Outcome
+from tuners.search import Search, in_process
+
+TARGET, SOURCE = (
+    samples.one_step(np.zeros(60), np.linspace(-0.1, 0.1, 60) + action, np.ones(60))
+    for action in (-0.5, 0.5)
+)
+OPTIONS = samples.TINY | {"algo": "iql", "steps": 60, "learning_rate": 0.02, "history": "none"}
+
+
+def test_train_gives_each_value_a_row_and_a_policy(tmp_path):
+    given = {"lam": 0.5, "actor_lam": "lam,0,1", "scorer": lambda p: float(p.act([0.0])[0])}
+    result = adaptlam.train(TARGET, SOURCE, out=tmp_path, **OPTIONS | given)
+    assert [(row.name, row.policy_name, row.settings) for row in result.comparison] == [
+        ("λ = 0.5", "lambda-0.5", {}),
+        ("λ = 0.5, actor 0", "lambda-0.5-actor-0", {"actor_lam": 0}),
+        ("λ = 0.5, actor 1", "lambda-0.5-actor-1", {"actor_lam": 1}),
+    ]
+    assert [row.score for row in result.comparison] == pytest.approx([0, -0.5, 0.5], abs=0.2)
+    with pytest.raises(adaptlam.InputError, match="actor_lam was"):
+        adaptlam.train(TARGET, SOURCE, out=tmp_path, **OPTIONS | given | {"actor_lam": 0})
+
+
+def test_tune_finds_it_and_leaves_the_baselines_alone(ray_cluster, tmp_path):
+    search = {"tuner": "grid", "grid": "1", "actor_lam": "0.5,lam,0", "method": "plain"}
+    given = search | {"seeds": 1, "compare_seeds": 2, "scorer": lambda p: -float(p.act([0.0])[0])}
+    result = adaptlam.tune(TARGET, SOURCE, out=tmp_path, **OPTIONS | given)
+    found = {row.name: row.settings for row in result.comparison if row.settings}
+    assert found == {"calibrated": {"actor_lam": 0.5}, "searched": {"actor_lam": 0}}
+    study = optuna.load_study(study_name="lambda", storage=f"sqlite:///{tmp_path}/study.db")
+    assert study.best_params == {"lambda": 1, "actor_lam": 0}
+
+
+class Known:
+    """Scores candidates by how little their actors imitate the source, with λ best at 0.9."""
+
+    def __init__(self, points):
+        self.candidates = [candidate_of(point) for point in points]
+
+    def advance(self):
+        actors = [c.lam if c.actor_lam is None else c.actor_lam for c in self.candidates]
+        both = zip(self.candidates, actors, strict=True)
+        return [Outcome(-abs(c.lam - 0.9) - 2 * actor, None, {}) for c, actor in both]
+
+
+@pytest.mark.parametrize(
+    ("options", "most"),
+    [
+        ({"actor_lam": "lam,0"}, 0),
+        ({"actor_lam": "lam,0", "source_names": "a,b"}, 0),
+        ({"actor_lam": 0.25}, 0.25),
+        ({"also_search": "actor_lam", "trials": 20}, 0.25),
+    ],
+)
+def test_optuna_searches_it(options, most):
+    space = SearchSpace(make_spec({"sampler": "tpe"} | options))
+    search = Search(space.strategy(1)[0], 1, History(), None, None)
+    in_process(Known, search)
+    assert candidate_of(search.history.best().point).actor_lam <= most
+    assert export_study(search.history, "lambda", space.others())
+
+
+def test_a_grid_and_a_population_cover_every_value():
+    given = {"method": "plain", "actor_lam": "1,lam,0"}
+    strategy, count = SearchSpace(make_spec(given | {"tuner": "grid", "grid": "0,1"})).strategy(9)
+    search = Search(strategy, 1, History(), None, None)
+    in_process(Known, search)
+    tried = {(c.lam, c.actor_lam) for c in (candidate_of(r.point) for r in search.history.rows)}
+    assert (tried, count) == ({(0, 1), (1, 1), (0, None), (1, None), (1, 0)}, 5)
+    members = SearchSpace(make_spec(given | {"tuner": "pbt"})).initial_members()
+    assert {candidate_of(point).actor_lam for point in members} == {1, None, 0}
+
+
+def test_it_is_refused_where_there_is_no_actor(tmp_path):
+    pair = samples.pair(discrete=True)
+    with pytest.raises(adaptlam.InputError, match="cql has no actor for discrete"):
+        adaptlam.train(pair.target, pair.source, out=tmp_path, lam=0.5, actor_lam=0)
+
+
+def test_a_run_keeps_the_id_that_it_had_before_the_setting_existed():
+    now, changed = (Manifest.of("train", make_spec(given), {}) for given in ({}, {"actor_lam": 0}))
+    later = ("actor_lam", "actor_learning_rate", "actor_decay", "policy_delay")
+    settings = {name: value for name, value in now.settings.items() if name not in later}
+    before = now.model_copy(update={"settings": settings}).model_dump_json()
+    assert hashlib.sha256(before.encode()).hexdigest()[:10] == now.digest() != changed.digest()
