@@ -50,6 +50,7 @@ def concatenate(parts: Sequence[Transitions]) -> Transitions:
         actions=np.concatenate([part.actions for part in parts]),
         rewards=np.concatenate([part.rewards for part in parts]),
         costs=np.concatenate(costs) if len(costs) == len(parts) else None,
+        weights=_weights(parts),
         terminated=np.concatenate([part.terminated for part in parts]),
         truncated=np.concatenate([part.truncated for part in parts]),
         action_size=max(part.action_size for part in parts),
@@ -57,3 +58,10 @@ def concatenate(parts: Sequence[Transitions]) -> Transitions:
     if not bounds:
         return joined
     return joined.within(np.stack([np.min(bounds, axis=0)[0], np.max(bounds, axis=0)[1]]))
+
+
+def _weights(parts: Sequence[Transitions]) -> np.ndarray | None:
+    if all(part.weights is None for part in parts):
+        return None
+    ones = np.ones(max(map(len, parts)), np.float32)
+    return np.concatenate([ones[: len(p)] if p.weights is None else p.weights for p in parts])

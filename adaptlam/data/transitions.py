@@ -51,6 +51,8 @@ class Transitions:
     """float32 `[N]`: something to keep low, such as alarms, where the dataset has it."""
     interpretation: Interpretation | None = None
     """How the reader understood the file that these came from."""
+    weights: np.ndarray | None = None
+    """float32 `[N]`: what a method has multiplied each row's TD loss by. None is 1 for all."""
 
     def __len__(self) -> int:
         return len(self.rewards)
@@ -117,6 +119,7 @@ class Transitions:
             actions=self.actions[rows],
             rewards=self.rewards[rows],
             costs=None if self.costs is None else self.costs[rows],
+            weights=None if self.weights is None else self.weights[rows],
             terminated=self.terminated[rows],
             truncated=(self.truncated[rows] | leaves) & ~self.terminated[rows],
         )
@@ -134,4 +137,6 @@ class Transitions:
             digest.update(array.tobytes())
         if self.action_bounds is not None:
             digest.update(self.action_bounds.tobytes())
+        if self.weights is not None:
+            digest.update(self.weights.tobytes())
         return digest.hexdigest()

@@ -26,13 +26,15 @@ class Models:
     """Where they are stored. None keeps them in memory only."""
     effort: float = 1.0
     """Scales the training steps of a source's model."""
-    _fitted: dict[tuple[Transitions, ...], Any] = field(default_factory=dict, repr=False)
+    _fitted: dict[tuple[str, tuple[Transitions, ...]], Any] = field(
+        default_factory=dict, repr=False
+    )
 
     def of_source(self, source: Transitions) -> SourceModel:
         def fit() -> SourceModel:
             return SourceModel.fit(source, self.layout, self.seed, self.device, self.effort)
 
-        return self._once("source", SourceModel, fit, source)
+        return self.once("source", SourceModel, fit, source)
 
     def of_target(self, target: Transitions, source: Transitions) -> TargetModel:
         """The source's model, plus the difference that these rows of the target show."""
@@ -40,12 +42,13 @@ class Models:
         def fit() -> TargetModel:
             return TargetModel.fit(self.of_source(source), target)
 
-        return self._once("target", TargetModel, fit, target, source)
+        return self.once("target", TargetModel, fit, target, source)
 
-    def _once(self, role: str, kind: type[M], fit: Callable[[], M], *data: Transitions) -> M:
-        if data not in self._fitted:
-            self._fitted[data] = self._read_or_fit(role, kind, fit, data)
-        return self._fitted[data]
+    def once(self, role: str, kind: type[M], fit: Callable[[], M], *data: Transitions) -> M:
+        """What `fit` makes of `data`. `role` tells it from other things made of the same data."""
+        if (role, data) not in self._fitted:
+            self._fitted[role, data] = self._read_or_fit(role, kind, fit, data)
+        return self._fitted[role, data]
 
     def _read_or_fit(
         self, role: str, kind: type[M], fit: Callable[[], M], data: tuple[Transitions, ...]
