@@ -14,6 +14,9 @@ if TYPE_CHECKING:
 METHODS = {
     "plain": "adaptlam.methods.plain:Plain",
     "corrected": "adaptlam.methods.corrected:Corrected",
+    "dara": "adaptlam.methods.dara:DARA",
+    "igdf": "adaptlam.methods.igdf:IGDF",
+    "otdf": "adaptlam.methods.otdf:OTDF",
 }
 
 

@@ -26,5 +26,6 @@ class Method(ABC):
             source: One source, as given. It must not be changed in place.
 
         Returns:
-            Transitions of the same layout, and the same ones for the same arguments.
+            Transitions of the same layout, and the same ones for the same arguments. It may
+            leave rows out, and give the others `weights`.
         """

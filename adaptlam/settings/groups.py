@@ -201,7 +201,7 @@ class MixSettings(Settings):
     lam: Weights | Literal["auto", "adaptive"] = "auto"
     """Weight on the sources: a value, a list such as 0,0.5,1, auto to predict it, or adaptive."""
     method: Names = (AUTO,)
-    """Mix the source in plain, or corrected toward the target; auto decides. It takes a list."""
+    """plain, corrected, dara, igdf, otdf, or a list. auto decides between the first two."""
     shares: Shares = ()
     """How train divides λ among several sources, such as 3,1. By default it is predicted."""
     actor_lam: ActorWeights | None = None

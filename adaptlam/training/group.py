@@ -113,6 +113,8 @@ class Group:
         bf16 = self.algorithm.settings.bf16
         with torch.autocast("cuda", torch.bfloat16, cache_enabled=False) if bf16 else nullcontext():
             named = self.algorithm.losses(batch)
+        if any(sampler.weighted for sampler in self._in_use):
+            named["td"] = named["td"] * batch.weights
         usual, actor = self._weights
         weights = [actor if name in self.algorithm.actor_losses else usual for name in named]
         losses = (torch.stack(list(named.values())) * torch.stack(weights)).sum(dim=-1)

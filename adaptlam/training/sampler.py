@@ -31,6 +31,7 @@ class DeviceData:
         self.frames, self.index, self.next_index, self.actions, self.rewards, self.terminated = (
             as_tensor(array, device) for array in arrays
         )
+        self.weights = None if data.weights is None else as_tensor(data.weights, device)
         # Whitening a frame costs more than the step that uses it, so each is done once.
         thumbnails = len(data.frames) * scaler.observation_mean.nbytes
         self.cache_whitened = scaler.whitened and thumbnails <= MOST_CACHED_BYTES
@@ -55,7 +56,7 @@ class Sampler:
         self._table, self._pools, self._scaler = table, pools, scaler
         self._size, self._noise_size, self._device = size, noise_size, scaler.reward_scale.device
         self._seeds, self._seed_of = np.unique(seeds, return_inverse=True)
-        self._block = -1
+        self._block, self.weighted = -1, table.weights is not None
         self._whitened: Tensor | None = None
         self.step_bytes = 4 * len(seeds) * size * table.frames[0].numel()
         if table.cache_whitened:
@@ -96,7 +97,11 @@ class Sampler:
             self._observations(_gather(table.next_index, flat)),
             self._fetch(table.terminated, flat).float(),
         )
-        return Batch._make([*(part.unflatten(1, rows.shape[1:]) for part in parts), noise])
+        weights = (
+            torch.ones_like(parts[2]) if table.weights is None else self._fetch(table.weights, flat)
+        )
+        shaped = [part.unflatten(1, rows.shape[1:]) for part in (*parts, weights)]
+        return Batch._make([*shaped[:-1], noise, shaped[-1]])
 
     def _fetch(self, column: Tensor, rows: Tensor) -> Tensor:
         return send(_gather(column, rows), self._device)

@@ -1,5 +1,7 @@
 """The actor's own λ, and the weights of rows."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -46,3 +48,28 @@ def test_the_critic_learns_from_a_source_that_the_actor_does_not_imitate():
     acted = pack.actors().act(np.zeros((3, 1, 1), np.float32))
     assert acted.ravel() == pytest.approx([-0.5, 0, 0.5], abs=0.1)
     assert pack.values(target.frames[:1]).ravel() == pytest.approx([2] * 3, abs=0.2)
+
+
+def test_a_row_s_weight_multiplies_its_td_loss_and_no_other(learner):
+    pair = samples.pair(discrete=learner.discrete)
+    # Each row's reward tells its weight, so the batch shows which rows were drawn.
+    weighted = replace(pair.source, weights=np.abs(pair.source.rewards))
+    members = [Member(0.3, 0, source=weighted), Member(0.3, 0)]
+    pack = pack_of(learner, members, pair, scale_rewards=False)
+    batch = pack.batch()
+    each = {name: loss[0].detach() for name, loss in pack.algorithm.losses(batch).items()}
+    for name, found in pack.train(1).items():
+        target, source = each[name].view(2, 8)
+        own = source * batch.rewards[0, 8:].abs() if name == "td" else source
+        expected = [float(0.7 * target.mean() + 0.3 * half.mean()) for half in (own, source)]
+        assert found.tolist() == pytest.approx(expected, rel=1e-4, abs=1e-6)
+
+
+def test_the_critic_learns_the_weighted_mean_of_the_rewards():
+    rewards = np.arange(100) % 2
+    data = samples.one_step(np.zeros(100), np.zeros(100, int), rewards)
+    source = replace(data, weights=np.where(rewards, 1.5, 0.5).astype(np.float32))
+    spec = make_spec(samples.TINY | {"batch_size": 512, "cql_alpha": 0})
+    pack = Pack(Pair(data, data), [Member(1, 0, source=source), Member(1, 0)], spec)
+    pack.train(200)
+    assert pack.values(data.frames[:1]).ravel() == pytest.approx([0.75, 0.5], abs=0.05)

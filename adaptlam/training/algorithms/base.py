@@ -26,6 +26,8 @@ class Batch(NamedTuple):
     terminated: Tensor
     noise: Tensor
     """`noise_size` standard normal draws per sample: the only randomness an algorithm may use."""
+    weights: Tensor = torch.ones(())
+    """The rows' own, by which the pack multiplies the loss `td`."""
 
 
 @dataclass(frozen=True)
