@@ -16,7 +16,9 @@ from tests.samples import TINY, pair
 
 @pytest.mark.parametrize("discrete", [True, False])
 @pytest.mark.parametrize("name", METHODS)
-def test_the_prepared_source_fits_repeats_and_leaves_the_data_alone(name, discrete):
+def test_the_prepared_source_fits_repeats_and_leaves_the_data_alone(name, discrete, monkeypatch):
+    # A few updates show as much as many would.
+    monkeypatch.setattr("adaptlam.methods.scored.USUAL_ROWS", 200_000)
     data = pair(discrete=discrete)
     before = data.target.fingerprint(), data.source.fingerprint()
     first, second = (

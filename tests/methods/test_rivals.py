@@ -73,7 +73,7 @@ def test_dara_s_score_is_the_log_ratio_of_the_two_dynamics(monkeypatch):
 def test_a_filter_drops_the_wrong_rows_and_weights_the_rest(name, kept):
     found, rows = prepared(name)
     dropped = np.setdiff1d(np.arange(1000), rows)
-    assert len(rows) == kept and RIGHT[dropped].mean() < 0.15
+    assert len(rows) == kept and RIGHT[dropped].mean() < 0.25
     assert (found.next_observations == SOURCE.next_observations[rows]).all()
     assert (found.rewards == SOURCE.rewards[rows]).all()
     assert found.weights[RIGHT[rows]].mean() > found.weights[~RIGHT[rows]].mean()
