@@ -51,6 +51,13 @@ class Member:
     actor_lam: float | None = None
     """The source's weight in the actor's losses. None is λ, and follows it when it is set."""
 
+    @property
+    def scaling_lam(self) -> float:
+        """A dataset that only the actor uses must count too, or its actions may be out of reach."""
+        if self.actor_lam is None or 0 < self.lam < 1:
+            return self.lam
+        return (self.lam + self.actor_lam) / 2
+
 
 class Pack:
     """Minimises (1 − λ)·L_target + λ·L_source for every member at once."""
@@ -72,7 +79,8 @@ class Pack:
         self._sources = [member.source or pair.source for member in members]
         mixture = Mixture(pair, lambdas, self._sources)
         self.scaler = Scaler(shape, len(members))
-        self.scaler.fit(mixture, settings.scale_rewards)
+        for_scaling = Mixture(pair, [member.scaling_lam for member in members], self._sources)
+        self.scaler.fit(for_scaling, settings.scale_rewards)
         setup = AlgorithmSetup(
             Init(self.seeds),
             shape,

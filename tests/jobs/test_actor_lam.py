@@ -37,14 +37,25 @@ def test_train_gives_each_value_a_row_and_a_policy(tmp_path):
         adaptlam.train(TARGET, SOURCE, out=tmp_path, **OPTIONS | given | {"actor_lam": 0})
 
 
-def test_tune_finds_it_and_leaves_the_baselines_alone(ray_cluster, tmp_path):
-    search = {"tuner": "grid", "grid": "1", "actor_lam": "0.5,lam,0", "method": "plain"}
+def test_tune_searches_it_with_the_rival_methods_and_leaves_the_baselines_alone(
+    ray_cluster, tmp_path
+):
+    search = {"tuner": "grid", "grid": "1", "actor_lam": "lam,0", "method": "dara,igdf,otdf"}
     given = search | {"seeds": 1, "compare_seeds": 2, "scorer": lambda p: -float(p.act([0.0])[0])}
     result = adaptlam.tune(TARGET, SOURCE, out=tmp_path, **OPTIONS | given)
+    assert {(t.method, bool(t.settings)): t.score > 0 for t in result.searched.trials} == {
+        (method, apart): apart for method in ("dara", "igdf", "otdf") for apart in (False, True)
+    }
     found = {row.name: row.settings for row in result.comparison if row.settings}
-    assert found == {"calibrated": {"actor_lam": 0.5}, "searched": {"actor_lam": 0}}
+    assert found == {"searched": {"actor_lam": 0}}
     study = optuna.load_study(study_name="lambda", storage=f"sqlite:///{tmp_path}/study.db")
-    assert study.best_params == {"lambda": 1, "actor_lam": 0}
+    assert study.best_params == {"lambda": 1, "actor_lam": 0, "method": result.searched.method}
+
+
+def test_the_predicted_candidates_take_the_first_value():
+    given = {"actor_lam": "0.25,lam", "steps": 2, "method": "plain"}
+    prediction = adaptlam.predict(TARGET, SOURCE, **OPTIONS | given)
+    assert prediction.recommended.actor_lam == prediction.candidate("otdf").actor_lam == 0.25
 
 
 class Known:

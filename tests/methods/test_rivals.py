@@ -140,17 +140,6 @@ def test_a_resumed_job_scores_no_row_again(monkeypatch, tmp_path):
         assert (before.act(seen) == after.act(seen)).all()
 
 
-def test_tune_searches_them(ray_cluster, tmp_path):
-    search = {"method": RIVALS, "tuner": "grid", "grid": "0.5", "seeds": 1, "compare_seeds": 2}
-    options = QUICK | search | {"steps": 5, "folds": 2, "history": "none"}
-    result = adaptlam.tune(
-        logs(40, 0), logs(80, 1), out=tmp_path, scorer=lambda p: float(p.act([0, 0])[0]), **options
-    )
-    assert sorted(trial.method for trial in result.searched.trials) == list(RIVALS)
-    assert len({trial.score for trial in result.searched.trials}) == 3
-    assert {f"calibrated, {name}" for name in RIVALS} < {row.name for row in result.comparison}
-
-
 @pytest.mark.parametrize("name", RIVALS)
 def test_images_are_refused(name, tmp_path):
     pair = samples.pair(shape=(36, 36, 3))

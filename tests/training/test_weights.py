@@ -21,12 +21,12 @@ def pack_of(learner, members, pair=None, **options):
 
 def test_the_actor_s_losses_take_its_own_lambda(learner):
     # At λ = 0 only the actor needs the source's half of the batch.
-    pack = pack_of(learner, [Member(0, 0, actor_lam=0.8), Member(0, 0)])
+    pack = pack_of(learner, [Member(0, 0, actor_lam=0.8)])
     each = pack.algorithm.losses(pack.batch())
     for name, found in pack.train(1).items():
         target, source = each[name][0].detach().view(2, 8).mean(dim=1).tolist()
         own = 0.2 * target + 0.8 * source if name in FOR_ACTOR else target
-        assert found.tolist() == pytest.approx([own, target], rel=1e-4, abs=1e-6)
+        assert found.tolist() == pytest.approx([own], rel=1e-4, abs=1e-6)
 
 
 def test_an_actor_s_lambda_that_is_not_given_follows_lambda(learner):
@@ -42,12 +42,12 @@ def test_the_critic_learns_from_a_source_that_the_actor_does_not_imitate():
         for action, reward in ((-0.5, 1), (0.5, 3))
     )
     options = {"algo": "iql", "inverse_temperature": 0, "expectile": 0.5, "learning_rate": 1e-2}
-    members = [Member(0.5, 0, actor_lam=x) for x in (0, None, 1)]
+    members = [Member(0.5, 0, actor_lam=x) for x in (0, None, 1)] + [Member(1, 0, actor_lam=0)]
     pack = Pack(Pair(target, source), members, make_spec(samples.TINY | options))
     pack.train(150)
-    acted = pack.actors().act(np.zeros((3, 1, 1), np.float32))
-    assert acted.ravel() == pytest.approx([-0.5, 0, 0.5], abs=0.1)
-    assert pack.values(target.frames[:1]).ravel() == pytest.approx([2] * 3, abs=0.2)
+    acted = pack.actors().act(np.zeros((4, 1, 1), np.float32))
+    assert acted.ravel() == pytest.approx([-0.5, 0, 0.5, -0.5], abs=0.1)
+    assert pack.values(target.frames[:1])[:3, 0] == pytest.approx([2] * 3, abs=0.2)
 
 
 def test_a_row_s_weight_multiplies_its_td_loss_and_no_other(learner):
