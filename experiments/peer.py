@@ -8,7 +8,7 @@ import d3rlpy
 import gymnasium
 import numpy as np
 import structlog
-from d3rlpy import algos, preprocessing
+from d3rlpy import algos, optimizers, preprocessing
 from d3rlpy.constants import ActionSpace
 from d3rlpy.dataset import MDPDataset, MixedReplayBuffer
 from d3rlpy.models import PixelEncoderFactory, VectorEncoderFactory
@@ -63,7 +63,11 @@ def _config(pair: Pair, spec: Spec, lam: float) -> d3rlpy.base.LearnableConfig:
             target_update_interval=round(1 / spec.target_rate),
             **shared,
         )
-    shared |= {"actor_learning_rate": rate, "critic_learning_rate": rate, "tau": spec.target_rate}
+    shared |= {"actor_learning_rate": spec.actor_learning_rate or rate}
+    shared |= {"critic_learning_rate": rate, "tau": spec.target_rate}
+    if spec.actor_decay == "cosine":
+        decay = optimizers.CosineAnnealingLRFactory(spec.steps)
+        shared |= {"actor_optim_factory": optimizers.AdamFactory(lr_scheduler_factory=decay)}
     shared |= {"actor_encoder_factory": net, "critic_encoder_factory": net}
     if spec.algo == "iql":
         return algos.IQLConfig(
