@@ -14,6 +14,7 @@ import numpy as np
 import torch
 
 from adaptlam.data.formats import native
+from adaptlam.training.allocator import keep_freed_memory
 from adaptlam.training.pack import Pack
 from experiments import synthetic
 from experiments.measure import measure
@@ -79,6 +80,7 @@ def memory(rows):
 
 def main():
     torch.set_num_threads(1)
+    keep_freed_memory()
     times = {size: step_times(PACKS[size]) for size in (1, 21)}
     print(times, flush=True)
     record = {"ms_per_step": times, "megabytes": {rows: memory(rows) for rows in ROWS}}

@@ -22,6 +22,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from adaptlam.data.pair import Pair
 from adaptlam.settings.groups import PAPER_GRID
 from adaptlam.settings.spec import Spec, make_spec
+from adaptlam.training.allocator import keep_freed_memory
 from adaptlam.training.graph import EAGER_CALLS
 from adaptlam.training.pack import Member, Pack
 from experiments import synthetic
@@ -164,6 +165,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path)
     arguments = parser.parse_args()
     torch.set_num_threads(arguments.threads)
+    keep_freed_memory()
     if arguments.device == "cuda":
         # Importing d3rlpy turns TF32 on for the whole process, so runs without it do the same.
         torch.set_float32_matmul_precision("high")

@@ -8,6 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from adaptlam.training.torch_state import threads
+
 BATCH = 256
 LEARNING_RATE = 1e-2
 
@@ -46,13 +48,9 @@ class Network:
         )
         batches = torch.tensor(rng.integers(len(inputs), size=(steps, BATCH)), device=device)
         sides = None if censored is None else torch.tensor(censored, dtype=x.dtype, device=device)
-        threads = torch.get_num_threads()
         # Threads gain nothing on layers this small, and would change the order of sums.
-        torch.set_num_threads(1)
-        try:
+        with threads(1):
             _descend(weights, x, y, sides, batches, outputs.dtype == bool)
-        finally:
-            torch.set_num_threads(threads)
         found = [weight.detach().cpu().numpy() for weight in weights]
         return cls(*(np.vstack(found[i : i + 2]) for i in (0, 2, 4)))
 

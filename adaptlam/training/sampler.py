@@ -112,7 +112,7 @@ class Sampler:
             return scaler.observations(self._fetch(raw, frames))
         if self._whitened is None:
             shape = (len(raw), members, scaler.observation_mean.shape[-1])
-            self._whitened = torch.empty(shape, device=self._device)
+            self._whitened = torch.empty(shape, dtype=torch.float32, device=self._device)
             for piece, kept in zip(raw.split(256), self._whitened.split(256), strict=True):
                 kept.copy_(scaler.observations(send(piece, self._device)[None]).transpose(0, 1))
         member = torch.arange(members, device=self._device)[:, None]

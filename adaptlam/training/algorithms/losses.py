@@ -69,7 +69,7 @@ def expectile(q: Tensor, value: Tensor, tau: float) -> Tensor:
         tau: The expectile τ. Above ½, V leans toward the better actions.
     """
     error = q.detach() - value
-    return torch.where(error < 0, 1 - tau, tau) * error.square()
+    return torch.full_like(error, tau).masked_fill_(error < 0, 1 - tau) * error.square()
 
 
 def advantage_weighted(log_prob: Tensor, advantage: Tensor, inverse_temperature: float) -> Tensor:

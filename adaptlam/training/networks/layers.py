@@ -20,11 +20,13 @@ class Init:
         self._generators = [torch.Generator().manual_seed(seed) for seed in seeds]
 
     def uniform(self, shape: tuple[int, ...], bound: float) -> nn.Parameter:
-        draws = [torch.empty(shape).uniform_(-bound, bound, generator=g) for g in self._generators]
-        return nn.Parameter(torch.stack(draws))
+        draws = torch.empty((self.members, *shape), dtype=torch.float32)
+        for member, generator in zip(draws, self._generators, strict=True):
+            member.uniform_(-bound, bound, generator=generator)
+        return nn.Parameter(draws)
 
     def constant(self, shape: tuple[int, ...], value: float) -> nn.Parameter:
-        return nn.Parameter(torch.full((self.members, *shape), value))
+        return nn.Parameter(torch.full((self.members, *shape), value, dtype=torch.float32))
 
 
 class Linear(nn.Module):

@@ -19,6 +19,7 @@ from adaptlam.errors import InputError, RunError
 from adaptlam.runs.assessment import Assessment
 from adaptlam.training.policies.guard import Guarded, MaxChange
 from adaptlam.training.policies.policy import Actors, Policy, actors_of, layout_of
+from adaptlam.training.torch_state import usual_modes
 
 SUFFIXES = (".onnx", ".pt2")
 PROBES = 128
@@ -37,6 +38,7 @@ class _Single(nn.Module):
         return self.actors(observations[None])[0]
 
 
+@usual_modes()
 def export_policy(
     policy: Policy,
     path: str | Path,
