@@ -43,6 +43,14 @@ def empty_history(own_home):
     (own_home / "history.db").unlink(missing_ok=True)
 
 
+@pytest.fixture
+def brief(monkeypatch):
+    """Leaves out the report and the model behind a verdict, which are most of a tiny job's time."""
+    for module in ("finish", "mending"):
+        monkeypatch.setattr(f"adaptlam.jobs.{module}.write_report", lambda run: None)
+    monkeypatch.setattr("adaptlam.jobs.inputs.Inputs.can_model", False)
+
+
 @pytest.fixture(scope="session")
 def chromium():
     program = shutil.which("chromium") or shutil.which("chromium-browser")

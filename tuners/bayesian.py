@@ -15,7 +15,7 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from optuna.trial import FrozenTrial, TrialState
 
 from tuners.history import History, Point, Row
-from tuners.strategy import evenly_spaced
+from tuners.strategy import Running, evenly_spaced
 
 NAME = "value"
 # Trials closer than this measure the same thing twice.
@@ -81,11 +81,27 @@ class Bayesian:
         kind = optuna.samplers.GPSampler if self.sampler == "gp" else optuna.samplers.TPESampler
         return kind(seed=seed, n_startup_trials=1)
 
-    def start(self, done: History, slots: int) -> int:
-        self._study.add_trials(_frozen(done, NAME, self.others))
-        self._asked += [row.point for row in done.final_rows()]
-        # A resumed search must not draw the same numbers again.
-        self._study.sampler = self._sampler(self.seed + len(self._asked))
+    def start(self, done: History, slots: int, running: Running | None = None) -> int:
+        ended = {row.trial: row for row in done.final_rows()}
+        points = {number: row.point for number, row in ended.items()}
+        points |= {number: point for number, (point,) in (running or {}).items()}
+        # A timed search can be long to repeat, and no two runs of it agree anyway.
+        repeats = self.seconds == math.inf
+        with _quiet():
+            for number, point in sorted(points.items()):
+                if repeats:
+                    # Choosing again brings the sampler to the state that it had then.
+                    self._choose()
+                trial = self._begin(point)
+                if number in ended:
+                    frozen = _frozen_trial(done, ended[number], NAME, self.others)
+                    for round_, score in frozen.intermediate_values.items():
+                        trial.report(score, round_)
+                    complete = frozen.state == TrialState.COMPLETE
+                    self._study.tell(trial, frozen.value if complete else None, frozen.state)
+        if not repeats:
+            # It must not draw the same numbers again.
+            self._study.sampler = self._sampler(self.seed + len(points))
         self._deadline = time.monotonic() + self.seconds
         # With more at once, the later trials would be chosen before any score is in.
         return min(slots, max(len(self._opening), 1))
@@ -95,11 +111,14 @@ class Bayesian:
         if late or len(self._asked) >= self.trials:
             return None
         with _quiet():
-            point = self._choose()
-            self._study.enqueue_trial({NAME: point.value} | point.settings)
-            self._running[point.id] = self._study.ask(self._space)
-        self._asked.append(point)
+            self._begin(point := self._choose())
         return [point]
+
+    def _begin(self, point: Point) -> optuna.Trial:
+        self._study.enqueue_trial({NAME: point.value} | point.settings)
+        self._running[point.id] = self._study.ask(self._space)
+        self._asked.append(point)
+        return self._running[point.id]
 
     def tell(self, row: Row, last: bool) -> bool:
         trial = self._running[row.point.id]
@@ -158,18 +177,18 @@ def _space(name: str, others: Space) -> dict[str, BaseDistribution]:
     }
 
 
-def _frozen(history: History, name: str, others: Space) -> Iterator[FrozenTrial]:
-    for row in history.final_rows():
-        own = (r for r in history.rows if (r.trial, r.point.id) == (row.trial, row.point.id))
-        ended = TrialState.PRUNED if row.stopped else TrialState.COMPLETE
-        yield optuna.trial.create_trial(
-            state=TrialState.FAIL if row.score is None else ended,
-            value=row.score,
-            params={name: row.point.value} | row.point.settings,
-            distributions=_space(name, others),
-            user_attrs={"error": row.error} if row.error else {},
-            intermediate_values={r.round: r.score for r in own if r.score is not None},
-        )
+def _frozen_trial(history: History, row: Row, name: str, others: Space) -> FrozenTrial:
+    """The trial whose last round is `row`."""
+    own = (r for r in history.rows if (r.trial, r.point.id) == (row.trial, row.point.id))
+    ended = TrialState.PRUNED if row.stopped else TrialState.COMPLETE
+    return optuna.trial.create_trial(
+        state=TrialState.FAIL if row.score is None else ended,
+        value=row.score,
+        params={name: row.point.value} | row.point.settings,
+        distributions=_space(name, others),
+        user_attrs={"error": row.error} if row.error else {},
+        intermediate_values={r.round: r.score for r in own if r.score is not None},
+    )
 
 
 def export_study(history: History, name: str, others: Space | None = None) -> bytes:
@@ -181,7 +200,8 @@ def export_study(history: History, name: str, others: Space | None = None) -> by
         url = URL.create("sqlite", database=str(path)).render_as_string()
         storage = optuna.storages.RDBStorage(url)
         study = optuna.create_study(storage=storage, study_name=name, direction="maximize")
-        study.add_trials(_frozen(history, name, others or {}))
+        rows = history.final_rows()
+        study.add_trials(_frozen_trial(history, row, name, others or {}) for row in rows)
         storage.remove_session()
         storage.engine.dispose()
         return path.read_bytes()

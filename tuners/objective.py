@@ -28,8 +28,12 @@ class Outcome(Generic[D]):
 class Objective(Protocol):
     """One trial's work, which may cover several points at once."""
 
-    def advance(self) -> Sequence[Outcome]:
-        """Do one more round, and give an outcome for each point."""
+    def advance(self, deadline: float | None = None) -> Sequence[Outcome]:
+        """Go on to the end of a round, and give an outcome for each point.
+
+        Given a `deadline`, by `time.monotonic`, it may stop part-way and give none: soon after the
+        deadline, or sooner at a state that is worth saving. It always makes some progress.
+        """
 
     def save(self, directory: Path) -> None: ...
 

@@ -13,13 +13,14 @@ from ray import tune
 from ray.tune.schedulers import PopulationBasedTraining
 from ray.tune.search import BasicVariantGenerator
 
-from tuners import runner
+from tuners import runner, schedulers
+from tuners.checkpoints import Checkpoint, Latest, State, Store
 from tuners.errors import SearchError
 from tuners.history import History, Point, Row
 from tuners.nodes import Resources
 from tuners.objective import ObjectiveFactory, Outcome
 from tuners.search import TRIES
-from tuners.trainable import Round, State
+from tuners.trainable import CLOCK, Round
 
 # How far a copy's value moves from its donor's.
 STEP = (0.05, 0.25)
@@ -31,6 +32,8 @@ class Snapshot:
 
     history: History
     states: Sequence[State]
+    scheduler: dict[str, Any] | None = None
+    """What the scheduler needs to choose as it would have, as JSON data."""
 
     @property
     def round(self) -> int:
@@ -55,15 +58,18 @@ class Population:
         start: Snapshot | None = None,
         on_outcome: Callable[[Row, Outcome], None] | None = None,
         on_round: Callable[[Snapshot], None] | None = None,
+        store: Store | None = None,
     ) -> History:
         """Every round must be scored. Checkpoints pass through `storage`, which all nodes share.
 
         Tune cannot restore a synchronous population, so after an interruption or the loss of a
-        worker, a new one takes up the last snapshot. PB2's model then starts afresh.
+        worker, a new one takes up the last snapshot. `store` keeps the round that follows it.
         """
-        stalls = 0
+        stalls, begun = 0, Latest(store)
         while True:
-            generations = _Generations(self.initial, self.rounds, start, on_outcome, on_round)
+            generations = _Generations(
+                self.initial, self.rounds, self._scheduler(), start, begun, on_outcome, on_round
+            )
             self._run(factory, resources, storage, generations)
             if generations.complete:
                 return generations.history
@@ -84,28 +90,33 @@ class Population:
     ) -> None:
         points, done, earlier = generations.initial, 0, []
         if start := generations.latest:
-            rows = start.history.final_rows()
-            done = start.round
-            earlier = [(row.score, state) for row, state in zip(rows, start.states, strict=True)]
+            done, history = start.round, start.history
+            earlier = [
+                Checkpoint(row.trial, [past.point for past in history.lineage(row)], [row], state)
+                for row, state in zip(history.final_rows(), start.states, strict=True)
+            ]
+        begun = list(generations.begun.by_trial.values())
+        members = {"initial": points, "earlier": earlier, "begun": begun}
         values = [float(point.value) for point in points]
         space = {
             "member": tune.grid_search(list(range(len(values)))),
             "value": tune.sample_from(lambda config: values[config["member"]]),
             "inherited": tune.sample_from(lambda config: values[config["member"]]),
-            "rounds": self.rounds - done + bool(start),
         }
         with _emptied(storage), _seeded(self.seed + done), warnings.catch_warnings():
             # PB2 fits a Gaussian process to a handful of points, and says so every time.
             warnings.simplefilter("ignore")
             tuning: dict[str, Any] = {
-                "scheduler": self._scheduler(),
+                "scheduler": generations.scheduler,
                 "search_alg": _InitialMembers(generations),
+                # PB2's observations name their trials, and must still do so after a restart.
+                "trial_name_creator": lambda trial: f"member-{trial.config['member']}",
             }
-            runner.run(factory, resources, generations, storage, space, points, earlier, **tuning)
+            runner.run(factory, resources, generations, storage, space, members, **tuning)
 
     def _scheduler(self) -> PopulationBasedTraining:
         shared: dict[str, Any] = {
-            "time_attr": "training_iteration",
+            "time_attr": CLOCK,
             "metric": "score",
             "mode": "max",
             "perturbation_interval": 1,
@@ -139,17 +150,21 @@ class _Generations:
         self,
         initial: Sequence[Point],
         rounds: int,
+        scheduler: PopulationBasedTraining,
         start: Snapshot | None,
+        begun: Latest,
         on_outcome: Callable[[Row, Outcome], None] | None,
         on_round: Callable[[Snapshot], None] | None,
     ) -> None:
         self.history: History = History(list(start.history.rows) if start else [])
-        self.latest = start
+        self.latest, self.scheduler, self.begun = start, scheduler, begun
         self.initial = [row.point for row in start.history.final_rows()] if start else initial
         self._members, self._rounds, self._resumed = len(initial), rounds, start is not None
         self._on_outcome, self._on_round = on_outcome, on_round
         self.failure: Round | None = None
         self._raised = False
+        self._clock = 1 + self._resumed
+        """The scheduler's time at the end of the round that is under way."""
         self._numbers: dict[str, int] = {}
         self._states: dict[int, State] = {}
 
@@ -169,8 +184,14 @@ class _Generations:
             # Later on, a trial's config may be a copy of another's.
             self._numbers[trial] = config["member"]
             if self._resumed:
+                if len(self._numbers) == self._members and self.latest and self.latest.scheduler:
+                    schedulers.restore(self.scheduler, self.latest.scheduler)
                 return True
-        (outcome,), number = round_.outcomes, self._numbers[trial]
+        number, line = self._numbers[trial], list(round_.line)
+        if not round_.outcomes:
+            self.begun.keep(Checkpoint(number, line, [], round_.state))
+            return True
+        (outcome,) = round_.outcomes
         row: Row = Row(
             trial=number,
             round=1 + sum(row.trial == number for row in self.history.rows),
@@ -186,9 +207,15 @@ class _Generations:
         self._states[number] = round_.state
         if len(self._states) == self._members:
             states = [self._states.pop(member) for member in range(self._members)]
-            self.latest = Snapshot(History(list(self.history.rows)), states)
+            memory = schedulers.state_of(self.scheduler, self._clock)
+            self.latest = Snapshot(History(list(self.history.rows)), states, memory)
+            self._clock += 1
             if self._on_round:
                 self._on_round(self.latest)
+            for member in range(self._members):
+                self.begun.drop(member)
+        elif round_.keep:
+            self.begun.keep(Checkpoint(number, line, [row], round_.state))
         return row.round < self._rounds
 
     @property

@@ -3,6 +3,7 @@
 import tempfile
 from typing import Any
 
+import ray
 from ray.tune.search import ConcurrencyLimiter, Searcher
 
 from tuners import runner
@@ -37,8 +38,11 @@ class _Searcher(runner.LocalOnly, Searcher):
         self._search, self.has_results = search, False
 
     def suggest(self, trial_id: str) -> Any:
-        trial = self._search.suggest()
-        return {"trial": trial, "rounds": self._search.rounds} if trial else Searcher.FINISHED
+        if (trial := self._search.suggest()) is None:
+            return Searcher.FINISHED
+        # By reference, since Tune copies a config into every result.
+        state = self._search.state_for(trial)
+        return {"trial": trial, "state": ray.put(state) if state else None}
 
     def on_round(self, trial: str, config: dict[str, Any], round_: Round) -> bool:
         self.has_results = True
@@ -46,7 +50,11 @@ class _Searcher(runner.LocalOnly, Searcher):
             end = self._search.lose if round_.lost else self._search.fail
             end(config["trial"], round_.error)
             return False
-        return self._search.record(config["trial"], round_.outcomes, round_.node)
+        search, own = self._search, config["trial"]
+        goes_on = not round_.outcomes or search.record(own, round_.outcomes, round_.node)
+        if goes_on and round_.keep:
+            search.keep(own, round_.state)
+        return goes_on
 
     def has_given_up(self) -> bool:
         return False

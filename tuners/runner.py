@@ -1,19 +1,19 @@
 """One quiet run of Ray Tune, which reports each round to the caller as it comes."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from ray import tune
 
+from tuners.checkpoints import Pacer
 from tuners.environ import environ
 from tuners.errors import SearchError
-from tuners.history import Point
 from tuners.nodes import Resources
 from tuners.objective import ObjectiveFactory
-from tuners.trainable import Round, State, Trainable
+from tuners.trainable import Round, Trainable
 
 _TUNE_SETTINGS = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
@@ -35,7 +35,7 @@ class Storage(NamedTuple):
 
 class Listener(Protocol):
     def on_round(self, trial: str, config: dict[str, Any], round_: Round) -> bool:
-        """Take in a trial's round, and say whether the trial goes on."""
+        """Take in a trial's round or a part of one, and say whether the trial goes on."""
 
     def has_given_up(self) -> bool: ...
 
@@ -46,13 +46,15 @@ def run(
     listener: Listener,
     storage: Storage,
     space: dict[str, Any] | None = None,
-    initial: Sequence[Point] = (),
-    earlier: Sequence[tuple[float | None, State]] = (),
+    members: dict[str, Any] | None = None,
     **tuning: Any,
 ) -> None:
-    """`tuning` goes to Tune's `TuneConfig`. What the listener raises is raised here."""
+    """`members` goes to `Trainable.setup`, and `tuning` to Tune's `TuneConfig`.
+
+    What the listener raises is raised here.
+    """
     trainable = tune.with_resources(
-        tune.with_parameters(Trainable, factory=factory, initial=initial, earlier=earlier),
+        tune.with_parameters(Trainable, factory=factory, pacer=Pacer(), **members or {}),
         {"cpu": resources.cpus, "gpu": resources.gpus},
     )
     callback = _Callback(listener)

@@ -1,15 +1,21 @@
 """How a search picks its next points, and the simplest way: a grid."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 from tuners.history import History, Point, Row
 
+Running = Mapping[int, Sequence[Point]]
+"""The points of trials that have begun and not ended, by the trials' numbers."""
+
 
 class Strategy(Protocol):
-    def start(self, done: History, slots: int) -> int:
-        """Take in earlier trials, and say how many may run at once when `slots` could."""
+    def start(self, done: History, slots: int, running: Running | None = None) -> int:
+        """Take in earlier trials, and say how many may run at once when `slots` could.
+
+        Those that are `running` count as asked for, and their rounds are still to be told.
+        """
 
     def ask(self) -> list[Point] | None:
         """The points of the next trial, or None when there are no more."""
@@ -28,8 +34,9 @@ class Grid:
         self._groups, self._most = groups, most_per_trial
         self._waiting: list[list[Point]] = []
 
-    def start(self, done: History, slots: int) -> int:
+    def start(self, done: History, slots: int, running: Running | None = None) -> int:
         tried = {row.point.id for row in done.final_rows()}
+        tried |= {point.id for points in (running or {}).values() for point in points}
         self._waiting = []
         for points in self._groups:
             # A whole number of waves keeps every slot busy to the end.

@@ -1,25 +1,24 @@
 """An `Objective` as a Ray Tune trial."""
 
-import tempfile
+import json
 import traceback
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 import ray
 from ray import tune
 
+from tuners.checkpoints import Checkpoint, Pacer, State, restore, state_of
 from tuners.history import Point
 from tuners.objective import Objective, ObjectiveFactory, Outcome
 
-_OWNER = "owner.txt"
+CLOCK = "rounds_done"
+"""The time by which a scheduler goes, as a step may be only a part of a round."""
+_ORIGIN = "origin.json"
 # What a scheduler sees for a round with no score. PB2 cannot take −inf, and PBT skips NaN.
 _FAILED = -1e9
-
-
-State = dict[str, bytes]
-"""The files that an objective saves."""
 
 
 @dataclass
@@ -27,43 +26,61 @@ class Round:
     """Carries outcomes through Tune, which would flatten and log a dict or a list."""
 
     outcomes: Sequence[Outcome]
+    """Empty part-way through a round."""
     parent: str
     """The id of the trial whose state this round went on from."""
     error: str | None = None
     lost: bool = False
     """The error is that its worker died."""
     state: State = field(default_factory=dict, repr=False)
+    keep: bool = False
+    """A checkpoint is due, and `state` is there for it."""
+    line: Sequence[Point] = ()
+    """In a population, the point of each round that led here, and of this one."""
     node: str | None = None
 
 
 class Trainable(tune.Trainable):
-    """One step is one round. Its config has `rounds`, and a search's `trial`.
+    """One step goes to the end of a round, or until a checkpoint is due.
+
+    Checkpoints travel to the driver with the results, so a worker needs no storage. In a search,
+    the config has a `trial`, and perhaps a reference to the `state` that it goes on from.
 
     In a population it has instead a `value`, and the `member` of `initial` whose settings it has
-    inherited. A member hands back its state after each round. Given `earlier` scores and states,
-    its first round only takes up its own, so that the scheduler selects from there.
+    inherited. A member hands back its state after each round. Given the `earlier` generation, its
+    first round only takes up its own, so that the scheduler selects from there. A round that one of
+    `begun` has begun or finished goes on from that.
     """
 
     def setup(  # type: ignore[override]
         self,
         config: dict[str, Any],
         factory: ObjectiveFactory,
+        pacer: Pacer,
         initial: Sequence[Point] = (),
-        earlier: Sequence[tuple[float | None, State]] = (),
+        earlier: Sequence[Checkpoint] = (),
+        begun: Sequence[Checkpoint] = (),
     ) -> None:
-        self._factory, self._initial, self._earlier = factory, initial, earlier
+        self._factory, self._pacer = factory, pacer
+        self._initial, self._earlier, self._begun = initial, earlier, begun
         self.reset_config(config)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         self._objective: Objective | None = None
         self._parent: str | None = None
+        self._line = self._earlier[new_config["member"]].points[:-1] if self._earlier else []
+        self._is_new = True
         return True
 
     @property
+    def _is_member(self) -> bool:
+        return "member" in self.config
+
+    @property
     def _points(self) -> list[Point]:
-        if "trial" in self.config:
-            return self.config["trial"].points
-        return [Point(self.config["value"], self._initial[self.config["member"]].settings)]
+        if self._is_member:
+            return [Point(self.config["value"], self._initial[self.config["member"]].settings)]
+        return self.config["trial"].points
 
     def _current(self) -> Objective:
         # Built on first use, where a failure is the trial's own error and not a dead actor.
@@ -72,42 +89,62 @@ class Trainable(tune.Trainable):
         return self._objective
 
     def step(self) -> dict[str, Any]:
-        parent, self._parent = self._parent or self.trial_id, None
+        line = [*self._line, *self._points] if self._is_member else []
+        round_ = Round([], self._parent or self.trial_id, line=line)
         try:
-            resuming = self._earlier and self.iteration == 0
-            outcomes = self._take_up() if resuming else self._current().advance()
-            state = self._state() if "member" in self.config else {}
+            self._work(round_)
         except Exception as error:
             # Tune does not tell its callbacks why a trial raised, and it discards the actor.
             last = traceback.extract_tb(error.__traceback__)[-1]
             where = f"{Path(last.filename).name}, line {last.lineno}"
-            failure = Round([], parent, f"{type(error).__name__}: {error} ({where})")
-            return {"round": failure, "score": _FAILED, "done": True}
-        score, node = outcomes[0].finite_score, ray.get_runtime_context().get_node_id()[:8]
+            failure = Round([], round_.parent, f"{type(error).__name__}: {error} ({where})")
+            return {"round": failure, "score": _FAILED, CLOCK: 0, "done": True}
+        if round_.outcomes and self._is_member:
+            self._line, self._parent, self._is_new = line, None, True
+        round_.node = ray.get_runtime_context().get_node_id()[:8]
+        score = round_.outcomes[0].finite_score if round_.outcomes else None
+        # Tune's synchronous scheduler hangs unless its clock starts at 1.
+        skipped = len(self._earlier[0].points) - 1 if self._earlier else 0
         return {
-            "round": Round(outcomes, parent, state=state, node=node),
+            "round": round_,
             "score": _FAILED if score is None else score,
-            "done": self.iteration + 1 >= self.config["rounds"],
+            CLOCK: len(self._line) - skipped,
         }
 
-    def _take_up(self) -> list[Outcome]:
-        score, state = self._earlier[self.config["member"]]
-        with tempfile.TemporaryDirectory() as scratch:
-            for name, content in state.items():
-                Path(scratch, name).write_bytes(content)
-            self._current().load(Path(scratch))
-        return [Outcome(score)]
+    def _work(self, round_: Round) -> None:
+        objective, pacer = self._current(), self._pacer
+        if self._is_new:
+            self._is_new = False
+            round_.outcomes = self._take_up(round_.line)
+            pacer.restart()
+        # Tune asks for the next step once the driver has stored the last checkpoint.
+        pacer.end()
+        while not (round_.outcomes or round_.keep):
+            round_.outcomes = objective.advance(pacer.deadline)
+            round_.keep = pacer.begin_if_due()
+        if round_.keep or self._is_member:
+            round_.state = state_of(objective)
 
-    def _state(self) -> State:
-        with tempfile.TemporaryDirectory() as scratch:
-            self._current().save(Path(scratch))
-            return {file.name: file.read_bytes() for file in Path(scratch).iterdir()}
+    def _take_up(self, line: Sequence[Point]) -> list[Outcome]:
+        """Load what an interrupted search kept. The outcome, if that had finished this round."""
+        if (state := self.config.get("state")) is not None:
+            restore(self._current(), ray.get(state))
+        # Another exploration, or another donor, is other work.
+        wanted = [point.id for point in line]
+        own = self._earlier[self.config["member"] :][:1] if self._earlier else ()
+        for checkpoint in (*own, *self._begun):
+            if [point.id for point in checkpoint.points] == wanted:
+                restore(self._current(), checkpoint.state)
+                return [Outcome(row.score, row.details) for row in checkpoint.rows]
+        return []
 
     def save_checkpoint(self, checkpoint_dir: str) -> None:
         self._current().save(Path(checkpoint_dir))
         # Tune's own log of who copied whom is not reliable, so the state says whose it is.
-        Path(checkpoint_dir, _OWNER).write_text(self.trial_id)
+        origin = {"owner": self.trial_id, "line": [asdict(point) for point in self._line]}
+        Path(checkpoint_dir, _ORIGIN).write_text(json.dumps(origin))
 
     def load_checkpoint(self, checkpoint: Any) -> None:
         self._current().load(Path(checkpoint))
-        self._parent = Path(checkpoint, _OWNER).read_text()
+        origin = json.loads(Path(checkpoint, _ORIGIN).read_text())
+        self._parent, self._line = origin["owner"], [Point(**point) for point in origin["line"]]

@@ -1,12 +1,11 @@
 """A population's latest generations in the run directory, for resuming."""
 
-import io
+import json
 import re
-import zipfile
 from typing import TYPE_CHECKING
 
 from adaptlam.progress import Progress
-from adaptlam.runs import migrations
+from adaptlam.runs import archives, migrations
 from adaptlam.runs.rundir import RunDir
 from adaptlam.runs.trials import TrialLog
 from tuners.history import History
@@ -16,18 +15,17 @@ if TYPE_CHECKING:
 
 # The one before the latest is there to fall back on.
 KEPT = 2
-_FOLDER, _RECORD = "generations", "history.json"
+_FOLDER, _RECORD, _SCHEDULER = "generations", "history.json", "scheduler.json"
 
 
 def keep(run: RunDir, snapshot: "Snapshot") -> None:
-    content = io.BytesIO()
-    # One file is written whole or not at all, and a zip file carries checksums.
-    with zipfile.ZipFile(content, "w") as archive:
-        archive.writestr(_RECORD, migrations.dump(TrialLog(rows=snapshot.history.rows)))
-        for member, state in enumerate(snapshot.states):
-            for name, file in state.items():
-                archive.writestr(f"{member}/{name}", file)
-    run.folder.write(f"{_FOLDER}/{snapshot.round}.zip", content.getvalue())
+    files = {
+        _RECORD: migrations.dump(TrialLog(rows=snapshot.history.rows)).encode(),
+        _SCHEDULER: json.dumps(snapshot.scheduler).encode(),
+    }
+    for member, state in enumerate(snapshot.states):
+        files |= {f"{member}/{name}": file for name, file in state.items()}
+    run.folder.write(f"{_FOLDER}/{snapshot.round}.zip", archives.pack(files))
     run.folder.remove(f"{_FOLDER}/{snapshot.round - KEPT}.zip")
 
 
@@ -37,7 +35,7 @@ def latest(run: RunDir, progress: Progress) -> "Snapshot | None":
     for number in sorted(rounds, reverse=True):
         try:
             snapshot = _parse(folder.read(f"{number}.zip") or b"")
-        except (zipfile.BadZipFile, KeyError, ValueError, EOFError, RuntimeError):
+        except (KeyError, ValueError):
             progress.note(f"Warning: {folder}/{number}.zip is damaged, so it is trained again.")
             continue
         progress.note(f"Going on after generation {number}.")
@@ -52,11 +50,12 @@ def discard(run: RunDir) -> None:
 def _parse(content: bytes) -> "Snapshot":
     from tuners.population import Snapshot
 
-    with zipfile.ZipFile(io.BytesIO(content)) as archive:
-        history = History(migrations.parse(archive.read(_RECORD), TrialLog).rows)
-        states: list[dict[str, bytes]] = [{} for _ in history.final_rows()]
-        for path in archive.namelist():
-            if path != _RECORD:
-                member, name = path.split("/")
-                states[int(member)][name] = archive.read(path)
-    return Snapshot(history, states)
+    files = archives.unpack(content)
+    history = History(migrations.parse(files.pop(_RECORD), TrialLog).rows)
+    # Release 0.1.0 stored none.
+    scheduler = json.loads(files.pop(_SCHEDULER, b"null"))
+    states: list[dict[str, bytes]] = [{} for _ in history.final_rows()]
+    for path, file in files.items():
+        member, name = path.split("/")
+        states[int(member)][name] = file
+    return Snapshot(history, states, scheduler)

@@ -1,14 +1,17 @@
 """A pack and a scorer, as something that `tuners` can run."""
 
+import json
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 import torch
 
+from adaptlam.data.pair import Pair
 from adaptlam.jobs import schedules
+from adaptlam.jobs.checkpoints import part_end, part_of
 from adaptlam.jobs.sources import TrainingData
 from adaptlam.prediction.predictor import Predictor
 from adaptlam.runs.results import Cost, Score
@@ -16,7 +19,8 @@ from adaptlam.runs.trials import CurvePoint, Round, candidate_of
 from adaptlam.scoring import stats
 from adaptlam.scoring.base import Scorer
 from adaptlam.settings.candidate import Candidate, Schedule
-from adaptlam.settings.groups import PredictorSettings
+from adaptlam.settings.groups import LearnerSettings, PredictorSettings
+from adaptlam.training.allocator import keep_freed_memory
 from adaptlam.training.build import make_pack
 from adaptlam.training.pack import Member
 from adaptlam.training.policies.policy import to_bytes
@@ -24,7 +28,16 @@ from tuners.history import Point
 from tuners.objective import Outcome
 
 CURVE_POINTS = 10
-_CHECKPOINT = "pack.safetensors"
+# A round longer than one of this many parts of the steps stops after each, for a checkpoint.
+PARTS = 10
+_PACK, _PROGRESS = "pack.safetensors", "progress.json"
+
+
+def candidates_per_pack(pair: Pair, settings: LearnerSettings, seeds: int) -> int:
+    """Past this a pack gains no speed."""
+    members = 4 if pair.layout.observation_kind == "image" else 24
+    members *= 4 if settings.device == "cuda" else 1
+    return max(1, members // seeds)
 
 
 @dataclass(frozen=True)
@@ -43,6 +56,7 @@ class Training:
     """Shares of the steps after which policies are scored too, besides at the end."""
     fixed_rounds: int | None = None
     threads: int | None = None
+    """Given only for Ray's workers, whose processes are ours to tune."""
 
     @property
     def rounds(self) -> int:
@@ -52,10 +66,7 @@ class Training:
 
     @property
     def candidates_per_pack(self) -> int:
-        """Past this a pack gains no speed, and an interruption loses more work."""
-        members = 4 if self.data.pair.layout.observation_kind == "image" else 24
-        members *= 4 if self.settings.device == "cuda" else 1
-        return max(1, members // len(self.seeds))
+        return candidates_per_pack(self.data.pair, self.settings, len(self.seeds))
 
     def scores_after(self, round_: int) -> bool:
         return round_ in (round(share * self.rounds) for share in (*self.checks, 1))
@@ -63,7 +74,18 @@ class Training:
     def __call__(self, points: Sequence[Point]) -> "PackObjective":
         if self.threads:
             torch.set_num_threads(self.threads)
+            keep_freed_memory()
         return PackObjective(self, [candidate_of(point) for point in points])
+
+
+@dataclass
+class _Unfinished:
+    """The round that is under way."""
+
+    number: int
+    losses: dict[str, list[float]] = field(default_factory=dict)
+    """What its steps so far add to each member's means over the round."""
+    seconds: float = 0
 
 
 class PackObjective:
@@ -90,19 +112,34 @@ class PackObjective:
             pair = data.pair.replacing(source=sources[first.method])
             self._scheduler = schedules.Adaptive(Predictor(pair, settings), settings.steps)
         self._legs: list[tuple[int, list[float]]] = []
+        self._round: _Unfinished | None = None
         self._unbilled_seconds = time.process_time() - started
 
-    def advance(self) -> list[Outcome[Round]]:
-        """Train to the end of the next round, and score the policies if that is due."""
-        training, pack, seeds = self._training, self._pack, self._training.seeds
+    def advance(self, deadline: float | None = None) -> list[Outcome[Round]]:
+        """Train to the end of the round, and score the policies if that is due.
+
+        With a `deadline` it stops there, after each tenth of the steps, and before scoring.
+        """
+        training, pack = self._training, self._pack
         started, self._unbilled_seconds = time.process_time() - self._unbilled_seconds, 0
-        total, rounds, count = training.settings.steps, training.rounds, len(pack) // len(seeds)
-        round_ = -(-pack.step * rounds // total) + 1
-        steps = round_ * total // rounds - pack.step
-        losses = self._train(steps)
-        trained = Cost(
-            gradient_steps=steps * len(seeds), cpu_seconds=(time.process_time() - started) / count
-        )
+        total, rounds = training.settings.steps, training.rounds
+        now = self._round = self._round or _Unfinished(part_of(pack.step, total, rounds))
+        first, end = ((now.number - k) * total // rounds for k in (1, 0))
+        if pack.step < end:
+            stop = end if deadline is None else min(end, part_end(pack.step, total, PARTS))
+            self._train(now, stop, end - first, deadline)
+            now.seconds += time.process_time() - started
+            scores = training.scorer and training.scores_after(now.number)
+            if deadline is not None and (pack.step < end or scores):
+                return []
+        self._round = None
+        return self._outcomes(now, end - first)
+
+    def _outcomes(self, done: _Unfinished, steps: int) -> list[Outcome[Round]]:
+        training, pack, seeds = self._training, self._pack, self._training.seeds
+        started, round_, rounds = time.process_time() - done.seconds, done.number, training.rounds
+        count = len(pack) // len(seeds)
+        trained = Cost(gradient_steps=steps * len(seeds), cpu_seconds=done.seconds / count)
 
         reasons, scored = pack.divergence(), training.scores_after(round_)
         on_curve = round_ % max(rounds // CURVE_POINTS, 1) == 0
@@ -116,7 +153,7 @@ class PackObjective:
             healthy = [k for k in members if not reasons[k]]
             curve = CurvePoint(
                 mean_return=_mean([returns[k].value for k in healthy if k in returns]),
-                losses={name: _mean(loss[healthy]) for name, loss in losses.items()},
+                losses={name: _mean(np.take(x, healthy)) for name, x in done.losses.items()},
             )
             details = Round(
                 step=pack.step,
@@ -136,17 +173,19 @@ class PackObjective:
             outcomes.append(Outcome(mean, details, {pack.seeds[k]: self._policy(k) for k in kept}))
         return outcomes
 
-    def _train(self, steps: int) -> dict[str, np.ndarray]:
-        pack, end = self._pack, self._pack.step + steps
-        if self._scheduler is None:
-            return pack.train(steps)
-        losses: dict[str, np.ndarray] = {}
-        while pack.step < end:
-            leg = int(min(self._scheduler.update(pack), end)) - pack.step
-            self._legs.append((pack.step, pack.lambdas))
-            for name, loss in pack.train(leg).items():
-                losses[name] = losses.get(name, 0) + loss * leg / steps
-        return losses
+    def _train(self, round_: _Unfinished, stop: int, steps: int, deadline: float | None) -> None:
+        """Up to step `stop`, in a round of `steps` steps."""
+        pack = self._pack
+        while (start := pack.step) < stop:
+            end = stop
+            if self._scheduler:
+                end = int(min(self._scheduler.update(pack), stop))
+                self._legs.append((start, pack.lambdas))
+            for name, loss in pack.train(end - start, None, deadline).items():
+                part = loss.astype(np.float64) * ((pack.step - start) / steps)
+                round_.losses[name] = (part + round_.losses.get(name, 0)).tolist()
+            if deadline is not None and time.monotonic() >= deadline:
+                return
 
     def _schedule(self, members: list[int]) -> Schedule:
         """The mean of these members' λ as it moved."""
@@ -171,10 +210,20 @@ class PackObjective:
         return {k: score for k, score in enumerate(scores) if score}
 
     def save(self, directory: Path) -> None:
-        self._pack.save(directory / _CHECKPOINT)
+        (directory / _PACK).write_bytes(self._pack.state())
+        progress = {"legs": self._legs, "round": self._round and asdict(self._round)}
+        (directory / _PROGRESS).write_text(json.dumps(progress))
 
     def load(self, directory: Path) -> None:
-        self._pack.load(directory / _CHECKPOINT)
+        self._pack.load(directory / _PACK)
+        # Release 0.1.0 stored the pack alone, between the rounds of a population.
+        if not (directory / _PROGRESS).exists():
+            return
+        progress = json.loads((directory / _PROGRESS).read_text())
+        self._round = progress["round"] and _Unfinished(**progress["round"])
+        self._legs = [(step, lambdas) for step, lambdas in progress["legs"]]
+        if self._legs:
+            self._pack.set_lambdas(self._legs[-1][1])
 
 
 def _mean(values: np.ndarray | list[float]) -> float | None:

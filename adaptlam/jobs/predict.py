@@ -5,10 +5,13 @@ import time
 from adaptlam.data.splits import check_can_hold_out
 from adaptlam.dynamics.store import Models
 from adaptlam.jobs import past_jobs
+from adaptlam.jobs.checkpoints import Checkpoints
 from adaptlam.jobs.context import Context
 from adaptlam.jobs.inputs import Inputs, on_driver, refuse_tune_settings
+from adaptlam.jobs.limits import check_memory
 from adaptlam.prediction.history import entries
 from adaptlam.prediction.predict import predict_lambda, review_sources
+from adaptlam.prediction.predictor import Train
 from adaptlam.prediction.recommendation import recommend
 from adaptlam.prediction.review import Review
 from adaptlam.progress import Progress
@@ -21,6 +24,7 @@ from adaptlam.settings.spec import Spec
 def predict(inputs: Inputs, progress: Progress) -> Prediction:
     """Predict λ* from the data alone, writing nothing."""
     refuse_tune_settings(inputs.spec)
+    check_memory(inputs, 1)
     found = predict_with(inputs, past_jobs.recall(inputs), inputs.models(), progress)
     return found.model_copy(update={"warnings": (*inputs.warnings, *found.warnings)})
 
@@ -28,7 +32,8 @@ def predict(inputs: Inputs, progress: Progress) -> Prediction:
 def stored_prediction(job: Context, past: past_jobs.Past) -> Prediction:
     """The run's prediction, made now if it has none."""
     if (prediction := job.run.read(rundir.PREDICTION, Prediction)) is None:
-        prediction = predict_with(job.inputs, past, job.models, job.progress)
+        pilots = Checkpoints(job.run, rundir.PREDICTION, job.progress)
+        prediction = predict_with(job.inputs, past, job.models, job.progress, pilots.train)
         job.run.folder.write(rundir.HISTORY, entries.to_text(past.entries))
         job.run.write(rundir.PREDICTION, prediction)
     correct = to_correct(job.spec, [row.corrected for row in prediction.sources])
@@ -37,7 +42,11 @@ def stored_prediction(job: Context, past: past_jobs.Past) -> Prediction:
 
 
 def predict_with(
-    inputs: Inputs, past: past_jobs.Past, models: Models, progress: Progress
+    inputs: Inputs,
+    past: past_jobs.Past,
+    models: Models,
+    progress: Progress,
+    train: Train | None = None,
 ) -> Prediction:
     """The calibrated prediction and its recommendation. `models` may hold fits already."""
     pair, sources, spec, started = (
@@ -52,7 +61,7 @@ def predict_with(
         reviews = review_sources(pair.target, sources, spec, models, progress)
     correct = to_correct(spec, [review.corrects for review in reviews])
     formula = predict_lambda(
-        pair, spec, progress, sources, reviews, correct if CORRECTED in spec.methods else ()
+        pair, spec, progress, sources, reviews, correct if CORRECTED in spec.methods else (), train
     )
     calibrated = past_jobs.calibrate(formula, inputs, past)
     found = recommend(calibrated, reviews, inputs.source_names, spec, pair.layout)

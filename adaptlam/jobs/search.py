@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from adaptlam.jobs import generations, strategies, tables
+from adaptlam.jobs.checkpoints import Checkpoints
 from adaptlam.jobs.context import Context
 from adaptlam.jobs.objective import Training
 from adaptlam.jobs.racing import race_in_env
@@ -33,12 +34,15 @@ def search(job: Context, hint: Mapping[str, Candidate]) -> Found:
     # The export closes the search: later stages rest on its outcome, failures and all.
     if not (trials.rows and job.run.has(rundir.STUDY)):
         trials = _run(job, hint)
+    if trials.best() and not job.run.has_whole_study():
+        from tuners.bayesian import export_study
+
+        others = strategies.SearchSpace(job.spec, hint).others()
+        job.run.folder.write(rundir.STUDY, export_study(trials, "lambda", others))
     return Found(*tables.searched(trials, job.spec), tables.failures(trials, "In the search"))
 
 
 def _run(job: Context, hint: Mapping[str, Candidate]) -> Trials:
-    from tuners.bayesian import export_study
-
     spec, seeds = job.spec, job.spec.training_seeds
     scoring, space = (
         job.scoring.for_stage("search", seeds, job.models),
@@ -52,8 +56,6 @@ def _run(job: Context, hint: Mapping[str, Candidate]) -> Trials:
         strategy, count = space.strategy(training.candidates_per_pack)
         trials = run_trials(job, _TITLE, rundir.SEARCH, training, strategy, count)
         trials = race_in_env(job, rundir.SEARCH, trials, scoring.race_episodes)
-    if trials.best():
-        job.run.folder.write(rundir.STUDY, export_study(trials, "lambda", space.others()))
     return trials
 
 
@@ -82,6 +84,7 @@ def _evolve(job: Context, training: Training, initial: list[Point]) -> Trials:
                 start,
                 round_writer(job, rundir.SEARCH, advance),
                 keep,
+                Checkpoints(run, rundir.SEARCH, job.progress),
             )
     generations.discard(run)
     return trials

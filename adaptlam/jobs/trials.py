@@ -1,4 +1,4 @@
-"""Running a stage's trials, on Ray or in this process, and going on from those that finished."""
+"""Running a stage's trials, on Ray or in this process, and going on from what was done."""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -6,6 +6,7 @@ from typing import Any
 
 from adaptlam.errors import InputError, RunError
 from adaptlam.jobs import tables, tensorboard
+from adaptlam.jobs.checkpoints import Checkpoints
 from adaptlam.jobs.context import Context
 from adaptlam.jobs.objective import Training
 from adaptlam.jobs.policies import policy_file, stored_policy
@@ -75,7 +76,11 @@ def run_trials(
     """Run what `strategy` asks for. `count` candidates are expected, for the progress bar."""
     done = job.run.read_trials(record).without_errors()
     if training.keep:
-        done = _with_whole_policies(job, done, training.seeds)
+        whole = _with_whole_policies(job, done, training.seeds)
+        if whole != done and record == rundir.TRAINING:
+            # The policy trained on the whole target may have the name of one of these.
+            job.run.folder.remove(rundir.FINAL)
+        done = whole
     each = training.settings.steps * len(training.seeds)
     with job.progress.stage(title, each * count, each * len(done.final_rows())) as advance:
         search = Search(
@@ -84,7 +89,12 @@ def run_trials(
             done,
             round_writer(job, record, advance),
             lambda trials: job.run.write_trials(record, trials),
+            Checkpoints(job.run, record, job.progress),
         )
+        if begun := [row for rows in search.running.values() for row in rows]:
+            advance(sum(round_of(row).training.gradient_steps for row in begun))
+        if search.running:
+            job.progress.note("Going on from a checkpoint.")
         if job.resources:
             from tuners.ray_search import on_ray
 
@@ -119,4 +129,7 @@ def _with_whole_policies(job: Context, done: Trials, seeds: tuple[int, ...]) -> 
         except InputError:
             job.progress.note(f"Warning: a policy for {tables.described(row)} is damaged.")
             lost.add(row.trial)
+    if lost and any(round_of(row).raced for row in done.rows):
+        # A race's scores rest on all its candidates.
+        return History()
     return History([row for row in done.rows if row.trial not in lost])

@@ -17,6 +17,7 @@ from adaptlam.prediction.predictor import (
     MOST_ROWS,
     Pilots,
     Predictor,
+    Train,
     pilot_steps,
     predict_mix,
     train_pilots,
@@ -79,6 +80,7 @@ def predict_lambda(
     sources: Sequence[Transitions] = (),
     reviews: Sequence[Review] = (),
     correct: Sequence[bool] = (),
+    train: Train | None = None,
 ) -> Prediction:
     """Corollary 2's λ, not yet calibrated.
 
@@ -87,6 +89,7 @@ def predict_lambda(
         sources: The sources, where there are several.
         reviews: Of each source, where they were modelled.
         correct: Whether each is corrected in `Prediction.corrected`, which is None if none is.
+        train: Trains the pilots, in place of the pack's own method.
     """
     started, sources = time.process_time(), sources or [pair.source]
     splits.check_can_hold_out(pair.target, settings.folds)
@@ -102,7 +105,7 @@ def predict_lambda(
     with progress.stage("Predicting λ", pilot_steps(settings)) as advance:
         # The shortfall λ needs a model of vectors, and pilots of the very source that it is for.
         ends = pair.layout.observation_kind == "vector" and len(places) == 1
-        pilots = train_pilots(pooled, settings, ends, advance)
+        pilots = train_pilots(pooled, settings, ends, advance, train)
         rows = max(MOST_ROWS // len(places), FEWEST_SAMPLE_ROWS)
         used = [
             _Source(

@@ -1,5 +1,6 @@
 """Corollary 2's λ for a target and one source, from the backups of a pilot's value function."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import product
 
@@ -31,6 +32,8 @@ WIDE = 0.5
 
 Backups = tuple[np.ndarray, np.ndarray]
 """Of the target `[N]`, and of the source as `Regressions.from_source` takes them."""
+Train = Callable[[AnyPack, int, Advance], object]
+"""Takes some steps with a new pack. A job's own keeps checkpoints on the way."""
 
 
 def pilot_steps(settings: PredictorSettings) -> int:
@@ -119,13 +122,22 @@ class Pilots:
         return predictor.backups(self.pack, data)[self.middle]
 
 
-def train_pilots(pair: Pair, settings: PredictorSettings, ends: bool, advance: Advance) -> Pilots:
+def train_pilots(
+    pair: Pair,
+    settings: PredictorSettings,
+    ends: bool,
+    advance: Advance,
+    train: Train | None = None,
+) -> Pilots:
     """With `ends`, pilots at λ = 0 and 1 train too, for the shortfall λ."""
     lambdas = (0.0, 0.5, 1.0) if ends else (0.5,)
     # Continuous CQL spends most of a step on the penalty's samples, and a pilot can do with one.
     light = settings.model_copy(update={"cql_samples": 1, "average_last": 0})
     pack = make_pack(pair, [Member(lam, settings.seed) for lam in lambdas], light)
-    pack.train(pilot_steps(settings), advance)
+    if train:
+        train(pack, pilot_steps(settings), advance)
+    else:
+        pack.train(pilot_steps(settings), advance)
     reasons, middle = pack.divergence(), lambdas.index(0.5)
     if reason := reasons[middle]:
         raise RunError(f"The predictor's pilot diverged: {reason}. Lower --learning-rate.")

@@ -49,6 +49,12 @@ class TrialLog(Record):
     rows: list[TrialRow]
 
 
+class TrialPoints(Record):
+    """What a checkpoint was training."""
+
+    points: list[Point]
+
+
 def round_of(row: TrialRow) -> Round:
     """An empty one for a round that raised."""
     return row.details or Round(step=0)

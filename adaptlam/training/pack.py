@@ -1,14 +1,13 @@
 """The one training loop: K members, each a candidate and a seed, trained together."""
 
 import copy
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 import torch
-from safetensors.torch import load_file, save
+from safetensors.torch import load, save
 from torch import Tensor, nn
 
 from adaptlam import files
@@ -19,14 +18,16 @@ from adaptlam.settings.groups import LearnerSettings
 from adaptlam.training.algorithms.base import AlgorithmFactory, AlgorithmSetup, Batch
 from adaptlam.training.algorithms.registry import algorithm_for
 from adaptlam.training.averaging import PolicyAverage
+from adaptlam.training.blocks import blocks
 from adaptlam.training.group import Group, divide, member_bytes, view
 from adaptlam.training.networks.layers import Init
-from adaptlam.training.networks.memory import as_tensor, keep_freed_memory, room
+from adaptlam.training.networks.memory import as_tensor, room
 from adaptlam.training.networks.moments import Mixture
 from adaptlam.training.networks.nets import Architecture, PolicyNet
 from adaptlam.training.networks.scaler import Scaler
 from adaptlam.training.policies.policy import Actors
-from adaptlam.training.sampler import BLOCK, DeviceData, Sampler, batches
+from adaptlam.training.sampler import DeviceData, Sampler, batches
+from adaptlam.training.torch_state import exact_convolutions, threads
 
 # No true value exceeds max|r| / (1 − γ). Estimates overshoot it on their way, but not this far.
 DIVERGENCE_FACTOR = 10
@@ -95,7 +96,6 @@ class Pack:
             self._mean_policy = copy.deepcopy(self.algorithm.policy_net()).requires_grad_(False)
             self._weights["mean_policy"] = self._mean_policy
         self._weights.to(self.device)
-        keep_freed_memory()
         self._groups = self._divide(members)
         self.set_lambdas(lambdas)
 
@@ -144,20 +144,25 @@ class Pack:
             group.weigh(self.lambdas[part], for_actor[part])
 
     def train(
-        self, steps: int, advance: Callable[[int], object] | None = None
+        self,
+        steps: int,
+        advance: Callable[[int], object] | None = None,
+        deadline: float | None = None,
     ) -> dict[str, np.ndarray]:
-        """Take gradient steps, and return each loss `[K]` averaged over them."""
-        end = self.step + steps
-        with self._backends():
-            while self.step < end:
-                # A group takes a block of steps in a row, while its weights are in the cache.
-                block = range(self.step, min((self.step // BLOCK + 1) * BLOCK, end))
+        """Take gradient steps, and return each loss `[K]` averaged over them.
+
+        It takes fewer if `time.monotonic` passes `deadline`.
+        """
+        start = self.step
+        with threads(self._thread_count()), exact_convolutions():
+            # A group takes a block of steps in a row, while its weights are in the cache.
+            for block in blocks(start, start + steps, deadline):
                 for _, group in self._groups:
                     group.train(block)
                 self.step = block.stop
                 if advance:
                     advance(len(block))
-        totals = [group.take_losses() for _, group in self._groups]
+        totals, steps = [group.take_losses() for _, group in self._groups], self.step - start
         return {name: np.concatenate([t[name] for t in totals]) / steps for name in totals[0]}
 
     def _thread_count(self) -> int:
@@ -166,17 +171,6 @@ class Pack:
         small = largest * self.settings.batch_size // 2 < SMALL_PRODUCT
         image = self.pair.layout.observation_kind == "image"
         return 1 if small and not image else torch.get_num_threads()
-
-    @contextmanager
-    def _backends(self) -> Iterator[None]:
-        before = torch.get_num_threads()
-        torch.set_num_threads(self._thread_count())
-        try:
-            # Left to itself, cuDNN rounds its inputs to ten bits and sums in no fixed order.
-            with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
-                yield
-        finally:
-            torch.set_num_threads(before)
 
     def batch(self) -> Batch:
         """The scaled minibatch of the coming step: the target's half, then the source's."""
@@ -228,16 +222,22 @@ class Pack:
             group.rescaled()
 
     def save(self, path: Path) -> None:
+        files.write(path, self.state())
+
+    def load(self, path: Path) -> None:
+        self.restore(path.read_bytes())
+
+    def state(self) -> bytes:
         tensors = {f"weights:{k}": v for k, v in self._weights.state_dict().items()}
         moments = [group.optimiser.moments() for _, group in self._groups]
         tensors |= {f"optimiser:{k}": torch.cat([m[k] for m in moments]) for k in moments[0]}
         tensors["step:"] = torch.tensor(self.step)
-        files.write(path, save(tensors, metadata={"format": "1"}))
+        return save(tensors, metadata={"format": "1"})
 
-    def load(self, path: Path) -> None:
+    def restore(self, state: bytes) -> None:
         """Go on from a checkpoint, keeping this pack's λ: a tuner may just have changed it."""
         parts: dict[str, dict[str, Tensor]] = {"weights": {}, "optimiser": {}, "step": {}}
-        for key, tensor in load_file(path).items():
+        for key, tensor in load(state).items():
             part, name = key.split(":")
             parts[part][name] = tensor
         self._weights.load_state_dict(parts["weights"])

@@ -1,12 +1,13 @@
 """Equation 13 iterated exactly on a table, behind the same methods as a pack."""
 
+import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
-from safetensors.numpy import load_file, save
+from safetensors.numpy import load, save
 
 from adaptlam import files
 from adaptlam.data.pair import Layout, Pair
@@ -100,7 +101,10 @@ class TabularPack:
         self._worst = -np.maximum(loss, 0) / (1 - self.settings.gamma)
 
     def train(
-        self, steps: int, advance: Callable[[int], object] | None = None
+        self,
+        steps: int,
+        advance: Callable[[int], object] | None = None,
+        deadline: float | None = None,
     ) -> dict[str, np.ndarray]:
         """Iterate, and return the mean squared Bellman residual `[K]` of the last iteration."""
         settled, change = False, np.zeros_like(self._share)
@@ -117,6 +121,8 @@ class TabularPack:
             self.step += 1
             if advance:
                 advance(1)
+            if deadline is not None and time.monotonic() >= deadline:
+                break
         return {"td": np.mean(change**2, axis=1)}
 
     def divergence(self) -> list[str | None]:
@@ -144,8 +150,14 @@ class TabularPack:
         return np.where(self._known.reshape(self.q.shape), advantage, advantage - 1)
 
     def save(self, path: Path) -> None:
-        files.write(path, save({"q": self.q, "step": np.array([self.step])}, {"format": "1"}))
+        files.write(path, self.state())
 
     def load(self, path: Path) -> None:
-        stored = load_file(path)
+        self.restore(path.read_bytes())
+
+    def state(self) -> bytes:
+        return save({"q": self.q, "step": np.array([self.step])}, {"format": "1"})
+
+    def restore(self, state: bytes) -> None:
+        stored = load(state)
         self.q, self.step = stored["q"], int(stored["step"][0])

@@ -2,11 +2,13 @@
 
 import json
 import os
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tuners import checkpoints
 from tuners.errors import SearchError
 from tuners.history import Point
 from tuners.nodes import Resources
@@ -22,7 +24,7 @@ def diary(sign=1, fail=None):
         def __init__(self, points):
             self.seen, (self.point,) = [], points
 
-        def advance(self):
+        def advance(self, deadline=None):
             self.seen.append(self.point.value)
             if fail and self.seen == [0.5]:
                 return fail()
@@ -69,6 +71,52 @@ def test_copies_go_on_from_their_donors_with_a_new_value_in_range(kind, start, t
     # Every member began at the worst end, so the winner has left it.
     assert history.best().point.value != start
     assert not list(tmp_path.iterdir())
+
+
+class Shelf(dict):
+    """A store that fails when the last member is part-way through the last round."""
+
+    fails = True
+
+    def read(self):
+        return list(self.values())
+
+    def keep(self, checkpoint):
+        self[checkpoint.trial] = checkpoint
+        if self.fails and len(self) == 3 and len(checkpoint.points) == 4:
+            raise MemoryError("power cut")
+
+    def drop(self, trial):
+        del self[trial]
+
+
+def test_an_interrupted_round_is_finished_as_it_would_have_been(tmp_path, monkeypatch):
+    class Halves(diary()):
+        """A round has two halves, and each half that is worked is logged."""
+
+        def advance(self, deadline=None):
+            with (tmp_path / "halves").open("a") as log:
+                log.write("h")
+            found = super().advance()
+            return [] if len(self.seen) % 2 else found
+
+    def run(**options):
+        return evolve("pb2", [0.1, 0.4, 0.8], Halves, tmp_path, store=shelf, **options)
+
+    monkeypatch.setattr(checkpoints, "LONGEST_SECONDS", 0)
+    shelf, snapshots = Shelf(), []
+    with pytest.raises(MemoryError):
+        run(on_round=snapshots.append)
+    kept, shelf.fails, start = dict(shelf), False, snapshots[-1]
+    (tmp_path / "halves").unlink()
+    stored = replace(start, scheduler=json.loads(json.dumps(start.scheduler)))
+    resumed = run(start=stored)
+    # The copy's value was drawn before the interruption, and is drawn the same again.
+    for row in resumed.final_rows():
+        assert [past.point for past in resumed.lineage(row)] == kept[row.trial].points
+        assert row.details["seen"] == [p.value for p in kept[row.trial].points for _ in "12"]
+    unfinished = sum(not checkpoint.rows for checkpoint in kept.values())
+    assert ((tmp_path / "halves").read_text(), shelf) == ("h" * unfinished, {})
 
 
 def test_a_member_with_no_score_is_replaced(tmp_path):

@@ -6,8 +6,9 @@ import socket
 import numpy as np
 import pytest
 
-from tuners import cluster
+from tuners import checkpoints, cluster
 from tuners.bayesian import Bayesian
+from tuners.checkpoints import Pacer
 from tuners.errors import ClusterError
 from tuners.history import Point
 from tuners.nodes import Resources, slots
@@ -30,7 +31,7 @@ def parabola(fail=None):
         def __init__(self, points):
             self.rounds, self.values = 0, [point.value for point in points]
 
-        def advance(self):
+        def advance(self, deadline=None):
             import ray
 
             self.rounds += 1
@@ -110,10 +111,8 @@ def test_a_trial_goes_on_from_its_checkpoint(tmp_path):
 
     from tuners.trainable import Trainable
 
-    remote = ray.remote(tune.with_parameters(Trainable, factory=parabola()))
-    first, second = (
-        remote.remote({"trial": Trial(0, [Point(0.1)]), "rounds": 5}) for _ in range(2)
-    )
+    remote = ray.remote(tune.with_parameters(Trainable, factory=parabola(), pacer=Pacer()))
+    first, second = (remote.remote({"trial": Trial(0, [Point(0.1)])}) for _ in range(2))
     ray.get(first.train.remote())
     ray.get(second.restore.remote(first.save.remote(str(tmp_path))))
     assert ray.get(second.train.remote())["round"].outcomes[0].details["rounds"] == 2
@@ -152,18 +151,19 @@ def test_an_address_with_no_cluster_fails_at_once():
             pass
 
 
-def test_a_trial_whose_worker_dies_starts_again(tmp_path):
-    def die_once():
-        if not (tmp_path / "died").exists():
-            (tmp_path / "died").touch()
-            os._exit(1)
-        return [Outcome(1.0)]
+def test_a_trial_whose_worker_dies_goes_on_from_its_checkpoint(tmp_path, monkeypatch):
+    class Mortal(parabola()):
+        def advance(self, deadline=None):
+            with (tmp_path / "begun").open("a") as log:
+                log.write(str(self.rounds + 1))
+            if (tmp_path / "begun").read_text() == "12":
+                os._exit(1)
+            return super().advance()
 
-    history = search(parabola(die_once), Grid(points([0.5])))
-    assert [(row.round, row.score, row.error) for row in history.rows] == [
-        (1, 1, None),
-        (2, 1, None),
-    ]
+    monkeypatch.setattr(checkpoints, "LONGEST_SECONDS", 0)
+    history = search(Mortal, Grid(points([0.5])))
+    assert [(row.round, row.details["rounds"]) for row in history.rows] == [(1, 1), (2, 2)]
+    assert (tmp_path / "begun").read_text() == "122"
 
 
 def test_an_error_in_recording_ends_the_search_as_itself():

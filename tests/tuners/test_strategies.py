@@ -15,6 +15,14 @@ def points(values):
     return [Point(value) for value in values]
 
 
+class Stateless:
+    def save(self, directory):
+        (directory / "nothing").touch()
+
+    def load(self, directory):
+        pass
+
+
 def drive(strategy, score, done=None):
     strategy.start(done or History(), 1)
     tried = {}
@@ -78,11 +86,11 @@ def test_other_settings_are_searched_from_their_usual_values():
 def test_a_choice_is_searched_together_with_the_value():
     peaks = {"low": (0.2, 1), "high": (0.8, 2)}
 
-    class Hills:
+    class Hills(Stateless):
         def __init__(self, trial):
             (self.point,) = trial
 
-        def advance(self):
+        def advance(self, deadline=None):
             place, height = peaks[self.point.settings["hill"]]
             return [Outcome(height - 3 * (self.point.value - place) ** 2)]
 
@@ -99,11 +107,11 @@ def test_no_trial_but_the_first_starts_after_the_time_budget():
 
 
 def test_pruning_stops_what_trails_the_median_also_after_a_restart():
-    class Hill:
+    class Hill(Stateless):
         def __init__(self, trial):
             self.value = trial[0].value
 
-        def advance(self):
+        def advance(self, deadline=None):
             return [Outcome(-abs(self.value - 0.45))]
 
     first = Search(Bayesian(2, 0, opening=points([0.5, 0.3]), prune=True), 3)
@@ -143,3 +151,22 @@ def test_a_resumed_grid_keeps_its_values_in_the_same_trials():
 
     first, *rest = trials([])
     assert trials(first) == rest
+
+
+@pytest.mark.parametrize("sampler", ["gp", "tpe", "random"])
+def test_a_resumed_optuna_tries_what_an_uninterrupted_one_does(sampler):
+    class Bumps(Stateless):
+        def __init__(self, trial):
+            (self.point,) = trial
+
+        def advance(self, deadline=None):
+            return [Outcome(np.sin(9 * self.point.value) * self.point.settings["rate"])]
+
+    def history(done=None):
+        others = {"rate": Range(0.1, 1, False, 0.5)}
+        search = Search(Bayesian(5, 0, sampler, opening=points([0.5]), others=others), 2, done)
+        in_process(Bumps, search)
+        return search.history
+
+    whole = history()
+    assert history(History(whole.rows[:6])) == whole
