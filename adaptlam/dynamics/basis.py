@@ -8,7 +8,7 @@ import torch
 from adaptlam.data.pair import Pair
 from adaptlam.data.transitions import Transitions
 from adaptlam.training.networks import whitening
-from adaptlam.training.networks.moments import Mixture
+from adaptlam.training.networks.moments import Mixture, divisor
 
 WIDTH = {"vector": 256, "state": 256, "image": 1024}
 # A wider observation is scaled down to this total variance, or it would drown the action.
@@ -81,7 +81,7 @@ def _actions(pair: Pair, rng: np.random.Generator) -> Encoding:
 
 
 def _standardising(mean: np.ndarray, spread: np.ndarray) -> Encoding:
-    return lambda raw: (raw - mean) / np.where(spread > 1e-6, spread, 1)
+    return lambda raw: (raw - mean) / divisor(mean, spread)
 
 
 def _codes(count: int, rng: np.random.Generator) -> Encoding:

@@ -14,6 +14,7 @@ from adaptlam.dynamics.linear import Dynamics
 from adaptlam.prediction.table_model import Moves, TableModel
 from adaptlam.prediction.theory.bounds import optimal_lambda
 from adaptlam.settings.groups import LearnerSettings
+from adaptlam.training.networks.moments import divisor
 from adaptlam.training.pack import Member
 from adaptlam.training.policies.policy import Actors
 from adaptlam.training.tabular import TabularPack
@@ -99,7 +100,8 @@ class _Endings:
 
     def __init__(self, reached: np.ndarray, ended: np.ndarray, rng: np.random.Generator) -> None:
         kept = rng.permutation(len(reached))[: MOST_LANDMARKS if ended.any() else 1]
-        self._mean, self._spread = reached.mean(axis=0), reached.std(axis=0).clip(1e-6)
+        self._mean = reached.mean(axis=0)
+        self._spread = divisor(self._mean, reached.std(axis=0))
         self._points, self._ended = self._scaled(reached[kept]), ended[kept]
         self._half_squares = np.square(self._points).sum(axis=1) / 2
 

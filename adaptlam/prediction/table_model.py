@@ -189,14 +189,17 @@ def _rewards(
     shared = source.visits[pairs] > 0
     unchanged = weights = np.array([0.0, 1, 1, 0, 1, 0])
     spread = max(rewards.var(), source.rewards.var()) or 1
+    # Beside the constant, features in the rewards' own units could pass for rounding.
+    units = np.array([1, *[np.abs(source.rewards).max() or 1] * 5])
     if shared.any():
         x, y = features[shared], rewards[shared]
         for _ in range(2):
             misfit = min(np.var(y - x @ weights) / (rewards.var() or spread), 1)
             penalty = (1e-3 + REWARD_PENALTY * misfit) * spread * np.diag([0, 1, 1, 1, 1, 1])
             # Rewards that are constant but for rounding make this singular.
-            change = np.linalg.lstsq(x.T @ x + penalty, x.T @ (y - x @ unchanged))[0]
-            weights = unchanged + change
+            system = (x.T @ x + penalty) / np.outer(units, units)
+            change = np.linalg.lstsq(system, x.T @ (y - x @ unchanged) / units)[0]
+            weights = unchanged + change / units
 
     left, visits = rewards - features @ weights, target.visits
     means = np.bincount(pairs, left, len(visits)) / np.maximum(visits, 1)

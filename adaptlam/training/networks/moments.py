@@ -8,6 +8,19 @@ from adaptlam.data.pair import Pair
 from adaptlam.data.transitions import Transitions
 
 Statistic = Callable[[Transitions], np.ndarray | float]
+# A spread below this share of a column's mean is the rounding of float32.
+ROUNDING = 1e-7
+# No unit makes a real signal this small, but float64 arithmetic leaves such traces in a zero.
+NOTHING = 1e-14
+
+
+def divisor(mean: np.ndarray, spread: np.ndarray) -> np.ndarray:
+    """What standardises each column, whatever its units: its spread, unless it is constant.
+
+    A constant column keeps its own scale, or one on which its rounding is small.
+    """
+    varies = spread > np.maximum(ROUNDING * np.abs(mean), NOTHING)
+    return np.where(varies, spread, np.maximum(1, spread / (10 * ROUNDING)))
 
 
 class Mixture:

@@ -1,6 +1,6 @@
 """Per-member scaling between the data's units and the networks'."""
 
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import torch
@@ -8,11 +8,11 @@ from torch import Tensor, nn
 
 from adaptlam.data.transitions import Transitions
 from adaptlam.training.networks import whitening
-from adaptlam.training.networks.moments import Mixture
+from adaptlam.training.networks.moments import NOTHING, Mixture, divisor
 from adaptlam.training.networks.nets import Architecture, greedy
 
-# A column that varies less than this is constant, and is left at its own scale.
-SMALLEST_SPREAD = 1e-6
+# The radius given to an action that never varies.
+CONSTANT_RADIUS = 1e-6
 # Keeps a member finite on the dataset it gives no weight, however far away that lies.
 LARGEST_INPUT = 100.0
 
@@ -31,32 +31,33 @@ class Scaler(nn.Module):
         super().__init__()
         layout = shape.layout
         self.layout, self.whitened = layout, shape.whitened
+        zeros, ones = (partial(make, dtype=torch.float32) for make in (torch.zeros, torch.ones))
         width = layout.observation_shape[0] if layout.observation_kind == "vector" else 1
         if self.whitened:
             width = whitening.thumbnail_size(layout.observation_shape)
-            self.register_buffer("whitening", torch.zeros(members, width, width))
+            self.register_buffer("whitening", zeros(members, width, width))
         actions = 1 if layout.discrete else layout.action_size
-        self.register_buffer("observation_mean", torch.zeros(members, 1, width))
-        self.register_buffer("observation_spread", torch.ones(members, 1, width))
-        self.register_buffer("action_middle", torch.zeros(members, 1, actions))
-        self.register_buffer("action_radius", torch.ones(members, 1, actions))
-        self.register_buffer("reward_scale", torch.ones(members, 1))
+        self.register_buffer("observation_mean", zeros(members, 1, width))
+        self.register_buffer("observation_spread", ones(members, 1, width))
+        self.register_buffer("action_middle", zeros(members, 1, actions))
+        self.register_buffer("action_radius", ones(members, 1, actions))
+        self.register_buffer("reward_scale", ones(members, 1))
 
     def fit(self, mixture: Mixture, scale_rewards: bool) -> None:
         if self.layout.observation_kind == "vector":
             mean, spread = mixture.observation_moments()
             _fill(self.observation_mean, mean)
-            _fill(self.observation_spread, _or_one(spread))
+            _fill(self.observation_spread, divisor(mean, spread))
         if self.whitened:
             self._fit_whitening(mixture)
         if not self.layout.discrete:
             low = -mixture.largest(lambda data: -_action_bounds(data)[0])
             high = mixture.largest(lambda data: _action_bounds(data)[1])
             _fill(self.action_middle, (low + high) / 2)
-            _fill(self.action_radius, np.maximum((high - low) / 2, SMALLEST_SPREAD))
+            _fill(self.action_radius, np.where(high > low, (high - low) / 2, CONSTANT_RADIUS))
         if scale_rewards:
             squares = mixture.mean(_mean_square_reward)
-            _fill(self.reward_scale, _or_one(np.sqrt(squares)))
+            _fill(self.reward_scale, np.where(squares > NOTHING**2, np.sqrt(squares), 1))
 
     def _fit_whitening(self, mixture: Mixture) -> None:
         moments = cache(whitening.moments)
@@ -103,10 +104,6 @@ def _action_bounds(data: Transitions) -> np.ndarray:
     if data.action_bounds is not None:
         return data.action_bounds
     return np.stack([data.actions.min(axis=0), data.actions.max(axis=0)])
-
-
-def _or_one(spread: np.ndarray) -> np.ndarray:
-    return np.where(spread < SMALLEST_SPREAD, 1.0, spread)
 
 
 def _fill(buffer: Tensor, values: np.ndarray) -> None:
