@@ -8,7 +8,7 @@ from pathlib import Path
 
 from adaptlam.errors import StorageError
 
-_UNFINISHED = f".*.{'[0-9a-f]' * 8}.tmp"
+UNFINISHED = f".*.{'[0-9a-f]' * 8}.tmp"
 
 
 def home() -> Path:
@@ -17,10 +17,15 @@ def home() -> Path:
     return Path(os.environ.get("ADAPTLAM_HOME") or "~/.adaptlam").expanduser().absolute()
 
 
+def unfinished_name(name: str) -> str:
+    """For a file while it is written. It matches `UNFINISHED`."""
+    return f".{name}.{secrets.token_hex(4)}.tmp"
+
+
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yields a temporary path, which replaces `path` once it is safely on disk."""
-    temporary = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
+    temporary = path.with_name(unfinished_name(path.name))
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         yield temporary
@@ -44,6 +49,6 @@ def write(path: Path, content: str | bytes) -> None:
 
 def clear_unfinished(folder: Path) -> None:
     """Remove what killed writers left. Only the folder's one writer may call this."""
-    for pattern in (_UNFINISHED, f"*/{_UNFINISHED}", f"tensorboard/*/*/{_UNFINISHED}"):
+    for pattern in (UNFINISHED, f"*/{UNFINISHED}", f"tensorboard/*/*/{UNFINISHED}"):
         for path in folder.glob(pattern):
             path.unlink(missing_ok=True)

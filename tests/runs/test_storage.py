@@ -62,6 +62,35 @@ def test_a_run_is_trained_reopened_and_guarded(location):
         adaptlam.train(pair.target, pair.source, **options | {"lam": 0.4})
 
 
+@pytest.mark.parametrize("moment", ["opening", "writing"])
+def test_an_interrupted_write_leaves_the_old_object(s3, moment):
+    folder = open_folder(f"s3://runs/{moment}")
+    folder.write("in/record", "good")
+    real = folder._files
+
+    class Interrupted:
+        def __getattr__(self, name):
+            return getattr(real, name)
+
+        def open_output_stream(self, *arguments):
+            with real.open_output_stream(*arguments) as stream:
+                stream.write(b"half" * (moment == "writing"))
+                raise KeyboardInterrupt
+
+    folder._files = Interrupted()
+    with pytest.raises(KeyboardInterrupt):
+        folder.write("in/record", "better")
+    assert (folder.read("in/record"), folder.names()) == (b"good", ["in"])
+
+
+def test_the_next_writer_clears_what_a_killed_one_left(location):
+    folder = open_folder(location)
+    for name in ("in/record", "in/.record.0123abcd.tmp"):
+        folder.write(name, "")
+    with folder.locked():
+        assert folder.child("in").names() == ["record"]
+
+
 def test_a_stalled_holder_loses_a_bucket_and_may_write_no_more(s3, monkeypatch):
     monkeypatch.setattr(lease, "RENEW_SECONDS", 0.2)
     monkeypatch.setattr(lease, "LAPSE_SECONDS", 2)

@@ -1,15 +1,17 @@
 """A prefix in an S3-compatible bucket, set up by the AWS_* environment variables."""
 
+import fnmatch
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path, PurePosixPath
 
 from pyarrow import fs
 
-from adaptlam.errors import InputError, StorageError
+from adaptlam import files
+from adaptlam.errors import InputError, StorageError, is_utf8
 from adaptlam.runs.storage.lease import Lease
 
 
@@ -32,7 +34,7 @@ class Bucket:
     def __init__(self, key: str, lease: Lease | None = None) -> None:
         """`key` is BUCKET/PREFIX."""
         parts = PurePosixPath(key).parts
-        if not parts or ".." in parts:
+        if not parts or ".." in parts or not is_utf8(key):
             raise InputError(f"s3://{key} is not a place in a bucket. Give s3://BUCKET/PREFIX.")
         self._key, self._lease = "/".join(parts), lease
         with self._reported():
@@ -76,15 +78,25 @@ class Bucket:
             yield path
 
     def write(self, name: str, content: str | bytes) -> None:
-        with self._changing(), self._files.open_output_stream(f"{self._key}/{name}", None) as out:
+        with self._atomic(name) as partial, self._files.open_output_stream(partial, None) as out:
             out.write(content.encode() if isinstance(content, str) else content)
 
     def adopt(self, name: str, file: Path) -> None:
-        # A copy that fails part-way is still published, so it must not have the name yet.
-        partial = f"{self._key}/.{file.name}.tmp"
-        with self._changing():
+        with self._atomic(name) as partial:
             fs.copy_files(str(file), partial, destination_filesystem=self._files)
-            self._files.move(partial, f"{self._key}/{name}")
+
+    @contextmanager
+    def _atomic(self, name: str) -> Iterator[str]:
+        """pyarrow completes an upload that is interrupted, so it must not have the name yet."""
+        partial = f"{self._key}/{files.unfinished_name(PurePosixPath(name).name)}"
+        with self._changing():
+            try:
+                yield partial
+                self._files.move(partial, f"{self._key}/{name}")
+            except BaseException:
+                with suppress(OSError):
+                    self._files.delete_file(partial)
+                raise
 
     def remove(self, name: str) -> None:
         with self._changing():
@@ -99,10 +111,17 @@ class Bucket:
             lease.take()
         self._lease = lease
         try:
+            self._clear_unfinished()
             yield
         finally:
             self._lease = None
             lease.release()
+
+    def _clear_unfinished(self) -> None:
+        with self._changing():
+            for info in self._files.get_file_info(fs.FileSelector(self._key, recursive=True)):
+                if fnmatch.fnmatch(info.base_name, files.UNFINISHED):
+                    self._files.delete_file(info.path)
 
     def for_ray(self) -> tuple[str, fs.FileSystem]:
         return self._key, self._files
