@@ -3,8 +3,25 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from adaptlam.errors import printable
+
+if TYPE_CHECKING:
+    from rich.console import Console
 
 Advance = Callable[[float], None]
+
+
+def text_console(stderr: bool = False) -> "Console":
+    """Shows every string as text: never as markup, and with its control codes escaped."""
+    from rich.console import Console
+
+    class TextConsole(Console):
+        def render_str(self, text: str, **options: Any) -> Any:
+            return super().render_str(printable(text), **options)
+
+    return TextConsole(stderr=stderr, markup=False, highlight=False, emoji=False)
 
 
 class Progress:
@@ -25,9 +42,7 @@ class TerminalProgress(Progress):
     LOG_EVERY_SECONDS = 20
 
     def __init__(self) -> None:
-        from rich.console import Console
-
-        self._console = Console(stderr=True, markup=False, highlight=False, emoji=False)
+        self._console = text_console(stderr=True)
 
     @contextmanager
     def stage(self, title: str, total: float, completed: float = 0) -> Iterator[Advance]:
@@ -56,7 +71,7 @@ class TerminalProgress(Progress):
             # Rounds can be minutes apart, and the default window would hold only one.
             speed_estimate_period=float("inf"),
         ) as bars:
-            task = bars.add_task(title, total=total, completed=int(completed))
+            task = bars.add_task(printable(title), total=total, completed=int(completed))
             yield lambda amount: bars.advance(task, amount)
 
     @contextmanager

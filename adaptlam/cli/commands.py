@@ -9,7 +9,7 @@ from typer import Argument, Option
 import adaptlam
 from adaptlam.cli import data, flags, history, service
 from adaptlam.cli.flags import Json, Seed
-from adaptlam.errors import InputError
+from adaptlam.errors import InputError, printable
 from adaptlam.progress import TerminalProgress
 
 if TYPE_CHECKING:
@@ -133,11 +133,11 @@ def study(
     plan = read_plan(file, options | ({} if replicates is None else {"replicates": replicates}))
     references, progress = read_references(file, plan), TerminalProgress()
     prepared = Study(plan.miniature() if smoke else plan, out, progress)
-    print(prepared.cost(), flush=True)
+    print(printable(prepared.cost()), flush=True)
     if not dry_run:
         document = Document(prepared.run(), *references)
         show_markdown(document.summary())
-        print(f"Tables and figures: {document.write(prepared.path)}")
+        print(printable(f"Tables and figures: {document.write(prepared.path)}"))
 
 
 @app.command()
@@ -184,7 +184,7 @@ def export(
         )
     limits: Any = max_change and max_change.split(",")
     adaptlam.export_policy(policy, out, guard=guard, max_change=limits)
-    print(f"Wrote {out}, and checked that it acts as the policy does.")
+    print(printable(f"Wrote {out}, and checked that it acts as the policy does."))
     if guard and policy.assessment:
         print(f"The verdict on this policy is {policy.assessment.verdict}.")
 

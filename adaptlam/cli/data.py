@@ -8,7 +8,7 @@ from typer import Argument, Option
 import adaptlam
 from adaptlam.cli import flags
 from adaptlam.cli.flags import Json, Seed
-from adaptlam.errors import InputError
+from adaptlam.errors import InputError, printable
 from adaptlam.progress import TerminalProgress
 
 
@@ -62,7 +62,7 @@ def _compare(target: str, source: str, how: dict[str, Any], plot: Path | None, j
     if json:
         return print(contrast.model_dump_json())
     show_contrast(contrast)
-    print(f"Picture: {plot}" if plot else "Add --plot FILE.png for a picture.")
+    print(printable(f"Picture: {plot}") if plot else "Add --plot FILE.png for a picture.")
 
 
 def collect(
@@ -122,7 +122,7 @@ def download(
         raise InputError(f"There is no game '{game}'. Choose from {', '.join(GAMES)}.")
     kind = "suboptimal" if suboptimal else "expert"
     download(f"{(mirror or GEN_DGRL).rstrip('/')}/{kind}/{game}.tar.xz", out, TerminalProgress())
-    print(f"Saved {out}")
+    print(printable(f"Saved {out}"))
 
 
 def prepare_procgen(
@@ -133,4 +133,4 @@ def prepare_procgen(
     """Set up the Procgen engine now, instead of on first use."""
     from adaptlam.envs.procgen import prepare
 
-    print(f"Procgen is ready in {prepare(wheel)}")
+    print(printable(f"Procgen is ready in {prepare(wheel)}"))

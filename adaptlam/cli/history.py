@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from adaptlam import files
 from adaptlam.cli.flags import Commands, Json
-from adaptlam.errors import InputError
+from adaptlam.errors import InputError, printable
 
 app = typer.Typer(
     cls=Commands, help="List, export or remove the past jobs that calibrate predictions."
@@ -47,7 +47,7 @@ def export(
         raise InputError(f"{out} exists already, or its folder does not. Choose another file.")
     found = Store().entries()
     files.write(out, entries.to_text(found))
-    print(f"Entries written to {out}: {len(found)}")
+    print(printable(f"Entries written to {out}: {len(found)}"))
 
 
 @app.command()

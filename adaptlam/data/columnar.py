@@ -14,12 +14,19 @@ PARQUET, ARROW = b"PAR1", b"ARROW1"
 _ROWS_AT_ONCE = 1024
 
 
+def _opened(path: Path) -> Any:
+    """Given as text, a path must be UTF-8 for pyarrow."""
+    import pyarrow as pa
+
+    return pa.OSFile(bytes(path))
+
+
 def schema(path: Path) -> Any:
     """That of a Parquet file."""
     from pyarrow import ArrowException, parquet
 
-    with containers.damage_reported(ArrowException), parquet.ParquetFile(path) as file:
-        return file.schema_arrow
+    with containers.damage_reported(ArrowException), _opened(path) as stream:
+        return parquet.ParquetFile(stream).schema_arrow
 
 
 def read(path: Path, wanted: Collection[str], budget: Budget) -> Any:
@@ -30,11 +37,11 @@ def read(path: Path, wanted: Collection[str], budget: Budget) -> Any:
     with containers.damage_reported(pa.ArrowException):
         if not containers.head(path).startswith(PARQUET):
             budget.spend(path.name, [path.stat().st_size], 1)
-            with pa.OSFile(str(path)) as stream:
+            with _opened(path) as stream:
                 table = pa.ipc.open_file(stream).read_all()
             table.validate(full=True)
             return table.select([name for name in table.column_names if name in wanted])
-        with parquet.ParquetFile(path) as file:
+        with _opened(path) as stream, parquet.ParquetFile(stream) as file:
             present = [name for name in file.schema_arrow.names if name in wanted]
             # A run of equal values takes next to no room in the file. The columns' own sizes are
             # not asked for, since pyarrow aborts the process when those are damaged.

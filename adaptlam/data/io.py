@@ -25,7 +25,7 @@ from adaptlam.data.formats import (
 )
 from adaptlam.data.levels import parse_levels
 from adaptlam.data.transitions import Transitions
-from adaptlam.errors import InputError
+from adaptlam.errors import InputError, printable
 from adaptlam.settings.fields import ActionKind, Columns
 from adaptlam.settings.groups import DataSettings
 
@@ -88,7 +88,7 @@ def load_as(role: str, data: Dataset, how: Reading, by_role: bool = False) -> Tr
     """`load`, where messages call a dataset by its `role` if asked to or if it has no name."""
     is_path = isinstance(data, str | os.PathLike)
     name = data.name if isinstance(data, Transitions) else str(data) if is_path else role
-    name = role if by_role else name
+    name = role if by_role else printable(name)
     try:
         found = _from_path(data, how) if is_path else _from_object(data, how)
     except InputError as error:

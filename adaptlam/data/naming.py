@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from adaptlam.errors import printable
+
 LONGEST = 190
 
 
@@ -28,7 +30,7 @@ def source_names(sources: Sequence[object]) -> list[str]:
 
 def _full_name(source: object) -> str | None:
     if isinstance(source, str | os.PathLike):
-        return os.fspath(source)
+        return printable(os.fspath(source))
     # `load` calls a dataset "data" when it has no name.
     name = getattr(source, "name", None)
     return name if isinstance(name, str) and name != "data" else None

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from adaptlam.data.pair import Pair
-from adaptlam.errors import InputError
+from adaptlam.errors import InputError, printable
 from adaptlam.jobs.inputs import Inputs
 from adaptlam.prediction.history import calibration, entries
 from adaptlam.prediction.history.entries import Corrected, Entry, Estimates, Features
@@ -107,7 +107,7 @@ def _calibration(prediction: MixPrediction, method: str, inputs: Inputs, past: P
         tuned = calibration.FOR_CORRECTED if method == CORRECTED else None
         found = calibration.Calibrator(prior, own, tuned).calibrate(features, prediction.interval)
     used = HistoryUsed(
-        origin=past.origin,
+        origin=printable(past.origin),
         entries=len(own),
         digest=entries.digest(own),
         prior=entries.digest(prior),
@@ -124,7 +124,7 @@ def record(job: str, inputs: Inputs, result: Result, run: RunDir, progress: Prog
         corrected = Corrected(estimates=estimates_of(after), **_curve(result, CORRECTED))
     entry = Entry(
         id=job,
-        name=run.folder.location,
+        name=printable(run.folder.location),
         finished=datetime.now(UTC).isoformat(timespec="seconds"),
         features=features_of(inputs.pair, inputs.spec, result.predicted),
         corrected=corrected,

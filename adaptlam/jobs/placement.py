@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 
-from adaptlam.errors import InputError, RunError
+from adaptlam.errors import InputError, RunError, is_utf8
 from adaptlam.progress import Progress
 from adaptlam.runs import rundir
 from adaptlam.runs.manifest import Manifest
@@ -44,6 +44,11 @@ def claim_on_ray(
     run: RunDir, manifest: Manifest, spec: Spec, progress: Progress
 ) -> Iterator[nodes.Resources]:
     """Hold the run as its only writer, with a Ray that can take its trials."""
+    if spec.population and not is_utf8(run.folder.location):
+        raise InputError(
+            f"The path {run.folder.location} is not UTF-8, which Ray needs for a population's "
+            "checkpoints. Choose another --out."
+        )
     with ExitStack() as stack:
         # A new run leaves nothing if the cluster is refused; a rival is refused before Ray starts.
         if started := run.has(rundir.MANIFEST):

@@ -8,7 +8,9 @@ from rich.console import Console
 from rich.markdown import Markdown
 from rich.table import Table
 
+from adaptlam.errors import printable
 from adaptlam.prediction.history.entries import Entry
+from adaptlam.progress import text_console
 from adaptlam.report import assessment, wording
 from adaptlam.report.wording import number, span, weight
 from adaptlam.runs import rundir
@@ -19,7 +21,7 @@ _LAMBDA = "λ is the weight on the source data: 0 trains on the target alone, 1 
 
 
 def console() -> Console:
-    return Console(markup=False, highlight=False, emoji=False)
+    return text_console()
 
 
 def show_warnings(out: Console, warnings: Iterable[str]) -> None:
@@ -28,7 +30,7 @@ def show_warnings(out: Console, warnings: Iterable[str]) -> None:
 
 
 def show_markdown(text: str) -> None:
-    console().print(Markdown(text))
+    console().print(Markdown(printable(text)))
 
 
 def show_prediction(prediction: Prediction) -> None:
