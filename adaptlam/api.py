@@ -10,6 +10,7 @@ from typing import Any
 from adaptlam.data.io import Dataset
 from adaptlam.jobs.assess import assess as assess_job
 from adaptlam.jobs.inputs import prepare
+from adaptlam.jobs.limits import running_out_reported
 from adaptlam.jobs.predict import predict as predict_job
 from adaptlam.jobs.train import train as train_job
 from adaptlam.jobs.tune import tune as tune_job
@@ -18,8 +19,11 @@ from adaptlam.report.notebook import Prediction, Result
 from adaptlam.runs.assessment import Assessment
 from adaptlam.runs.rundir import RunDir
 from adaptlam.training.policies.policy import Policy
+from adaptlam.training.torch_state import usual_modes
 
 
+@usual_modes()
+@running_out_reported()
 def predict(
     target: Dataset, source: Dataset, *, progress: bool = False, **options: Any
 ) -> Prediction:
@@ -34,6 +38,8 @@ def predict(
     return Prediction.of(predict_job(prepare(target, source, options), _display(progress)))
 
 
+@usual_modes()
+@running_out_reported()
 def train(
     target: Dataset,
     source: Dataset,
@@ -56,6 +62,8 @@ def train(
     return Result.of(train_job(inputs, out, _display(progress)))
 
 
+@usual_modes()
+@running_out_reported()
 def tune(
     target: Dataset,
     source: Dataset,
@@ -74,6 +82,8 @@ def tune(
     return Result.of(tune_job(inputs, out, _display(progress)))
 
 
+@usual_modes()
+@running_out_reported()
 def assess(
     policy: Callable[[Any], Any] | str | Path,
     target: Dataset | None = None,

@@ -83,7 +83,7 @@ def _read(path: Path) -> Plan | None:
     try:
         saved = json.loads(path.read_bytes())
         plan = Plan(tuple(int(digit, ACTIONS) for digit in saved["actions"]), bool(saved["wins"]))
-    except (OSError, ValueError, KeyError, TypeError):
+    except (OSError, ValueError, KeyError, TypeError, RecursionError):
         return None
     return plan if plan.actions else None
 
