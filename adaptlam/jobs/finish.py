@@ -1,16 +1,14 @@
 """The last stage: the history's entry, result.json and the report."""
 
-from adaptlam.jobs import past_jobs
+from adaptlam.jobs import collapse, past_jobs
 from adaptlam.jobs.choice import Choice
 from adaptlam.jobs.comparison import Comparison
 from adaptlam.jobs.context import Context
 from adaptlam.jobs.search import Found
-from adaptlam.progress import Progress
 from adaptlam.report.page import write_report
 from adaptlam.runs import rundir
 from adaptlam.runs.assessment import Assessment
 from adaptlam.runs.results import Cost, Prediction, Result
-from adaptlam.runs.rundir import RunDir
 
 OVER_LIMIT = "No candidate is shown to be within the cost limit, the saved policy included."
 
@@ -49,22 +47,14 @@ def finish(
             if stage
             for warning in stage.warnings
         )
+        + tuple(collapse.warnings(job, comparison, choice.policy))
         + (OVER_LIMIT,) * (assessment.within_limit is False),
     )
+    job.run.folder.remove(rundir.CHECKPOINTS)
     # Before the result, whose presence makes a repeated command skip all this.
     past_jobs.record(
         inputs.manifest(result.command).digest(), inputs, result, job.run, job.progress
     )
     job.run.write(rundir.RESULT, result)
     write_report(job.run)
-    return result
-
-
-def finished_result(run: RunDir, progress: Progress) -> Result | None:
-    """The result of a run that has nothing left to do."""
-    result = run.read(rundir.RESULT, Result)
-    if result:
-        progress.note(f"{run} already holds this run, finished.")
-        if not run.has(rundir.REPORT):
-            write_report(run)
     return result

@@ -107,11 +107,33 @@ class Inputs:
     def warnings(self) -> list[str]:
         pairs = (Pair(self.pair.target, source) for source in self.sources)
         notes = list(dict.fromkeys(note for pair in pairs for note in pair.warnings))
+        notes += self._given_twice()
         if self.env and self.env.capped:
             notes.append(
                 f"{self.spec.env} has no time limit, so episodes end after "
                 f"{self.spec.episode_cap:,} steps; --episode-cap changes that."
             )
+        return notes
+
+    def _given_twice(self) -> list[str]:
+        """Datasets with the same rows, or cut from the same file."""
+        spec, marks = self.spec, list(self._fingerprints.values())
+        names = f"the target ({self.target_name})", *(f"the source {n}" for n in self.source_names)
+        paths = [
+            path and Path(path).expanduser().resolve() for path in (spec.target, *spec.sources)
+        ]
+        if spec.target_levels != spec.source_levels:
+            paths[0] = None
+        notes, first = [], dict[object, int]()
+        for k, name in enumerate(names):
+            for key in filter(None, (marks[k], *paths[k : k + 1])):
+                if (earlier := first.setdefault(key, k)) != k:
+                    harm = "Its rows count twice" if earlier else "λ then means nothing"
+                    notes.append(
+                        f"One dataset is given twice: {name} is the same as {names[earlier]}. "
+                        f"{harm}. Check --target and --source."
+                    )
+                    break
         return notes
 
 

@@ -6,6 +6,8 @@ import torch
 
 import adaptlam
 from adaptlam import InputError, RunError
+from adaptlam.data.io import save
+from adaptlam.jobs.inputs import prepare
 from adaptlam.runs import rundir
 from adaptlam.training.pack import Pack
 from tests.samples import TINY, arrays, recorded
@@ -81,11 +83,11 @@ def test_an_interrupted_run_resumes_after_its_last_finished_pack(tmp_path, monke
     options = {"lam": "0,1", "seeds": 13, "env": "CartPole-v1", "episodes": 1}
     whole, original, trained = train(tmp_path / "whole", **options), Pack.train, []
 
-    def stop_at_the_second_pack(pack, steps):
+    def stop_at_the_second_pack(pack, *arguments):
         trained.append(pack.lambdas[0])
         if trained == [0] * 10 + [1]:
             raise KeyboardInterrupt
-        return original(pack, steps)
+        return original(pack, *arguments)
 
     monkeypatch.setattr(Pack, "train", stop_at_the_second_pack)
     with pytest.raises(KeyboardInterrupt):
@@ -102,10 +104,10 @@ def test_an_interrupted_run_resumes_after_its_last_finished_pack(tmp_path, monke
 def test_a_diverged_member_is_reported_and_left_out(tmp_path, monkeypatch):
     original = Pack.train
 
-    def poison_the_first_three(pack, steps):
+    def poison_the_first_three(pack, *arguments):
         with torch.no_grad():
             next(pack.algorithm.parameters())[:3] = torch.nan
-        return original(pack, steps)
+        return original(pack, *arguments)
 
     monkeypatch.setattr(Pack, "train", poison_the_first_three)
     result = train(tmp_path, lam="0,1", seeds=2, env="CartPole-v1", episodes=2)
@@ -121,6 +123,27 @@ def test_a_run_in_which_everything_diverges_fails(tmp_path):
     with pytest.raises(RunError, match=r"No policy survived.*--learning-rate"):
         train(tmp_path, learning_rate=1e9)
     assert not (tmp_path / "result.json").exists()
+
+
+def test_a_collapsed_policy_is_named(tmp_path, brief):
+    target, source = recorded("Pendulum-v1", 200), recorded("Pendulum-v1", 400, 1, g=6.0)
+    for rate, count in ((10, 1), (1e-3, 0)):
+        options = TINY | {"algo": "iql", "lam": 0.5, "learning_rate": rate, "steps": 60}
+        result = adaptlam.train(target, source, out=tmp_path / str(rate), **options)
+        assert sum("collapsed" in warning for warning in result.warnings) == count
+        actions = adaptlam.load_policy(tmp_path / str(rate)).act(target.observations)
+        assert (np.ptp(actions) < 0.01) == count
+
+
+def test_a_dataset_given_twice_is_named(tmp_path):
+    def twice(target, source, **options):
+        return [w for w in prepare(target, source, options).warnings if "given twice" in w]
+
+    save(SOURCE, file := tmp_path / "log.npz")
+    assert "the source log.npz is the same as the target" in twice(SOURCE, file)[0]
+    assert "the target (log.npz)" in twice(file, tmp_path / "." / "log.npz", target_size=100)[0]
+    assert "count twice" in twice(TARGET, [SOURCE, file])[0]
+    assert twice(TARGET, file) == []
 
 
 @pytest.mark.parametrize(
