@@ -49,7 +49,12 @@ def load_policy(path: str | Path, *, lam: float | None = None, seed: int | None 
             f"{path} has no such policy: at λ = {row.lam:.3g} it has seeds {sorted(seeds)}."
         )
     chosen = seeds[0] if seed is None else seed
-    return stored_policy(run, rundir.policy_file(row.policy_name, chosen))
+    if not run.has(name := rundir.policy_file(row.policy_name, chosen)):
+        raise InputError(
+            f"{run}/{name} has been deleted. To train it again, remove {run}/{rundir.RESULT} and "
+            "repeat the run's command."
+        )
+    return stored_policy(run, name)
 
 
 def policy_file(row: TrialRow, seed: int) -> str:
@@ -58,4 +63,4 @@ def policy_file(row: TrialRow, seed: int) -> str:
 
 def stored_policy(run: RunDir, name: str) -> Policy:
     with run.folder.fetched(name) as file:
-        return read_policy(file)
+        return read_policy(file, f"{run}/{name}")

@@ -10,8 +10,11 @@ from adaptlam.jobs.assessing import stored_assessment
 from adaptlam.jobs.choice import choose_policy
 from adaptlam.jobs.comparison import compare, row_name
 from adaptlam.jobs.context import Context
-from adaptlam.jobs.finish import finish, finished_result
+from adaptlam.jobs.finish import finish
 from adaptlam.jobs.inputs import Inputs, refuse_tune_settings
+from adaptlam.jobs.limits import check_memory
+from adaptlam.jobs.mending import finished_result
+from adaptlam.jobs.objective import candidates_per_pack
 from adaptlam.jobs.predict import stored_prediction
 from adaptlam.jobs.schedules import ADAPTIVE
 from adaptlam.jobs.scoring_plan import plan_scoring
@@ -31,10 +34,12 @@ def train(inputs: Inputs, out: str | Path, progress: Progress) -> Result:
     lambdas = 1 if isinstance(spec.lam, str) else len(spec.lam)
     ways = len(spec.method) * len(spec.actor_lams)
     scoring = plan_scoring(inputs, {"comparison": lambdas * ways * spec.seeds})
+    together = min(lambdas * ways, candidates_per_pack(inputs.pair, spec, spec.seeds))
+    check_memory(inputs, together * spec.seeds)
     past = past_jobs.recall_for(run, inputs, manifest) if predicts else None
 
     with run.claim(manifest, spec):
-        if result := finished_result(run, progress):
+        if result := finished_result(run, spec, progress):
             return result
         job = Context(inputs, scoring, run, progress)
         predicted = stored_prediction(job, past) if past else None

@@ -10,8 +10,10 @@ from adaptlam.jobs.assessing import stored_assessment
 from adaptlam.jobs.choice import choose_policy
 from adaptlam.jobs.comparison import compare, row_name
 from adaptlam.jobs.context import Context
-from adaptlam.jobs.finish import finish, finished_result
+from adaptlam.jobs.finish import finish
 from adaptlam.jobs.inputs import Inputs
+from adaptlam.jobs.limits import check_memory
+from adaptlam.jobs.mending import finished_result
 from adaptlam.jobs.placement import claim_on_ray
 from adaptlam.jobs.predict import stored_prediction
 from adaptlam.jobs.schedules import ADAPTIVE
@@ -31,8 +33,10 @@ def tune(inputs: Inputs, out: str | Path, progress: Progress) -> Result:
     spec, run, manifest = inputs.spec, RunDir(out), inputs.manifest("tune")
     scoring = plan_scoring(inputs, _scorings(spec))
     run.check(manifest)
-    if result := finished_result(run, progress):
+    if result := finished_result(run, spec, progress):
         return result
+    # A cluster's workers may be larger than this machine, which trains only the pilots.
+    check_memory(inputs, 1 if spec.address else max(spec.seeds, len(spec.fresh_seeds)))
     past = past_jobs.recall_for(run, inputs, manifest)
 
     with claim_on_ray(run, manifest, spec, progress) as resources:

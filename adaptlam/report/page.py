@@ -9,13 +9,12 @@ from matplotlib.figure import Figure
 
 from adaptlam.report import assessment, figures, replay, wording
 from adaptlam.runs import rundir
-from adaptlam.runs.manifest import Manifest
 from adaptlam.runs.results import best
 from adaptlam.runs.rundir import RunDir
 
 
 def write_report(run: RunDir) -> None:
-    result, manifest = run.result(), run.read(rundir.MANIFEST, Manifest)
+    result, manifest = run.result(), run.manifest()
     plots = {"learning": figures.learning_curves(result)}
     if best(result.comparison):
         plots["returns"] = figures.return_against_lambda(result)

@@ -1,7 +1,7 @@
 """The run directory: its files, and the rule that a run is resumed but never overwritten."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,8 @@ from adaptlam.settings.spec import Spec
 from tuners.history import History
 
 MANIFEST = "run.json"
+# Nothing else says which data a run had, so this is what a damaged manifest is restored from.
+_MANIFEST_COPY = ".run.json"
 SPEC = "spec.yaml"
 PREDICTION = "prediction.json"
 SEARCH = "search.json"
@@ -30,9 +32,14 @@ STUDY = "study.db"
 RESULT = "result.json"
 REPORT = "report.html"
 POLICY = "policy.safetensors"
+CHECKPOINTS = "checkpoints"
 DYNAMICS = "dynamics"
 POLICIES = "policies"
 TENSORBOARD = "tensorboard"
+
+
+class DamagedError(InputError):
+    """A record that is there cannot be read."""
 
 
 class RunDir:
@@ -47,7 +54,7 @@ class RunDir:
 
     def check(self, manifest: Manifest) -> None:
         """Refuse a directory that holds anything but this same run."""
-        if (stored := self.read(MANIFEST, Manifest)) is None:
+        if (stored := self.manifest()) is None:
             self.check_unused()
         elif changes := stored.differences(manifest):
             raise InputError(
@@ -56,8 +63,50 @@ class RunDir:
             )
 
     def check_unused(self) -> None:
-        if any(not name.startswith(".") for name in self.folder.names()):
+        if self._is_used():
             raise InputError(f"{self} is not empty and is not this run. Choose another --out.")
+
+    def _is_used(self) -> bool:
+        return any(not name.startswith(".") for name in self.folder.names())
+
+    def manifest(self) -> Manifest | None:
+        """From run.json, or from its copy if that is damaged or gone."""
+        # Deleting all that is visible in a directory leaves the copy of a run that is no more.
+        for name in (MANIFEST, _MANIFEST_COPY) if self._is_used() else ():
+            with suppress(DamagedError):
+                if found := self.read(name, Manifest):
+                    return found
+        if self.has(MANIFEST):
+            raise InputError(
+                f"{self}/{MANIFEST} is damaged, so this run cannot be told from another. Choose "
+                f"another --out, or delete the whole directory {self} and repeat the command."
+            )
+        return None
+
+    def mend(self, spec: Spec) -> None:
+        """Write run.json and spec.yaml again if they are damaged. `spec` is this run's."""
+        stored = self.manifest()
+        assert stored
+        try:
+            whole = self.read(MANIFEST, Manifest) is not None
+        except DamagedError:
+            whole = False
+        if not whole:
+            self.write(MANIFEST, stored)
+        if not self._has_whole_spec(stored.settings.keys() - stored.implied):
+            self.folder.write(SPEC, specfile.dump(spec))
+
+    def _has_whole_spec(self, names: set[str]) -> bool:
+        """YAML that is cut off is often still valid."""
+        with suppress(InputError), self.folder.fetched(SPEC) as file:
+            return names <= specfile.read_mapping(file).keys() and file.read_bytes()[-1:] == b"\n"
+        return False
+
+    def has_whole_study(self) -> bool:
+        """An SQLite file's header gives the size of a page, and the number of pages."""
+        content = self.folder.read(STUDY) or b""
+        size = int.from_bytes(content[16:18]) * int.from_bytes(content[28:32])
+        return content.startswith(b"SQLite format 3") and len(content) == size
 
     @contextmanager
     def claim(self, manifest: Manifest, spec: Spec) -> Iterator[None]:
@@ -65,15 +114,15 @@ class RunDir:
         self.check(manifest)
         with self.folder.locked():
             self.check(manifest)
-            if not self.has(MANIFEST):
+            if self.manifest() is None:
+                self.write(_MANIFEST_COPY, manifest)
                 self.write(MANIFEST, manifest)
-            if not self.has(SPEC):
-                self.folder.write(SPEC, specfile.dump(spec))
+            self.mend(spec)
             yield
 
     def implied_settings(self) -> dict[str, Any]:
         """What a run that began under an earlier release did, where the defaults have changed."""
-        stored = self.read(MANIFEST, Manifest)
+        stored = self.manifest()
         return {name: stored.settings[name] for name in stored.implied} if stored else {}
 
     def write(self, name: str, record: BaseModel) -> None:
@@ -88,7 +137,7 @@ class RunDir:
         except migrations.NewerFormatError as error:
             raise InputError(f"{self}/{name} has {error}. Upgrade adaptlam.") from None
         except ValueError:
-            raise InputError(
+            raise DamagedError(
                 f"{self}/{name} is damaged. Remove it and run the job again, or choose another "
                 "--out."
             ) from None

@@ -2,7 +2,9 @@
 
 import json
 import re
+import zlib
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -11,8 +13,8 @@ from typing import Any
 import numpy as np
 import torch
 from pydantic import TypeAdapter
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
+from safetensors import SafetensorError
+from safetensors.torch import load, save
 from torch import Tensor, nn
 
 from adaptlam.data import checks, names, observations
@@ -23,8 +25,11 @@ from adaptlam.training.networks.layers import Init
 from adaptlam.training.networks.memory import as_tensor
 from adaptlam.training.networks.nets import Architecture, Net, PolicyNet, Screened
 from adaptlam.training.networks.scaler import Scaler
+from adaptlam.training.torch_state import usual_modes
 
 FORMAT = 1
+# safetensors' own limit.
+MOST_HEADER_BYTES = 10**8
 
 
 class Actors(nn.Module):
@@ -43,7 +48,11 @@ class Actors(nn.Module):
     @torch.inference_mode()
     def act(self, raw: np.ndarray) -> np.ndarray:
         """Actions `[K, B, ...]` for observations `[K, B, ...]` in the form datasets hold them."""
-        return self(as_tensor(raw, self.scaler.reward_scale.device)).cpu().numpy()
+        device = self.scaler.reward_scale.device
+        # Checked first, because a controller calls this at every step.
+        rounds = torch.is_autocast_enabled(device.type)
+        with torch.autocast(device.type, enabled=False) if rounds else nullcontext():
+            return self(as_tensor(raw, device)).cpu().numpy()
 
     def policy(self, member: int, lam: float, seed: int) -> "Policy":
         """A copy of one member, on the CPU."""
@@ -151,21 +160,39 @@ def to_bytes(policy: Policy) -> bytes:
         "outputs": actors.net.outputs,
         "lambda": policy.lam,
         "seed": policy.seed,
+        "checksum": _checksum(actors.state_dict()),
     }
     return save(actors.state_dict(), metadata={"adaptlam_policy": json.dumps(about)})
 
 
-def read_policy(path: Path) -> Policy:
+def _checksum(state: Mapping[str, Tensor]) -> int:
+    """safetensors notices a file that is cut off, but not a weight that has changed."""
+    return zlib.crc32(b"".join(state[name].numpy().tobytes() for name in sorted(state)))
+
+
+@usual_modes()
+def read_policy(path: Path, in_run: str | None = None) -> Policy:
+    """`in_run` is what messages call a file that belongs to a run."""
     try:
-        with safe_open(path, framework="pt") as file:
-            about = json.loads((file.metadata() or {})["adaptlam_policy"])
-            state = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        # safetensors' own reader of metadata cannot open a path that is not UTF-8.
+        with path.open("rb") as file:
+            header = file.read(min(int.from_bytes(file.read(8), "little"), MOST_HEADER_BYTES))
+        about = json.loads(json.loads(header)["__metadata__"]["adaptlam_policy"])
         if about["format"] == FORMAT:
+            state = load(path.read_bytes())
+            if about.get("checksum") not in (None, _checksum(state)):
+                raise ValueError("the weights have changed")
             shape = TypeAdapter(Architecture).validate_python(about["architecture"])
             return Policy(_rebuild(shape, about["outputs"], state), about["lambda"], about["seed"])
-    except (SafetensorError, OSError, KeyError, ValueError, RuntimeError):
+    except (SafetensorError, OSError, KeyError, TypeError, ValueError, RuntimeError):
+        if in_run:
+            raise InputError(
+                f"{in_run} is damaged or missing. Repeat the run's command to make it again."
+            ) from None
         raise InputError(
             f"{path} is damaged or is not an adaptlam policy. Name a run directory or a "
             ".safetensors file from one."
         ) from None
-    raise InputError(f"{path} has policy format {about['format']}, not {FORMAT}. Upgrade adaptlam.")
+    raise InputError(
+        f"{in_run or path} has policy format {about['format']}, not {FORMAT}. Upgrade adaptlam."
+    )
