@@ -144,6 +144,7 @@ def prepare(
     scorer: Callable[[Policy], float] | None = None,
     by_role: bool = False,
     out: str | Path | None = None,
+    target_name: str = "target",
 ) -> Inputs:
     """Check the settings, load the datasets, and try the environment.
 
@@ -153,6 +154,7 @@ def prepare(
         scorer: The user's own function from a policy to a number.
         by_role: Messages say target and source, not paths that mean nothing to the user.
         out: The run directory, whose run keeps the defaults of the release that began it.
+        target_name: What `by_role` calls the target.
     """
     if out is not None:
         options = RunDir(out).implied_settings() | options
@@ -168,7 +170,7 @@ def prepare(
         raise InputError(
             "scorer must be a function from a policy to a number, given without env or fqe_steps."
         )
-    ours = _dataset("target", target, spec.target_size, spec.target_levels, spec, by_role)
+    ours = _dataset(target_name, target, spec.target_size, spec.target_levels, spec, by_role)
     theirs = [
         _dataset(role, data, spec.source_size, spec.source_levels, spec, by_role or len(given) > 1)
         for role, data in zip(spec.source_names or ["source"], given, strict=True)

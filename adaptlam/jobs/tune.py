@@ -26,8 +26,11 @@ from adaptlam.settings.candidate import AUTO, CORRECTED, PLAIN, Candidate
 from adaptlam.settings.spec import Spec
 
 
-def tune(inputs: Inputs, out: str | Path, progress: Progress) -> Result:
-    """Run or resume the job in the run directory `out`. Bad input is refused before any write."""
+def tune(inputs: Inputs, out: str | Path, progress: Progress, on_ray: bool = True) -> Result:
+    """Run or resume the job in the run directory `out`. Bad input is refused before any write.
+
+    Without `on_ray` the trials run in this process, which a population's cannot.
+    """
     _check(inputs)
     inputs = _within_episodes(inputs, progress)
     spec, run, manifest = inputs.spec, RunDir(out), inputs.manifest("tune")
@@ -39,7 +42,8 @@ def tune(inputs: Inputs, out: str | Path, progress: Progress) -> Result:
     check_memory(inputs, 1 if spec.address else max(spec.seeds, len(spec.fresh_seeds)))
     past = past_jobs.recall_for(run, inputs, manifest)
 
-    with claim_on_ray(run, manifest, spec, progress) as resources:
+    claim = claim_on_ray(run, manifest, spec, progress) if on_ray else run.claim(manifest, spec)
+    with claim as resources:
         job = Context(inputs, scoring, run, progress, resources)
         predicted = stored_prediction(job, past)
         found = search(job, _hint(spec, predicted) if spec.warm_start else {})
