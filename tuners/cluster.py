@@ -15,6 +15,7 @@ from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
+from traceback import walk_tb
 from typing import Any
 from unittest.mock import patch
 
@@ -31,31 +32,38 @@ _NO_OUTSIDE_CALLS = {
 }
 # Despite its name, this switch works on Linux too. Left on, Ray listens on every interface.
 _MULTI_NODE = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"
-# On a real cluster, the metadata address may hold the credentials for a bucket.
-_LOOPBACK = {_MULTI_NODE: "0", "AWS_EC2_METADATA_DISABLED": "true"}
+_NO_INSTANCE_ROLE = {"AWS_EC2_METADATA_DISABLED": "true"}
 # Ray's socket paths add about 80 bytes, and the system allows 107.
 _LONGEST_TEMP_ROOT = 20
 # Whether the connection is the caller's, and so stays up after the block of `connect`.
 adopted: ContextVar[bool] = ContextVar("adopted", default=False)
 
 
-def connect(address: str | None = None) -> AbstractContextManager[object]:
-    """Ray for the length of a block. A Ray that the caller already has is used and left up."""
+def connect(
+    address: str | None = None, instance_role: bool = False
+) -> AbstractContextManager[object]:
+    """Ray for the length of a block. A Ray that the caller already has is used and left up.
+
+    With `instance_role`, trials on this machine may ask EC2 for a bucket's credentials.
+    """
     if "ray" in sys.modules and sys.modules["ray"].is_initialized():
         return _adopt(address)
-    return _join(address) if address else local()
+    return _join(address, instance_role) if address else local(instance_role=instance_role)
 
 
 @contextmanager
 def local(
-    cpus: int | None = None, gpus: int | None = None, jobs_token: str | None = None
+    cpus: int | None = None,
+    gpus: int | None = None,
+    jobs_token: str | None = None,
+    instance_role: bool = False,
 ) -> Iterator[str | None]:
     """A private Ray on this machine, which listens and connects on loopback only.
 
     With `jobs_token` as its token, it serves the Jobs API too, and yields that address.
     """
-    with private(jobs_token or secrets.token_hex(32)) as (ray, home):
-        with as_home(home), _any_agent_port():
+    with private(jobs_token or secrets.token_hex(32), instance_role) as (ray, home):
+        with as_home(home), _any_agent_port(), _failure_reported():
             started = _init(
                 ray,
                 address="local",
@@ -70,15 +78,17 @@ def local(
 
 
 @contextmanager
-def private(token: str) -> Iterator[tuple[Any, str]]:
+def private(token: str, instance_role: bool = False) -> Iterator[tuple[Any, str]]:
     """Ray's module, set for loopback, and a folder. Start its processes within `as_home`."""
     short = len(tempfile.gettempdir()) <= _LONGEST_TEMP_ROOT
     scratch = tempfile.TemporaryDirectory(
         prefix="ray", dir=None if short else "/tmp", ignore_cleanup_errors=True
     )
-    with scratch as home, environ({"RAY_AUTH_TOKEN": token}), _session(loopback=True) as ray:
+    with scratch as home, environ({"RAY_AUTH_TOKEN": token}), _session(True, instance_role) as ray:
         # Ray asks cloud metadata addresses where it runs unless HOME holds this file.
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+        # The whole folder, since single sign-on keeps its tokens beside the two files.
+        Path(home, ".aws").symlink_to(Path.home() / ".aws")
         yield ray, home
 
 
@@ -96,6 +106,24 @@ def _any_agent_port() -> Iterator[None]:
         parameter, "RayParams", partial(parameter.RayParams, dashboard_agent_listen_port=0)
     ):
         yield
+
+
+@contextmanager
+def _failure_reported() -> Iterator[None]:
+    """Ray raises a bare Exception when it starts too slowly, and leaves its processes running."""
+    from ray._private.node import Node
+
+    try:
+        yield
+    except Exception as error:
+        owners = (frame.f_locals.get("self") for frame, _ in walk_tb(error.__traceback__))
+        if node := next((owner for owner in owners if isinstance(owner, Node)), None):
+            node.kill_all_processes(check_alive=False, wait=True)
+        reason = str(error).strip().partition("\n")[0].partition(". ")[0].rstrip(".")
+        raise ClusterError(
+            f"A local Ray did not start ({reason or type(error).__name__}). The machine may be "
+            "too busy or short of memory: free some, and try again."
+        ) from None
 
 
 def mark_current(home: str, address: str) -> None:
@@ -123,7 +151,7 @@ def jobs_address(address: str) -> str:
 
 
 @contextmanager
-def _join(address: str) -> Iterator[str | None]:
+def _join(address: str, instance_role: bool = False) -> Iterator[str | None]:
     loopback = os.environ.get(_MULTI_NODE) == "0"
     if address != "auto":
         host, _, port = address.rpartition(":")
@@ -141,7 +169,7 @@ def _join(address: str) -> Iterator[str | None]:
                 f"No Ray cluster answers at {address} ({error}). Check the address, or leave it "
                 "out to start a local Ray."
             ) from None
-    with _session(loopback=loopback and os.environ.get(_MULTI_NODE) != "1") as ray:
+    with _session(loopback and os.environ.get(_MULTI_NODE) != "1", instance_role) as ray:
         try:
             joined = _init(ray, address=address)
         except (ConnectionError, RuntimeError, ray.exceptions.RayError) as error:
@@ -165,9 +193,11 @@ def _adopt(address: str | None) -> Iterator[None]:
 
 
 @contextmanager
-def _session(loopback: bool) -> Iterator[Any]:
+def _session(loopback: bool, instance_role: bool) -> Iterator[Any]:
     """Ray's module with its settings in force, shut down and put back afterwards."""
-    with environ(_NO_OUTSIDE_CALLS | (_LOOPBACK if loopback else {_MULTI_NODE: "1"})):
+    variables = _NO_OUTSIDE_CALLS | {_MULTI_NODE: "0" if loopback else "1"}
+    # A real cluster's nodes have settings of their own.
+    with environ(variables | (_NO_INSTANCE_ROLE if loopback and not instance_role else {})):
         import ray
         from ray._private import ray_constants
         from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]

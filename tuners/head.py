@@ -12,16 +12,16 @@ from tuners import cluster
 from tuners.errors import ClusterError
 from tuners.jobs import Jobs
 
-_READY = "Jobs at "
+_READY, _ROLE = "Jobs at ", "--instance-role"
 
 
 class Head:
     """It ends when its parent does, however that ends."""
 
-    def __init__(self, variables: Mapping[str, str]) -> None:
+    def __init__(self, variables: Mapping[str, str], instance_role: bool = False) -> None:
         token = secrets.token_hex(32)
         self._process = subprocess.Popen(
-            [sys.executable, "-m", __name__],
+            [sys.executable, "-m", __name__, *[_ROLE] * instance_role],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
@@ -56,10 +56,14 @@ class Head:
 
 def _main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with suppress(KeyboardInterrupt), cluster.local(jobs_token=os.environ["RAY_AUTH_TOKEN"]) as url:
-        if url:
-            print(f"{_READY}{url}", flush=True)
-            sys.stdin.read()
+    ray = cluster.local(jobs_token=os.environ["RAY_AUTH_TOKEN"], instance_role=_ROLE in sys.argv)
+    try:
+        with suppress(KeyboardInterrupt), ray as url:
+            if url:
+                print(f"{_READY}{url}", flush=True)
+                sys.stdin.read()
+    except ClusterError as error:
+        sys.exit(str(error))
 
 
 if __name__ == "__main__":

@@ -22,6 +22,8 @@ _TUNE_SETTINGS = {
     # The history is the record; Tune's own snapshots are never restored.
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000",
     "RAY_AIR_NEW_OUTPUT": "0",
+    # An environment may open a file by a relative path. Tune hands this on to its workers.
+    "RAY_CHDIR_TO_TRIAL_DIR": "0",
 }
 _DIED = "its worker died, perhaps for lack of memory"
 

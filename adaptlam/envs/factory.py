@@ -2,9 +2,11 @@
 
 import importlib
 import inspect
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
@@ -60,6 +62,7 @@ def env_factory(
 
     With the user's own function `make`, the id is only what messages call it.
     """
+    settings = _with_absolute_paths(settings)
     try:
         if env_id.startswith(foreign.LEGACY) and not make:
             make = partial(foreign.legacy, env_id.removeprefix(foreign.LEGACY))
@@ -76,6 +79,18 @@ def env_factory(
         # Environments are other people's code and refuse in many ways.
         remedy = " Check the --env-arg values." if settings else ""
         raise InputError(f"Environment {env_id} does not run: {error}{remedy}") from None
+
+
+def _with_absolute_paths(value: Any) -> Any:
+    """A cluster's workers have another working directory. A bare word is not taken for a path."""
+    if isinstance(value, dict):
+        return {key: _with_absolute_paths(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_with_absolute_paths, value))
+    # Not pathlib, which drops a last slash and raises on long text.
+    if isinstance(value, str) and "/" in value and os.path.exists(value):  # noqa: PTH110
+        return os.path.join(Path.cwd(), value)  # noqa: PTH118
+    return value
 
 
 def _procgen(env_id: str, arguments: dict[str, Any]) -> EnvFactory:

@@ -11,6 +11,7 @@ from adaptlam.runs import rundir
 from adaptlam.runs.manifest import Manifest
 from adaptlam.runs.rundir import RunDir
 from adaptlam.runs.storage import open_folder
+from adaptlam.runs.storage.directory import Directory
 from adaptlam.runs.storage.folder import Folder
 from adaptlam.settings.spec import Spec
 from tuners import cluster, nodes
@@ -20,7 +21,7 @@ _PROBES = ".probes"
 
 
 @contextmanager
-def ray_for(spec: Spec, progress: Progress) -> Iterator[nodes.Resources]:
+def ray_for(spec: Spec, progress: Progress, in_bucket: bool = False) -> Iterator[nodes.Resources]:
     """A connected Ray that can hold a trial, and what a trial reserves on it."""
     if spec.autoscale and not spec.address:
         raise InputError("autoscale is set, but a local Ray cannot grow. Add --address.")
@@ -28,7 +29,7 @@ def ray_for(spec: Spec, progress: Progress) -> Iterator[nodes.Resources]:
     resources = nodes.Resources(spec.cpus_per_trial, gpus, spec.autoscale or 0)
     progress.note(f"Joining Ray at {spec.address}..." if spec.address else "Starting Ray...")
     try:
-        with cluster.connect(spec.address):
+        with cluster.connect(spec.address, instance_role=in_bucket):
             if spec.autoscale:
                 progress.note("Waiting for a node that holds a trial...")
             nodes.slots(resources)
@@ -53,7 +54,8 @@ def claim_on_ray(
         # A new run leaves nothing if the cluster is refused; a rival is refused before Ray starts.
         if started := run.has(rundir.MANIFEST):
             stack.enter_context(run.claim(manifest, spec))
-        resources = stack.enter_context(ray_for(spec, progress))
+        in_bucket = not isinstance(run.folder, Directory)
+        resources = stack.enter_context(ray_for(spec, progress, in_bucket))
         if not started:
             stack.enter_context(run.claim(manifest, spec))
         _check_shared(run.folder, spec, progress)
