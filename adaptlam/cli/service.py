@@ -49,11 +49,14 @@ def serve(
     allow_env: Annotated[
         list[str] | None, Option(metavar="ID", help="Permit this environment too. Repeatable.")
     ] = None,
-    max_running: Annotated[int, Option(min=1, help="Jobs in Ray at once.")] = 2,
+    max_running: Annotated[int, Option(min=1, help="Jobs that run at once.")] = 2,
     max_queue: Annotated[int, Option(min=1, help="Jobs queued or running.")] = 100,
     max_upload_mb: Annotated[int, Option(min=1, help="MiB of one upload.")] = 2048,
     max_steps: Annotated[int, Option(min=1, help="Gradient steps of one job, in all.")] = 10**8,
     max_episodes: Annotated[int, Option(min=1, help="Episodes of one job.")] = 10**6,
+    small_steps: Annotated[
+        int, Option(min=0, help="With no cluster: a job of up to this many steps skips Ray.")
+    ] = 20_000,
 ) -> None:
     """Run the job service, with its page."""
     try:
@@ -78,6 +81,7 @@ def serve(
             queue=max_queue,
             steps=max_steps,
             episodes=max_episodes,
+            small_steps=small_steps,
         ),
         also_permitted=allow_env or (),
     )
@@ -204,15 +208,16 @@ def _table(found: list["Job"]) -> None:
     from rich.table import Table
 
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    for heading in ("Id", "State", "Submitted", "Predicted", "Searched", "Name"):
+    for heading in ("Id", "State", "Submitted", "Predicted", "Searched", "Policy", "Name"):
         table.add_column(heading, no_wrap=heading in ("Id", "Submitted"), overflow="fold")
     for job in found:
         stage = f"{job.stage}, {job.share:.0%}" if job.share is not None else job.stage
+        lambdas = job.predicted, job.searched, job.policy_lambda
         table.add_row(
             job.id,
             stage if stage and job.state == "running" else job.state,
             f"{job.submitted.astimezone():%m-%d %H:%M}",
-            *("–" if lam is None else f"{lam:.2f}" for lam in (job.predicted, job.searched)),
+            *("–" if lam is None else f"{lam:.2f}" for lam in lambdas),
             job.name,
         )
     Console(markup=False, highlight=False, emoji=False).print(table if found else "No jobs yet.")

@@ -17,6 +17,7 @@ from adaptlam.settings.spec import Spec, make_spec
 
 # The operator's to set, not a job's.
 OWN_SETTINGS = ("address", "autoscale")
+JOB_SETTINGS = [name for name in Spec.model_fields if name not in (*OWN_SETTINGS, "lam", "shares")]
 _STOCK = tuple(
     f"gymnasium.envs.{kind}." for kind in ("classic_control", "toy_text", "box2d", "mujoco")
 )
@@ -41,17 +42,25 @@ class Limits(BaseModel):
     """Between one network's hidden layers."""
     activations: int = 2**28
     """Batch size × actions per state × hidden units."""
+    small_steps: int = 20_000
+    """A job of no more gradient steps than this may run without Ray."""
 
 
 class Rules(BaseModel):
     limits: Limits
     environments: list[str]
+    settings: list[str]
+    """The names of those that a job may give."""
 
 
 def rules(limits: Limits, also_permitted: Iterable[str] = ()) -> Rules:
     stock = [name for name, e in gym.registry.items() if str(e.entry_point).startswith(_STOCK)]
     games = [f"procgen:{game}" for game in GAMES]
-    return Rules(limits=limits, environments=sorted({*stock, *games, *also_permitted}))
+    return Rules(
+        limits=limits,
+        environments=sorted({*stock, *games, *also_permitted}),
+        settings=JOB_SETTINGS,
+    )
 
 
 def admit(options: Mapping[str, Any], rules: Rules) -> Spec:
@@ -104,14 +113,24 @@ def _numeric(value: Any, depth: int = 2) -> bool:
     return isinstance(value, int | float)
 
 
-def _check_size(spec: Spec, limits: Limits) -> None:
+def is_small(spec: Spec, limits: Limits) -> bool:
+    """Whether one core would finish its trials in about the time that Ray takes to start them."""
+    most = {"steps": limits.small_steps, "episodes": 1000, "weights": 2**16, "activations": 2**19}
+    sizes, one_core = _sizes(spec), spec.cpus_per_trial == 1 and not spec.gpus_per_trial
+    # A population is Ray Tune's own scheduler.
+    fits = one_core and spec.device == "cpu" and not spec.population
+    return fits and all(sizes[name][0] <= limit for name, limit in most.items())
+
+
+def _sizes(spec: Spec) -> dict[str, tuple[float, str]]:
+    """By the name of its limit, each amount and the settings that it follows."""
     policies = spec.searched_policies + spec.compared_policies
     each = spec.steps + (0 if spec.env else spec.fqe_steps or spec.steps // 2)
     scorings = spec.generations if spec.population else 1 + spec.prune
     episodes = spec.max_episodes or policies * scorings * spec.episodes
     lengths = [spec.episode_cap, spec.horizon, spec.env_args.get("max_episode_steps")]
     actions = 1 + 3 * spec.cql_samples if spec.algo == "cql" else 1
-    asked = {
+    return {
         "steps": (policies * each + 3 * (spec.pilot_steps or 0), "steps, trials or seeds"),
         "episodes": (episodes if spec.env else 0, "episodes, or set max_episodes"),
         "episode_length": (
@@ -121,7 +140,10 @@ def _check_size(spec: Spec, limits: Limits) -> None:
         "weights": (sum(a * b for a, b in pairwise(spec.hidden)), "hidden"),
         "activations": (spec.batch_size * actions * sum(spec.hidden), "batch_size or hidden"),
     }
-    for name, (amount, remedy) in asked.items():
+
+
+def _check_size(spec: Spec, limits: Limits) -> None:
+    for name, (amount, remedy) in _sizes(spec).items():
         if amount > (limit := getattr(limits, name)):
             raise InputError(
                 f"The job is too large: its {name.replace('_', ' ')} come to {amount:,}, and the "

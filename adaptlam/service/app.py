@@ -13,11 +13,9 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from adaptlam.errors import InputError, StorageError
-from adaptlam.service.gate import Gate
+from adaptlam.service.gate import PAGE, Gate
 from adaptlam.service.routes import Context, router
 from adaptlam.service.wire import Health
-
-_STATIC = Path(__file__).parent / "static"
 
 
 def make_app(context: Context, token: str, is_healthy: Callable[[], bool]) -> Gate:
@@ -27,8 +25,8 @@ def make_app(context: Context, token: str, is_healthy: Callable[[], bool]) -> Ga
     app.include_router(router)
     for kind in (InputError, RequestValidationError, ClientDisconnect, StorageError, OSError):
         app.add_exception_handler(kind, _problem)
-    for file in _STATIC.iterdir():
-        _serve_file(app, "/" if file.suffix == ".html" else f"/{file.name}", file)
+    for path, file in PAGE.items():
+        _serve_file(app, path, file)
 
     @app.get("/health")
     async def health() -> Health:

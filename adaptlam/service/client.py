@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import secrets
 import tempfile
 import time
@@ -12,13 +13,22 @@ from typing import Any, Self
 import httpx
 
 from adaptlam import files
-from adaptlam.data.naming import as_list, source_names
+from adaptlam.data.naming import as_list, short_name, source_names
 from adaptlam.errors import InputError, RunError
 from adaptlam.report.notebook import Result
 from adaptlam.runs import rundir
 from adaptlam.runs.assessment import Assessment
 from adaptlam.service import tokens
-from adaptlam.service.wire import ACTIVE, DEFAULT_PORT, Curve, Dataset, Job, JobPage, State
+from adaptlam.service.wire import (
+    ACTIVE,
+    DEFAULT_PORT,
+    Curve,
+    Dataset,
+    Job,
+    JobPage,
+    State,
+    printable,
+)
 from adaptlam.settings.fields import ON_SERVER
 from adaptlam.settings.spec import make_spec
 
@@ -84,8 +94,9 @@ class Client:
             name = hashlib.file_digest(file, "sha256").hexdigest()
             if self._ask("GET", f"datasets/{name}", may_lack=True).is_error:
                 file.seek(0)
+                query = {"encoding": reading["encoding"]} if reading.get("encoding") else {}
                 try:
-                    answer = self._ask("POST", "datasets", content=file)
+                    answer = self._ask("POST", "datasets", content=file, params=query)
                 except InputError as error:
                     raise InputError(f"{path}: {error}") from None
                 name = Dataset.model_validate_json(answer.content).name
@@ -98,7 +109,7 @@ class Client:
         sources = as_list(source)
         # The service knows an upload by its hash, so the files' names travel as a setting.
         if len(sources) > 1 and "source_names" not in options:
-            options = options | {"source_names": source_names(sources)}
+            options = options | {"source_names": list(map(printable, source_names(sources)))}
         settings = make_spec(options).model_dump(mode="json", exclude_unset=True)
         for role, datasets in (("target", [target]), ("source", sources)):
             if any(data is None for data in datasets):
@@ -112,7 +123,8 @@ class Client:
             settings[role] = names if len(names) > 1 else names[0]
         if key is not None and not (key.isascii() and key.isprintable() and key == key.strip()):
             raise InputError("The key must be printable ASCII, with no space at either end.")
-        request: dict[str, Any] = {"json": settings | {"name": name}}
+        file_names = [_file_name(data) for data in (target, *sources)]
+        request: dict[str, Any] = {"json": settings | {"name": name, "file_names": file_names}}
         request["headers"] = {"Idempotency-Key": key or secrets.token_hex(16)}
         try:
             return _job(self._ask("POST", "jobs", **request))
@@ -231,6 +243,14 @@ class Client:
         raise (InputError if answer.is_client_error and answer.status_code != 429 else RunError)(
             detail
         )
+
+
+def _file_name(data: Any) -> str:
+    if not isinstance(data, str | os.PathLike):
+        return ""
+    name = os.fspath(data).removeprefix(ON_SERVER)
+    # An upload's hash would tell the reader nothing.
+    return "" if re.fullmatch("[0-9a-f]{64}", name) else printable(short_name(name))
 
 
 def _route(job_id: str, part: str = "") -> str:

@@ -5,12 +5,15 @@ import os
 import shlex
 import sys
 import time
-from pathlib import Path
+from collections.abc import Sequence
 
 from adaptlam.files import home
+from adaptlam.service import layout
+from adaptlam.service.records import Record
 from tuners.cluster import jobs_address
+from tuners.errors import ClusterError
 from tuners.head import Head
-from tuners.jobs import Jobs, cluster_token
+from tuners.jobs import Jobs, Status, cluster_token
 
 # A local Ray that has failed for this long is replaced, though its process is still there.
 PATIENCE_SECONDS = 45
@@ -18,40 +21,77 @@ log = logging.getLogger("adaptlam.service")
 
 
 class Joined:
-    def __init__(self, address: str, python: str) -> None:
-        self.jobs, self.python = Jobs(jobs_address(address), cluster_token()), shlex.quote(python)
-        self.jobs.check()
+    """A cluster is its operator's to bring back."""
 
-    def mend(self, failing_since: float) -> bool:
-        """Whether it did anything. A cluster is its operator's to bring back."""
-        return False
+    def __init__(self, address: str, python: str) -> None:
+        self._jobs, self._python = Jobs(jobs_address(address), cluster_token()), python
+        self._jobs.check()
+
+    def prepare(self) -> None:
+        """It is running already."""
+
+    def submit(self, record: Record) -> None:
+        _submit(self._jobs, self._python, record)
+
+    def statuses(self, records: Sequence[Record]) -> list[Status | None]:
+        return _statuses(self._jobs, records)
+
+    def stop(self, record: Record) -> None:
+        self._jobs.stop(record.submission)
 
     def close(self) -> None:
-        self.jobs.close()
+        self._jobs.close()
 
 
 class Own:
-    python = shlex.quote(sys.executable)
+    """It starts with the first job that needs it, and again if it dies."""
 
-    def __init__(self) -> None:
-        # Ray's processes get another HOME, and jobs have no need of the service's token.
-        self._variables = {k: v for k, v in os.environ.items() if k != "ADAPTLAM_TOKEN"}
-        self._variables["ADAPTLAM_HOME"] = str(home())
-        for name, file in (("CONFIG", "config"), ("SHARED_CREDENTIALS", "credentials")):
-            self._variables.setdefault(f"AWS_{name}_FILE", str(Path.home() / ".aws" / file))
-        self._head = Head(self._variables)
+    def __init__(self, instance_role: bool) -> None:
+        self._instance_role, self._answered = instance_role, time.monotonic()
+        self._head: Head | None = None
 
-    @property
-    def jobs(self) -> Jobs:
-        return self._head.jobs
+    def prepare(self) -> None:
+        if self._head is None:
+            log.info("Starting Ray...")
+            # Ray's processes get another HOME, and jobs have no need of the service's token.
+            variables = {k: v for k, v in os.environ.items() if k != "ADAPTLAM_TOKEN"}
+            self._head = Head(variables | {"ADAPTLAM_HOME": str(home())}, self._instance_role)
+            self._answered = time.monotonic()
 
-    def mend(self, failing_since: float) -> bool:
-        if self._head.is_running() and time.monotonic() - failing_since < PATIENCE_SECONDS:
-            return False
-        log.warning("The local Ray has died. Starting another...")
-        self._head.close()
-        self._head = Head(self._variables)
-        return True
+    def submit(self, record: Record) -> None:
+        assert self._head
+        _submit(self._head.jobs, sys.executable, record)
+
+    def statuses(self, records: Sequence[Record]) -> list[Status | None]:
+        if self._head:
+            try:
+                found = _statuses(self._head.jobs, records)
+            except ClusterError:
+                if self._head.is_running() and time.monotonic() - self._answered < PATIENCE_SECONDS:
+                    raise
+                log.warning("The local Ray has died.")
+                self.close()
+            else:
+                self._answered = time.monotonic()
+                return found
+        return [None] * len(records)
+
+    def stop(self, record: Record) -> None:
+        assert self._head
+        self._head.jobs.stop(record.submission)
 
     def close(self) -> None:
-        self._head.close()
+        head, self._head = self._head, None
+        if head:
+            head.close()
+
+
+def _submit(jobs: Jobs, python: str, record: Record) -> None:
+    # A shell reads this, so it holds nothing that a user wrote.
+    command = f"exec {shlex.quote(python)} -m adaptlam.service.runner {record.job.id}"
+    jobs.submit(record.submission, command, {layout.STORAGE_VARIABLE: record.storage})
+
+
+def _statuses(jobs: Jobs, records: Sequence[Record]) -> list[Status | None]:
+    jobs.check()
+    return [jobs.status(record.submission) for record in records]

@@ -14,7 +14,9 @@ from adaptlam.service.wire import Dataset
 _UNFINISHED = "upload-"
 
 
-async def receive(data: Folder, scratch: Path, chunks: AsyncIterator[bytes]) -> Dataset:
+async def receive(
+    data: Folder, scratch: Path, chunks: AsyncIterator[bytes], encoding: str | None
+) -> Dataset:
     """Stream an upload to disk, and keep it only if it arrives whole."""
     digest, size = hashlib.sha256(), 0
     with tempfile.TemporaryDirectory(prefix=_UNFINISHED, dir=scratch) as folder:
@@ -23,12 +25,12 @@ async def receive(data: Folder, scratch: Path, chunks: AsyncIterator[bytes]) -> 
             async for chunk in chunks:
                 digest.update(chunk)
                 size += await to_thread.run_sync(file.write, chunk)
-        await to_thread.run_sync(_keep, data, path, digest.hexdigest())
+        await to_thread.run_sync(_keep, data, path, digest.hexdigest(), encoding)
     return Dataset(name=digest.hexdigest(), bytes=size)
 
 
-def _keep(data: Folder, path: Path, name: str) -> None:
-    check_format(path)
+def _keep(data: Folder, path: Path, name: str, encoding: str | None) -> None:
+    check_format(path, encoding)
     if data.size(name) != path.stat().st_size:
         data.adopt(name, path)
 

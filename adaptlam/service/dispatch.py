@@ -1,13 +1,12 @@
-"""Keeping the job records and Ray in step.
+"""Keeping the job records in step with the jobs.
 
-Jobs go to Ray in order of arrival, a few at a time, since each has a driver that holds its data.
-Ray places and runs them. An attempt is recorded before it is made, and a job resumes from its run
-directory, so any step here can be cut short and repeated.
+Jobs start in order of arrival, a few at a time, since each has a process that holds its data. An
+attempt is recorded before it is made, and a job resumes from its run directory, so any step here
+can be cut short and repeated.
 """
 
 import logging
 import threading
-import time
 from datetime import UTC, datetime
 from typing import Any
 
@@ -21,6 +20,7 @@ from adaptlam.service.clusters import Joined, Own
 from adaptlam.service.errors import RefusalError
 from adaptlam.service.layout import Layout, Order, Stage
 from adaptlam.service.records import Record, Records
+from adaptlam.service.small_jobs import SmallJobs
 from adaptlam.service.wire import State
 from adaptlam.settings.candidate import CORRECTED, PLAIN
 from tuners.errors import ClusterError
@@ -40,12 +40,12 @@ class Dispatcher:
         self._records, self._ray, self._placement = records, ray, placement
         self._most_running = most_running
         self.fault: str | None = None
-        self._ray_answered = time.monotonic()
+        self._small = SmallJobs()
 
     def run(self, stop: threading.Event) -> None:
-        while not stop.wait(PERIOD_SECONDS):
+        """Small jobs stop when this does."""
+        while not stop.is_set():
             try:
-                self._reach_ray()
                 self._step()
                 self.fault = None
             except Exception as error:
@@ -53,35 +53,33 @@ class Dispatcher:
                     expected = isinstance(error, ClusterError | InputError | RunError)
                     log.warning("Jobs are waiting: %s", error, exc_info=not expected)
                 self.fault = str(error)
+            self._small.wait(PERIOD_SECONDS)
+        self._small.close()
 
-    def _reach_ray(self) -> None:
-        try:
-            self._ray.jobs.check()
-        except ClusterError as error:
-            self.fault = self.fault or str(error)
-            if not self._ray.mend(self._ray_answered):
-                raise
+    def _runner(self, record: Record) -> SmallJobs | Joined | Own:
+        # A service that has a cluster was not given the cores to train.
+        return self._small if record.small and isinstance(self._ray, Own) else self._ray
 
     def _step(self) -> None:
         running = self._records.in_state("running")
-        try:
-            statuses = [self._ray.jobs.status(record.submission) for record in running]
-        except ClusterError:
-            # The dashboard outlives the rest of Ray.
-            self._ray.mend(self._ray_answered)
-            raise
-        self._ray_answered = time.monotonic()
-        for record, status in zip(running, statuses, strict=True):
-            self._follow(record, status)
+        self._small.keep_only(running)
+        # Ray's last, since a small job can end whatever has become of Ray.
+        for runner in (self._small, self._ray):
+            its = [record for record in running if self._runner(record) is runner]
+            for record, status in zip(its, runner.statuses(its), strict=True):
+                self._follow(record, status)
         room = self._most_running - self._records.counts()["running"]
         for record in self._records.in_state("queued")[: max(room, 0)]:
             self._start(record)
 
     def _start(self, record: Record) -> None:
-        job_id = record.job.id
+        job_id, runner = record.job.id, self._runner(record)
+        # While the job is still queued, so that it can be cancelled if Ray never comes.
+        runner.prepare()
         try:
             job = Layout(record.storage).job(job_id)
-            job.write(layout.ORDER, Order(options=record.options | self._placement))
+            options, names = record.options | self._placement, record.job.file_names
+            job.write(layout.ORDER, Order(options=options, file_names=names))
             job.folder.write(layout.HISTORY, entries.to_text(Store().entries()))
         except InputError as error:
             return self._end(record, "failed", error=str(error))
@@ -91,10 +89,7 @@ class Dispatcher:
             return now.changed(state="running", attempts=now.job.attempts + 1) if waiting else now
 
         if (record := self._records.update(job_id, begin)).job.state == "running":
-            # A shell reads this, so it holds nothing that a user wrote.
-            command = f"exec {self._ray.python} -m adaptlam.service.runner {job_id}"
-            variables = {layout.STORAGE_VARIABLE: record.storage}
-            self._ray.jobs.submit(record.submission, command, variables)
+            runner.submit(record)
 
     def _follow(self, record: Record, status: Status | None) -> None:
         try:
@@ -113,16 +108,16 @@ class Dispatcher:
                 self._requeue(record, crashed=True)
             else:
                 last = status.message.strip().rpartition("\n")[2][:300]
-                error = f"It was killed {MOST_CRASHES} times, perhaps for lack of memory: {last}"
-                self._end(record, "failed", error=error)
+                error = f"It was killed {MOST_CRASHES} times, perhaps for lack of memory. {last}"
+                self._end(record, "failed", error=error.strip())
         except InputError as error:
             # One job's damaged files must not hold up the others.
-            self._ray.jobs.stop(record.submission)
+            self._runner(record).stop(record)
             self._end(record, "failed", error=str(error))
 
     def _watch(self, record: Record) -> None:
         if record.cancelling:
-            return self._ray.jobs.stop(record.submission)
+            return self._runner(record).stop(record)
         storage, job = Layout(record.storage), record.job
         stage = storage.job(job.id).read(layout.PROGRESS, Stage) or Stage()
         news: dict[str, Any] = {"stage": stage.title, "share": stage.share}
@@ -140,7 +135,12 @@ class Dispatcher:
         except InputError as error:
             log.warning("Job %s did not join the history. %s", record.job.id, error)
         assert result.searched
-        found = {"searched": result.searched.lam, "method": result.searched.method}
+        found = {
+            "searched": result.searched.lam,
+            "method": result.searched.method,
+            "policy_lambda": result.policy and result.policy.lam,
+            "verdict": result.assessment and result.assessment.verdict,
+        }
         self._end(record, "succeeded", **found, **_lambdas(result.predicted))
 
     def _requeue(self, record: Record, crashed: bool) -> None:

@@ -1,6 +1,7 @@
 """What every request passes before a route sees it: the token, and the limit on its size."""
 
 import secrets
+from pathlib import Path
 
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.exceptions import HTTPException
@@ -9,8 +10,12 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from adaptlam.service.admission import Limits
 
+PAGE = {
+    "/" if file.suffix == ".html" else f"/{file.name}": file
+    for file in Path(__file__).with_name("static").iterdir()
+}
 # These hold nothing of any job.
-OPEN = ("/", "/page.js", "/plots.js", "/assessment.js", "/page.css", "/health", "/openapi.json")
+OPEN = (*PAGE, "/health", "/openapi.json")
 UPLOADS = "/v1/datasets"
 _HEADERS = {
     # Reports have their styles and plots inside them.

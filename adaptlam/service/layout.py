@@ -1,15 +1,19 @@
 """What the service keeps in its storage, which the cluster's head must reach too."""
 
 import re
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from pydantic import BaseModel, JsonValue
 
+from adaptlam.data import naming
 from adaptlam.errors import InputError
 from adaptlam.runs.rundir import RunDir
 from adaptlam.runs.storage import open_folder
 from adaptlam.runs.storage.directory import Directory
 from adaptlam.service.wire import Dataset
+from adaptlam.settings.spec import Spec
 
 # In a job's folder, from the service to the job...
 ORDER, HISTORY = "order.json", "history.json"
@@ -24,11 +28,19 @@ _PART = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}"
 
 class Order(BaseModel):
     options: dict[str, JsonValue]
+    file_names: list[str] = []
 
 
 class Stage(BaseModel):
     title: str | None = None
     share: float | None = None
+
+
+def dataset_names(spec: Spec, file_names: Sequence[str]) -> list[str]:
+    """What messages call the target and then each source, as the storage knows only hashes."""
+    target, *sources = file_names or [""] * (1 + len(spec.sources))
+    unnamed = ["source"] if sources == [""] else naming.source_names(sources)
+    return [target or "target", *(spec.source_names or unnamed)]
 
 
 class Layout:
@@ -55,3 +67,11 @@ class Layout:
                 "a file in the service's data folder, without links or '..'."
             )
         return Dataset(name=name, bytes=size)
+
+    @contextmanager
+    def fetched(self, spec: Spec) -> Iterator[list[Path]]:
+        """A job's target and then its sources, as local files."""
+        with ExitStack() as stack:
+            # Checked again, since the folder may have changed while the job was queued.
+            names = [self.dataset(str(name)).name for name in (spec.target, *spec.sources)]
+            yield [stack.enter_context(self.data.fetched(name)) for name in names]

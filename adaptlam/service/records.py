@@ -33,6 +33,8 @@ class Record(BaseModel):
     """Where its files are, even if the service has since been given other storage."""
     crashes: int = 0
     cancelling: bool = False
+    small: bool = False
+    """Ray would cost it more time than it saves."""
 
     @property
     def submission(self) -> str:

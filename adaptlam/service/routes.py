@@ -2,27 +2,28 @@
 
 import json
 import secrets
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Any
 
-from anyio import to_thread
+from anyio import CapacityLimiter, to_thread
 from fastapi import APIRouter, Depends, Header, Query, Request, Response
 from fastapi.security import HTTPBearer
 
+from adaptlam.data.naming import short_name
 from adaptlam.errors import InputError
 from adaptlam.runs import rundir
 from adaptlam.runs.assessment import Assessment
 from adaptlam.runs.results import Result
 from adaptlam.runs.trials import candidate_of
-from adaptlam.service import datasets, dispatch, layout
-from adaptlam.service.admission import OWN_SETTINGS, Rules, admit
+from adaptlam.service import data_check, datasets, dispatch, layout
+from adaptlam.service.admission import JOB_SETTINGS, Rules, admit, is_small
 from adaptlam.service.errors import RefusalError
 from adaptlam.service.layout import Layout
 from adaptlam.service.records import Record, Records
-from adaptlam.service.wire import Curve, Dataset, Job, JobPage, Problem, State
-from adaptlam.settings.groups import MOST_SOURCES
+from adaptlam.service.wire import Curve, Dataset, Job, JobPage, Problem, State, printable
+from adaptlam.settings.groups import MOST_SOURCES, DataSettings
 from adaptlam.settings.spec import Spec
 
 LONGEST_NAME = 200
@@ -35,6 +36,8 @@ class Context:
     storage: Layout
     rules: Rules
     scratch: Path
+    admitting: CapacityLimiter = field(default_factory=lambda: CapacityLimiter(2))
+    """Each submission holds its datasets in memory while they are checked."""
 
 
 async def _context(request: Request) -> Context:
@@ -55,15 +58,16 @@ def _body(kind: str, content: dict[str, Any]) -> dict[str, Any]:
 
 def _job_schema() -> dict[str, Any]:
     fields = Spec.model_json_schema()["properties"]
-    kept = {
-        name: field
-        for name, field in fields.items()
-        if name not in (*OWN_SETTINGS, "lam", "shares")
-    }
+    kept = {name: fields[name] for name in JOB_SETTINGS}
     kept["env_args"] = {"type": "object", "description": fields["env_args"]["description"]}
     kept["name"] = {"type": "string", "maxLength": LONGEST_NAME, "description": "A label."}
     kept["target"] = name = {"type": "string", "description": "A dataset's name."}
     kept["source"] = {"anyOf": [name, {"type": "array", "items": name, "maxItems": MOST_SOURCES}]}
+    kept["file_names"] = {
+        "type": "array",
+        "items": {"type": "string"},
+        "description": "What messages and the report call the target, and then each source.",
+    }
     shape = {"required": ["target", "source"], "additionalProperties": False}
     return {"schema": {"type": "object", "properties": kept} | shape}
 
@@ -75,9 +79,13 @@ async def show_rules(context: Given) -> Rules:
 
 
 @router.post("/datasets", status_code=201, openapi_extra=_body("application/octet-stream", _BYTES))
-async def upload_dataset(request: Request, context: Given) -> Dataset:
-    """The body is the file. The same content always gets the same name."""
-    return await datasets.receive(context.storage.data, context.scratch, request.stream())
+async def upload_dataset(request: Request, context: Given, encoding: str | None = None) -> Dataset:
+    """The body is the file. The same content always gets the same name.
+
+    Text in UTF-16 with no byte-order mark is recognised only by its `encoding`.
+    """
+    DataSettings.checked({"encoding": encoding})
+    return await datasets.receive(context.storage.data, context.scratch, request.stream(), encoding)
 
 
 @router.get("/datasets/{name:path}")
@@ -101,7 +109,8 @@ async def submit_job(
     idempotency_key: Annotated[str | None, Header(min_length=1, max_length=LONGEST_NAME)] = None,
 ) -> Job:
     """The body has the settings of `tune`. Sending it again under one key makes one job."""
-    new = await to_thread.run_sync(_admitted, await request.body(), context)
+    body = await request.body()
+    new = await to_thread.run_sync(_admitted, body, context, limiter=context.admitting)
     job = (await to_thread.run_sync(context.records.add, new, idempotency_key)).job
     response.status_code = 201 if job.id == new.job.id else 200
     response.headers["Location"] = f"/v1/jobs/{job.id}"
@@ -120,9 +129,10 @@ def _admitted(body: bytes, context: Context) -> Record:
     name = options.pop("name", "")
     if not isinstance(name, str) or len(name) > LONGEST_NAME or not name.isprintable():
         raise InputError(f"name must be one line of at most {LONGEST_NAME} characters.")
+    given = options.pop("file_names", [])
     spec = admit(options, context.rules)
-    for dataset in (spec.target, *spec.sources):
-        context.storage.dataset(str(dataset))
+    file_names = _file_names(given, spec)
+    data_is_small = data_check.check(context.storage, spec, file_names)
     job = Job(
         id=secrets.token_hex(6),
         name=name,
@@ -131,9 +141,21 @@ def _admitted(body: bytes, context: Context) -> Record:
         algo=spec.algo,
         tuner=spec.tuner,
         env=spec.env,
+        file_names=file_names,
     )
     settings = spec.model_dump(mode="json", exclude_unset=True)
-    return Record(job=job, options=settings, storage=context.storage.root.location)
+    small = data_is_small and is_small(spec, context.rules.limits)
+    return Record(job=job, options=settings, storage=context.storage.root.location, small=small)
+
+
+def _file_names(given: object, spec: Spec) -> list[str]:
+    if not (
+        isinstance(given, list)
+        and len(given) in (0, 1 + len(spec.sources))
+        and all(isinstance(name, str) for name in given)
+    ):
+        raise InputError("file_names must list the target's name, and then each source's.")
+    return [printable(short_name(name)) for name in given]
 
 
 @router.get("/jobs")
@@ -162,6 +184,7 @@ def show_progress(job_id: str, context: Given) -> Curve:
         job=record.job,
         points=[(row.point.value, row.score or 0.0) for row in rows],
         methods=[candidate_of(row.point).method for row in rows],
+        shares=[candidate_of(row.point).shares for row in rows],
     )
 
 

@@ -1,4 +1,4 @@
-"""One job, as Ray runs it on the cluster's head: `python -m adaptlam.service.runner ID`."""
+"""One attempt at a job. Ray runs it on the head as `python -m adaptlam.service.runner ID`."""
 
 import os
 import signal
@@ -6,7 +6,7 @@ import sys
 import time
 import traceback
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
@@ -71,7 +71,7 @@ class JobHistory:
         self.job.folder.write(layout.ENTRY, entries.to_text([entry]))
 
 
-def perform(storage: Layout, job_id: str, progress: Progress) -> None:
+def perform(storage: Layout, job_id: str, progress: Progress, address: str | None) -> None:
     from adaptlam.jobs.inputs import prepare
     from adaptlam.jobs.tune import tune
 
@@ -81,44 +81,46 @@ def perform(storage: Layout, job_id: str, progress: Progress) -> None:
             f"The cluster's head does not see {storage.root}. Give the service --storage on a "
             "shared file system, or s3://BUCKET/PREFIX."
         )
-    options = order.options | {"address": os.environ["RAY_ADDRESS"]}
-    with ExitStack() as stack:
-        # Checked again, since the folder may have changed while the job was queued.
-        spec = make_spec(options)
-        target, *sources = (
-            stack.enter_context(storage.data.fetched(storage.dataset(str(name)).name))
-            for name in (spec.target, *spec.sources)
-        )
-        out = storage.run(job_id).folder.location
-        inputs = prepare(target, sources, options, by_role=True, out=out)
-        result = tune(replace(inputs, history=JobHistory(job)), out, progress)
+    spec, out = make_spec(order.options), storage.run(job_id).folder.location
+    target_name, *source_names = layout.dataset_names(spec, order.file_names)
+    options = order.options | {"address": address, "source_names": [*source_names]}
+    with storage.fetched(spec) as (target, *sources):
+        inputs = prepare(target, sources, options, by_role=True, out=out, target_name=target_name)
+        result = tune(replace(inputs, history=JobHistory(job)), out, progress, bool(address))
     for warning in result.warnings:
         progress.note(f"Warning: {warning}")
 
 
-def main(job_id: str) -> int:
+def attempt(location: str, job_id: str, address: str | None = None) -> tuple[int, str]:
+    """Its exit status, and the line that says why it failed.
+
+    Trials run on the Ray at `address`, or with none, in this process.
+    """
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     progress = Progress()
     try:
-        storage = Layout(os.environ[layout.STORAGE_VARIABLE])
+        storage = Layout(location)
         progress = StoredProgress(storage.job(job_id))
-        perform(storage, job_id, progress)
-        return 0
+        perform(storage, job_id, progress, address)
+        return 0, ""
     except KeyboardInterrupt:
         progress.note("Stopped.")
-        return 130
+        return 130, ""
     except BusyError:
-        return layout.BUSY
+        return layout.BUSY, ""
     except (InputError, RunError, OSError) as error:
         reason = str(error)
     except Exception as error:
         progress.note(traceback.format_exc())
         reason = f"{type(error).__name__}: {error}"
-    # Ray hands the service the last lines, also when the storage is what failed.
-    print(line := f"{layout.ERROR}{' '.join(reason.split())}", flush=True)
-    progress.note(line)
-    return layout.FAILED
+    progress.note(line := f"{layout.ERROR}{' '.join(reason.split())}")
+    return layout.FAILED, line
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1]))
+    code, line = attempt(
+        os.environ[layout.STORAGE_VARIABLE], sys.argv[1], os.environ["RAY_ADDRESS"]
+    )
+    # Ray hands the service the last lines, also when the storage is what failed.
+    print(line, flush=True)
+    sys.exit(code)

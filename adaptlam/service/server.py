@@ -12,7 +12,7 @@ import uvicorn
 from adaptlam.errors import InputError, StorageError
 from adaptlam.runs.storage.directory import Directory
 from adaptlam.runs.storage.folder import BusyError
-from adaptlam.service import datasets, tokens
+from adaptlam.service import datasets, forks, tokens
 from adaptlam.service.admission import Limits, rules
 from adaptlam.service.app import make_app
 from adaptlam.service.clusters import Joined, Own
@@ -37,7 +37,7 @@ def serve(
     limits: Limits,
     also_permitted: Sequence[str],
 ) -> None:
-    """Runs until it is interrupted. A local Ray's jobs then stop, and resume at the next start."""
+    """Runs until it is interrupted. With no cluster, its jobs then stop until the next start."""
     if not address and (autoscale or python):
         raise InputError("--autoscale and --cluster-python are for a cluster. Add --address.")
     handler = logging.StreamHandler()
@@ -57,9 +57,12 @@ def serve(
         layout = _checked_storage(storage or state.location)
         records = stack.enter_context(closing(Records(state.path / "jobs.db", limits.queue)))
         listener = stack.enter_context(_listen(host, port))
-        log.info("%s...", f"Joining Ray at {address}" if address else "Starting Ray")
+        forks.start_server("adaptlam.service." + ("data_check" if address else "preload"))
+        if address:
+            log.info("Joining Ray at %s...", address)
         try:
-            ray = Joined(address, python or sys.executable) if address else Own()
+            in_bucket = not isinstance(layout.root, Directory)
+            ray = Joined(address, python or sys.executable) if address else Own(in_bucket)
         except ClusterError as error:
             raise InputError(str(error)) from None
         stack.callback(ray.close)

@@ -5,9 +5,16 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from adaptlam.runs.assessment import Verdict
+
 State = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 ACTIVE: tuple[State, ...] = ("queued", "running")
 DEFAULT_PORT = 8642
+
+
+def printable(name: str) -> str:
+    """A file may be called anything, but its name must fit in JSON and on one line of a log."""
+    return "".join(letter if letter.isprintable() else "\ufffd" for letter in name)
 
 
 class _Message(BaseModel):
@@ -29,8 +36,10 @@ class Job(_Message):
     algo: str
     tuner: str
     env: str | None
+    file_names: list[str] = []
+    """What the submitter calls the target, and then each source. Empty where none was given."""
     attempts: int = 0
-    """How often it has been handed to Ray."""
+    """How often it has been started."""
     stage: str | None = None
     share: float | None = None
     """How much of the stage is done, from 0 to 1."""
@@ -44,6 +53,10 @@ class Job(_Message):
     """For a population, the mean of its schedule, which is not a λ*."""
     method: str | None = None
     """That of the searched λ."""
+    policy_lambda: float | None = None
+    """Of the policy that the job saved. Where λ moved during training, its mean."""
+    verdict: Verdict | None = None
+    """Whether that policy beats the controller that made the logs."""
 
 
 class JobPage(_Message):
@@ -61,6 +74,8 @@ class Curve(_Message):
     """λ and score of each finished trial, or of each member in the latest generation."""
     methods: list[str] = []
     """Of each point."""
+    shares: list[tuple[float, ...]] = []
+    """How each point divides its λ among several sources."""
 
 
 class Problem(_Message):

@@ -11,7 +11,7 @@ from tuners.environ import environ
 def check(folder):
     data = rig.datasets(folder)
     with rig.s3_server(folder) as variables, environ(variables):
-        with rig.Service(folder, "--storage=s3://runs/service") as service:
+        with rig.Service(folder, "--storage=s3://runs/service", "--small-steps=0") as service:
             job = service.client.submit(**data, **rig.SMALL)
             service.client.wait(job.id, timeout=300)
             service.client.fetch(job.id, folder / "fetched")

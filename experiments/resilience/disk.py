@@ -49,7 +49,7 @@ def check(folder):
         (disk / "home").mkdir()
         (folder / "logs").mkdir()
         (folder / "logs/home").symlink_to(disk / "home")
-        with rig.Service(folder / "logs") as service:
+        with rig.Service(folder / "logs", "--small-steps=0") as service:
             client = service.client
             earlier = client.submit(**data, **rig.SMALL)
             result = client.wait(earlier.id)

@@ -36,7 +36,7 @@ def check(folder):
             jobs = busy(service, data)
             restart(service)
             found["service alone"] = attempts(service, *jobs)
-    with rig.Service(folder, "--max-running=1") as service:
+    with rig.Service(folder, "--max-running=1", "--small-steps=0") as service:
         jobs = busy(service, data)
         restart(service)
         found["service and its Ray"] = attempts(service, *jobs)

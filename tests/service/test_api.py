@@ -3,6 +3,7 @@
 import hashlib
 import io
 import os
+import signal
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from importlib import resources
@@ -15,6 +16,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import adaptlam
+from adaptlam.service import data_check, forks
 from adaptlam.service.admission import Limits, rules
 from adaptlam.service.app import make_app
 from adaptlam.service.layout import Layout
@@ -38,12 +40,19 @@ def connect(folder):
     return TestClient(app, headers={"Authorization": "Bearer sesame"})
 
 
+@pytest.fixture(scope="module", autouse=True)
+def fork_server():
+    forks.start_server("adaptlam.service.data_check")
+
+
 @pytest.fixture
 def http(tmp_path):
     (tmp_path / "data/team").mkdir(parents=True)
     for name in ("data/a.npz", "data/team/b.npz", "secret.npz"):
-        (tmp_path / name).write_bytes(b"PK")
-    return connect(tmp_path)
+        np.savez(tmp_path / name, **samples.arrays())
+    # Within its block, all requests share one event loop, as in a server.
+    with connect(tmp_path) as http:
+        yield http
 
 
 def submit(http, key=None, **changes):
@@ -187,6 +196,7 @@ def test_hdf5_cannot_read_another_file(tmp_path, way):
         ({"lam": 0.5}, "chooses λ itself"),
         ({"source": None}, "no source"),
         ({"name": "two\nlines"}, "one line"),
+        ({"file_names": ["only one"]}, "the target's name, and then each source's"),
         # 10 trials × 3 seeds, and 7 candidates × 6 seeds.
         ({"steps": 2 * 10**6}, "steps come to 144,000,000"),
         ({"pilot_steps": 10**8}, "steps come to"),
@@ -212,6 +222,57 @@ def test_a_job_that_asks_too_much_is_refused(http, changes, message):
 )
 def test_ordinary_jobs_are_accepted(http, changes):
     assert submit(http, **changes).status_code == 201
+
+
+LOG = "Température,force,gain,done\n" + "".join(f"{k / 7},{k % 2},1,1\n" for k in range(40))
+COLUMNS = "observations=Température; actions=force; rewards=gain"
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16-le"])
+def test_data_is_read_on_submission_as_the_job_will_read_it(http, encoding):
+    sent = http.post("/v1/datasets", content=LOG.encode(encoding), params={"encoding": encoding})
+    log = dict.fromkeys(("target", "source"), sent.json()["name"])
+    log["file_names"] = ["logs/plant\n.csv", "sim.csv"]
+    for changes, message in (
+        ({"columns": COLUMNS}, "plant\ufffd.csv: It is "),
+        ({"encoding": encoding}, "Say which with --columns"),
+        (
+            {"encoding": encoding, "columns": COLUMNS, "source": "a.npz"},
+            "source (sim.csv) has (3,)",
+        ),
+    ):
+        assert message in submit(http, **log | changes).json()["detail"]
+    job = submit(http, **log, encoding=encoding, columns=COLUMNS).json()
+    assert job["file_names"] == ["plant\ufffd.csv", "sim.csv"]
+    assert http.get("/v1/jobs").json()["jobs"] == [job]
+
+
+@pytest.mark.parametrize("limit", ["MOST_BYTES", "MOST_SECONDS"])
+def test_data_that_would_take_long_to_read_is_left_to_the_job(http, tmp_path, monkeypatch, limit):
+    (tmp_path / "data/a.npz").write_text("No data here.\n")
+    assert submit(http).status_code == 422
+    monkeypatch.setattr(data_check, limit, 0)
+    monkeypatch.setattr(data_check, "Call", lambda *_: forks.Call(signal.pause))
+    assert not Records(tmp_path / "jobs.db", 1).get(submit(http).json()["id"]).small
+
+
+@pytest.mark.parametrize(
+    ("changes", "small"),
+    [
+        ({}, True),
+        # 10 trials and 9 candidates × 2 seeds, at 800 steps each, come to 22,400.
+        ({"steps": 800}, False),
+        ({"episodes": 100}, False),
+        ({"tuner": "pbt"}, False),
+        ({"device": "cuda"}, False),
+        ({"cpus_per_trial": 2}, False),
+        ({"target": "images.npz", "source": "images.npz"}, False),
+    ],
+)
+def test_only_a_small_job_skips_ray(http, tmp_path, changes, small):
+    np.savez(tmp_path / "data/images.npz", **samples.arrays(shape=(8, 8, 3)))
+    job = submit(http, **{"steps": 500, "seeds": 1} | changes).json()
+    assert Records(tmp_path / "jobs.db", 1).get(job["id"]).small is small
 
 
 VALUES = st.recursive(

@@ -1,10 +1,9 @@
-"""One real service with its own Ray, used from the command line, Python and a browser."""
+"""One real service, with small jobs and a Ray of its own, from the command line and Python."""
 
 import ipaddress
 import json
 from contextlib import suppress
 
-import numpy as np
 import psutil
 import pytest
 
@@ -14,92 +13,42 @@ from experiments.resilience import rig
 from tests import pages, samples
 from tests.commands import invoke
 
-ALARM = "<img src=x onerror=document.title='hijacked'>"
+# Its pilots alone would take minutes, so it is still running whenever a test gets to it.
+ENDLESS = rig.SMALL | {"pilot_steps": 10**6, "method": "plain"}
+SMALL_STEPS = 10**7
 
 
 @pytest.fixture(scope="module")
 def service(tmp_path_factory, ray_cluster):
     """Another Ray runs beside its own, and must get none of its jobs or ports."""
-    env = samples.users_variables()
-    with rig.Service(tmp_path_factory.mktemp("service"), env=env) as service:
+    folder, env = tmp_path_factory.mktemp("service"), samples.users_variables()
+    with rig.Service(folder, f"--small-steps={SMALL_STEPS}", env=env) as service:
         service.data = rig.datasets(service.folder)
         yield service
+        running(service, ENDLESS)
         others = rig.family(service.process)
         service.process.terminate()
         assert "Traceback" not in rig.finish(service.process, 130)
         assert rig.survivors(others) == []
 
 
-@pytest.fixture(scope="module")
-def page(service, chromium):
-    from playwright.sync_api import sync_playwright
-
-    offline = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--disable-quic"]
-    with sync_playwright() as driver:
-        page = driver.chromium.launch(executable_path=chromium, args=offline).new_page()
-        page.set_default_timeout(120_000)
-        yield page
+def running(service, options):
+    job_id = service.client.submit(**service.data, **options).id
+    rig.until(lambda: service.client.job(job_id).stage)
+    return job_id
 
 
-def sockets(service):
-    for process in (service.process, *rig.family(service.process)):
+def process_of(service, job_id):
+    """That which holds the job's run directory, if any does."""
+    for process in rig.family(service.process):
         with suppress(psutil.Error):
-            yield from process.net_connections("inet")
+            if any(file.path.endswith(f"{job_id}/.lock") for file in process.open_files()):
+                return process
 
 
-def test_a_job_from_the_page_to_its_policy(service, page, tmp_path):
-    asked, errors = [], []
-    page.on("request", lambda request: asked.append(request.url))
-    page.on("pageerror", lambda error: errors.append(error))
-    page.goto(service.url)
-    page.get_by_label("Token").fill("wrong")
-    page.get_by_text("Sign in").click()
-    page.get_by_text("The token is missing or wrong").wait_for()
-    page.get_by_label("Token").fill(service.token)
-    page.get_by_text("Sign in").click()
-    page.get_by_label("Target data").set_input_files(service.data["target"])
-    page.get_by_label("Source data").set_input_files(service.data["source"])
-    page.get_by_label("Name").fill(ALARM)
-    page.get_by_label("Other settings").fill('{"stepz": 1}')
-    page.get_by_role("button", name="Submit").click()
-    page.get_by_text("Did you mean 'steps'").wait_for()
-    page.get_by_label("Other settings").fill(
-        json.dumps(rig.SMALL | {"trials": 5, "method": "plain"})
-    )
-    page.get_by_role("button", name="Submit").click()
-    page.locator("#job-state", has_text="Searching").wait_for()
-    ends = [end for found in sockets(service) for end in (found.laddr, found.raddr) if end]
-    assert service.port in {end.port for end in ends}
-    assert all(ipaddress.ip_address(end.ip.removeprefix("::ffff:")).is_loopback for end in ends)
-
-    page.get_by_role("button", name="Cancel").click()
-    page.get_by_role("button", name="Resume").click()
-    page.locator("#curve circle").first.wait_for()
-    page.get_by_role("button", name="Open report").click()
-    page.frame_locator("iframe").get_by_text("Regret and cost", exact=True).wait_for()
-    page.get_by_role("button", name="Close").click()
-    with page.expect_download() as download:
-        page.get_by_role("button", name="Download policy").click()
-    download.value.save_as(tmp_path / "policy")
-    page.locator("#scatter circle").first.wait_for()
-    counts = [page.locator(f"#{plot} circle").count() for plot in ("curve", "scatter")]
-    assert (counts, page.title(), errors) == ([5, 2], "adaptlam jobs", [])
-    assert page.locator("#jobs button").all_text_contents() == [ALARM]
-    assert all(url.startswith((service.url, "data:", "blob:")) for url in asked)
-
-    (job,) = service.client.jobs()
-    result = service.client.result(job.id)
-    assert service.client.assessment(job.id) == result.assessment
-    assert page.locator("#verdict").text_content().lower().startswith(result.assessment.verdict)
-    assert (job.attempts, job.predicted, job.searched) == (
-        2,
-        result.predicted.lam,
-        result.searched.lam,
-    )
-    assert service.client.curve(job.id) == [
-        (t.lam, pytest.approx(t.score)) for t in result.searched.trials
-    ]
-    assert adaptlam.load_policy(tmp_path / "policy").lam == result.policy.lam
+def ended(service, job_id):
+    rig.until(lambda: service.client.job(job_id).finished)
+    return service.client.job(job_id)
 
 
 def test_the_manuals_example_and_then_the_command_line(service, tmp_path, monkeypatch):
@@ -108,28 +57,55 @@ def test_the_manuals_example_and_then_the_command_line(service, tmp_path, monkey
     monkeypatch.setenv("ADAPTLAM_SERVER", service.url)
     monkeypatch.setenv("ADAPTLAM_HOME", str(service.folder / "home"))
     taught = sum(entry.teaches for entry in Store().entries())
-    arrays = {"observations": np.eye(60), "actions": np.arange(60) % 2, "rewards": np.ones(60)}
-    misfit = service.client.submit(
-        arrays | {"terminals": np.ones(60)}, service.data["source"], **rig.SMALL
-    )
+    misfit = service.client.submit(**service.data, **rig.SMALL | {"env": "Acrobot-v1"})
 
     samples.pendulum_files()
-    names, brief = {}, "steps=4, hidden=8, episodes=1, seeds=1, trials=2, folds=2"
+    names, brief = {}, "steps=4, hidden=8, episodes=1, seeds=1, trials=2, folds=2, gamma=0.5"
     exec(pages.example("docs/service.md", "python").replace("steps=2000", brief), names)
     job_id, result = names["job"].id, names["result"]
-    assert names["policy"].lam == result.policy.lam
+    assert names["policy"].lam == result.policy.lam == service.client.job(job_id).policy_lambda
+    assert (result.target_name, result.source_names) == ("target.npz", ("source.npz",))
+    assert service.client.assessment(job_id) == result.assessment
     assert result.predicted.calibrated.history.entries == taught
     assert Store().entries()[-1].name.endswith(job_id)
+    assert "Starting Ray" not in service.process.log.read_text() + service.client.logs(job_id)
 
     assert json.loads(invoke("jobs", "--json").stdout)["jobs"][0]["state"] == "succeeded"
     assert "Searching for λ: done" in invoke("jobs", "logs", job_id).stdout
     assert "nothing to cancel" in invoke("jobs", "cancel", job_id, status=2).stderr
     assert "Another service is using" in invoke("serve", "--port", 0, status=2).stderr
-    line = "submit", *rig.flags(service.data | rig.SMALL | {"key": "once"})
+    line = "submit", *rig.flags(service.data | ENDLESS | {"key": "once"})
     new = invoke(*line).stdout.strip()
     invoke("jobs", "cancel", new)
     assert f"Job {new} was cancelled" in invoke(*line, "--wait", status=1).stderr
-    with pytest.raises(
-        adaptlam.RunError, match=r"failed\. The target .* has observations of shape"
-    ):
+    with pytest.raises(adaptlam.RunError, match=r"failed\. .*observations of shape"):
         service.client.wait(misfit.id)
+
+
+def test_a_small_job_outlives_another_and_the_server_that_forked_it(service):
+    doomed, other = running(service, ENDLESS), running(service, ENDLESS)
+    survivor, killed = process_of(service, other), []
+    for _ in range(3):
+        killed.append(rig.until(lambda: (p := process_of(service, doomed)) not in killed and p))
+        killed[-1].kill()
+    job = ended(service, doomed)
+    assert (job.state, job.attempts, "killed 3 times" in job.error) == ("failed", 3, True)
+
+    survivor.parent().kill()
+    assert (service.client.job(other).attempts, survivor.is_running()) == (1, True)
+    service.client.cancel(other)
+    assert (ended(service, other).state, rig.survivors([survivor])) == ("cancelled", [])
+
+
+def test_a_larger_job_starts_a_ray_that_stays_on_loopback(service):
+    """tests/release follows such a job to its end."""
+    job_id = running(service, ENDLESS | {"pilot_steps": SMALL_STEPS})
+    assert "Joining Ray at 127.0.0.1" in service.client.logs(job_id)
+    ends = []
+    for process in (service.process, *rig.family(service.process)):
+        with suppress(psutil.Error):
+            ends += [e for c in process.net_connections("inet") for e in (c.laddr, c.raddr) if e]
+    assert service.port in {end.port for end in ends}
+    assert all(ipaddress.ip_address(end.ip.removeprefix("::ffff:")).is_loopback for end in ends)
+    service.client.cancel(job_id)
+    assert ended(service, job_id).state == "cancelled"

@@ -1,203 +1,157 @@
-// Whatever a user wrote reaches the page through textContent only.
+// Signing in, the list of jobs, and keeping the page in step with the service and the address bar.
 
-import { showAssessment } from "./assessment.js";
-import { drawCurve, drawScatter, isPopulation } from "./plots.js";
+import { ask, download, isSignedIn, json, signOut } from "./api.js";
+import { $, changed, element, say } from "./dom.js";
+import { onSubmitted, useRules } from "./form.js";
+import { showJob, shown, showReport } from "./job.js";
+import { drawScatter, isPopulation } from "./plots.js";
+import { weight } from "./result.js";
 
 const REFRESH_MS = 1000, SCATTER_MS = 30000, PAGE_SIZE = 20;
-const $ = (selector) => document.querySelector(selector);
-const drawn = new Map();
-// `pages` has the id before which each older page starts.
-const view = { rules: null, chosen: null, pages: [], next: null, key: null, sent: null };
-
-async function ask(route, options = {}) {
-  const headers = { Authorization: `Bearer ${sessionStorage.token}`, ...options.headers };
-  const answer = await fetch(`v1/${route}`, { ...options, headers }).catch(() => {
-    throw new Error("The service does not answer.");
-  });
-  if (answer.status === 401) delete sessionStorage.token;
-  if (!answer.ok) throw new Error((await answer.json().catch(() => ({}))).detail ?? answer.statusText);
-  return answer;
-}
-
-const json = async (route, options) => (await ask(route, options)).json();
-
-function say(node, text) {
-  node.textContent = text ?? "";
-  node.hidden = !text;
-}
-
-// Redrawing what has not changed would take away the focus, the selection and tooltips.
-function changed(part, content) {
-  const before = drawn.get(part);
-  drawn.set(part, JSON.stringify(content));
-  return before !== drawn.get(part);
-}
+// `pages` has the id before which each older page starts. `arriving` is set until a link has been followed.
+const view = { ready: false, chosen: null, report: false, arriving: false, pages: [], next: null, succeeded: [] };
 
 function showJobs(jobs) {
+  const headings = [...document.querySelectorAll("#list th")].map((cell) => cell.textContent);
   const rows = jobs.map((job) => {
-    const row = document.createElement("tr"), link = document.createElement("button");
-    link.textContent = job.name || job.id;
-    link.onclick = () => choose(job.id);
-    row.insertCell().append(link);
+    const row = document.createElement("tr");
+    row.insertCell().append(element("a", job.name || job.id, { href: `#job=${job.id}` }));
     const when = new Date(job.submitted).toLocaleString([], { dateStyle: "short", timeStyle: "short" });
-    const searched = job.searched !== null && isPopulation(job) ? "schedule" : job.searched?.toFixed(2);
-    const task = `${job.env ?? "offline"}, ${job.algo}, ${job.tuner}`;
-    for (const text of [job.state, task, when, job.predicted?.toFixed(2), searched]) {
-      row.insertCell().textContent = text ?? "–";
+    const lambdas = [job.predicted, job.searched, job.policy_lambda].map((lam) => (lam === null ? "–" : weight(lam)));
+    if (isPopulation(job) && job.searched !== null) lambdas.splice(1, 2, "schedule", `mean ${lambdas[2]}`);
+    const state = job.verdict ? `verdict: ${job.verdict}` : job.state;
+    for (const text of [state, `${job.env ?? "offline"}, ${job.algo}, ${job.tuner}`, when, ...lambdas]) {
+      row.insertCell().textContent = text;
     }
-    row.cells[1].className = job.state;
+    headings.forEach((heading, k) => (row.cells[k].dataset.heading = heading));
+    row.cells[1].className = job.verdict ?? job.state;
     row.classList.toggle("chosen", job.id === view.chosen);
     return row;
   });
   $("#jobs").replaceChildren(...rows);
   $("#no-jobs").hidden = rows.length > 0;
+  $("#list table").hidden = !rows.length;
+}
+
+async function showList() {
+  const { jobs, next } = await json(`jobs?limit=${PAGE_SIZE}&before=${view.pages.at(-1) ?? ""}`);
+  view.next = next;
+  view.chosen ??= jobs[0]?.id;
+  $("#older").hidden = !next;
+  $("#newer").hidden = !view.pages.length;
+  if (changed("jobs", [view.chosen, jobs.map((job) => [job.id, job.state, job.predicted])])) showJobs(jobs);
+  const done = jobs.filter((job) => job.state === "succeeded").map((job) => job.id);
+  if (changed("succeeded", [done, Math.floor(Date.now() / SCATTER_MS)])) {
+    const all = [];
+    for (let before = ""; before !== null; ) {
+      const page = await json(`jobs?state=succeeded&limit=500&before=${before}`);
+      all.push(...page.jobs);
+      before = page.next;
+    }
+    view.succeeded = all;
+  }
+  if (changed("scatter", [view.succeeded, $("#scatter").clientWidth])) drawScatter($("#scatter"), view.succeeded);
 }
 
 async function showChosen() {
-  const { job, points, methods } = await json(`jobs/${view.chosen}/progress`);
-  if (job.id !== view.chosen) return;
-  const active = ["queued", "running"].includes(job.state);
-  $("#job").hidden = false;
-  $("#job-title").textContent = job.name ? `${job.name} (${job.id})` : job.id;
-  $("#job-state").textContent = (job.state === "running" && job.stage) || job.state;
-  $("#job-state").className = job.state;
-  $("#job-share").hidden = job.state !== "running" || job.share === null;
-  $("#job-share").value = job.share ?? 0;
-  say($("#job-error"), job.error);
-  $("#report").hidden = $("#policy").hidden = job.state !== "succeeded";
-  $("#cancel").hidden = !active;
-  $("#resume").hidden = active || job.state === "succeeded";
-  if (changed("assessment", [job.id, job.state])) {
-    showAssessment(null);
-    // A job from before assessments has none.
-    const found = job.state === "succeeded" && (await json(`jobs/${job.id}/assessment`).catch(() => null));
-    if (job.id === view.chosen) showAssessment(found);
+  const id = view.chosen, isWanted = () => id === view.chosen && isSignedIn();
+  try {
+    await showJob(id, isWanted);
+  } catch (error) {
+    if (isWanted() && shown.job !== id) $("#job").hidden = true;
+    throw error.status === 404 ? new Error("There is no such job. Check the link, or choose one from the list.") : error;
   }
-  if (changed("curve", [job.id, job.predicted, job.searched, points])) drawCurve($("#curve"), job, points, methods);
-  if ($("#log-box").open) {
-    const log = await (await ask(`jobs/${job.id}/logs`)).text();
-    if (changed("log", log)) $("#log").textContent = log;
-  }
+  if (!isWanted()) return;
+  if (view.arriving) $("#job").scrollIntoView({ block: innerHeight < $("#job").offsetHeight ? "start" : "nearest" });
+  view.arriving = false;
+  if (view.report && shown.report !== id) await showReport(id, () => isWanted() && view.report);
 }
 
-async function showScatter() {
-  const all = [];
-  for (let next = ""; next !== null; ) {
-    const page = await json(`jobs?state=succeeded&limit=500&before=${next}`);
-    all.push(...page.jobs);
-    next = page.next;
-  }
-  drawScatter($("#scatter"), all);
+function showSignIn() {
+  $("#login").hidden = isSignedIn();
+  $("#sign-out").hidden = !isSignedIn();
+  $("main").hidden = !isSignedIn() || !view.ready;
 }
 
 async function refresh() {
   try {
-    if (!sessionStorage.token) return;
-    if (!view.rules) {
-      view.rules = await json("rules");
-      const select = $("#submit").elements.env;
-      select.replaceChildren(select.options[0], ...view.rules.environments.map((id) => new Option(id)));
-    }
-    const { jobs, next } = await json(`jobs?limit=${PAGE_SIZE}&before=${view.pages.at(-1) ?? ""}`);
-    view.next = next;
-    view.chosen ??= jobs[0]?.id;
-    $("#older").hidden = !next;
-    $("#newer").hidden = !view.pages.length;
-    if (changed("jobs", [view.chosen, jobs.map((job) => [job.id, job.state, job.predicted])])) showJobs(jobs);
+    if (!isSignedIn()) return;
+    if (!view.ready) useRules(await json("rules"));
+    view.ready = true;
+    // Before the plots are drawn, which need their width.
+    showSignIn();
+    await showList();
     if (view.chosen) await showChosen();
-    const done = jobs.filter((job) => job.state === "succeeded").map((job) => job.id);
-    if (changed("scatter", [done, Math.floor(Date.now() / SCATTER_MS)])) await showScatter();
     const { status } = await (await fetch("health")).json();
     say($("#trouble"), status !== "ok" && "The service has trouble with Ray or its storage. Jobs wait, and are not lost.");
   } catch (error) {
     say($("#trouble"), error.message);
   } finally {
-    $("#login").hidden = Boolean(sessionStorage.token);
-    $("main").hidden = !sessionStorage.token || !view.rules;
+    showSignIn();
   }
 }
 
-function choose(id) {
-  view.chosen = id;
+// A fragment never leaves the browser, so a link can carry the token as well as a job.
+function followLink() {
+  const link = new URLSearchParams(location.hash.slice(1).replaceAll("+", "%2B"));
+  if (link.has("token")) {
+    sessionStorage.token = link.get("token").trim();
+    link.delete("token");
+    history.replaceState(null, "", location.pathname + (String(link) && `#${link}`));
+  }
+  const id = link.get("report") ?? link.get("job");
+  view.chosen = id ? id.replace(/\W/g, "_") : null;
+  view.arriving = Boolean(id);
+  view.report = link.has("report");
+  if (!view.report) closeReport();
   return refresh();
 }
 
-async function upload(file) {
-  const most = view.rules.limits.upload_bytes;
-  if (file.size > most) throw new Error(`${file.name} is over the limit of ${most.toLocaleString("en")} bytes.`);
-  const stored = await json("datasets", { method: "POST", body: file }).catch((error) => {
-    throw new Error(`${file.name}: ${error.message}`);
-  });
-  return stored.name;
+function closeReport() {
+  if (view.report) history.replaceState(null, "", `#job=${view.chosen}`);
+  [view.report, shown.report] = [false, null];
+  $("#viewer").close();
 }
 
-function otherSettings(text) {
-  try {
-    const settings = JSON.parse(text.trim() || "{}");
-    if (settings?.constructor === Object) return settings;
-  } catch {}
-  throw new Error('Other settings must be a JSON object, such as {"gamma": 0.95}.');
-}
-
-async function submit(form) {
-  const { more, target, source: _, ...fields } = Object.fromEntries(new FormData(form));
-  const settings = { ...Object.fromEntries(Object.entries(fields).filter(([, value]) => value)), ...otherSettings(more) };
-  const files = [...form.elements.source.files];
-  const data = { target: await upload(target), source: await Promise.all(files.map(upload)) };
-  // The service knows an upload by its hash, so the files' names travel as a setting.
-  const names = files.map((file) => file.name.slice(-190));
-  if (files.length > 1 && new Set(names).size === names.length) settings.source_names ??= names;
-  const body = JSON.stringify({ ...settings, ...data });
-  // Pressing again after a lost answer must not make a second job.
-  if (body !== view.sent) [view.sent, view.key] = [body, crypto.getRandomValues(new Uint32Array(4)).join("-")];
-  const headers = { "Content-Type": "application/json", "Idempotency-Key": view.key };
-  const job = await json("jobs", { method: "POST", body, headers });
-  [view.sent, view.pages] = [null, []];
-  await choose(job.id);
-}
-
-$("#submit").onsubmit = async (event) => {
-  event.preventDefault();
-  const button = $("#submit button");
-  button.disabled = true;
-  await submit(event.target).then(() => say($("#refusal")), (error) => say($("#refusal"), error.message));
-  button.disabled = false;
-};
+onSubmitted((id) => {
+  view.pages = [];
+  history.pushState(null, "", `#job=${id}`);
+  return followLink();
+});
 
 $("#login").onsubmit = (event) => {
   event.preventDefault();
   sessionStorage.token = event.target.elements.token.value.trim();
+  event.target.reset();
   refresh();
 };
 
+$("#sign-out").onclick = () => {
+  signOut();
+  // Nothing of the jobs stays in the page.
+  location.replace(location.pathname);
+};
+
 const actions = {
-  cancel: () => ask(`jobs/${view.chosen}/cancel`, { method: "POST" }),
-  resume: () => ask(`jobs/${view.chosen}/resume`, { method: "POST" }),
+  cancel: () => ask(`jobs/${shown.job}/cancel`, { method: "POST" }),
+  resume: () => ask(`jobs/${shown.job}/resume`, { method: "POST" }),
+  policy: () => download(`jobs/${shown.job}/policy`, `${shown.job}.safetensors`),
+  "save-report": () => download(`jobs/${shown.job}/report`, `${shown.job}.html`),
+  "save-viewed": () => download(`jobs/${shown.report}/report`, `${shown.report}.html`),
   older: () => view.next && view.pages.at(-1) !== view.next && view.pages.push(view.next),
   newer: () => view.pages.pop(),
-  close: () => $("#viewer").close(),
-  async report() {
-    $("#viewer iframe").srcdoc = await (await ask(`jobs/${view.chosen}/report`)).text();
-    $("#viewer").showModal();
-  },
-  async policy() {
-    const link = document.createElement("a");
-    link.href = URL.createObjectURL(await (await ask(`jobs/${view.chosen}/policy`)).blob());
-    link.download = `${view.chosen}.safetensors`;
-    link.click();
-    URL.revokeObjectURL(link.href);
-  },
+  close: closeReport,
 };
 for (const [id, act] of Object.entries(actions)) {
   $(`#${id}`).onclick = () => Promise.resolve(act()).then(refresh, (error) => alert(error.message));
 }
+$("#viewer").oncancel = closeReport;
+// A link to where the page already is changes no fragment.
+$("#jobs").addEventListener("click", (event) => event.target.hash === location.hash && followLink());
+addEventListener("hashchange", followLink);
 
-// A fragment never leaves the browser, so a link can carry the token.
-if (location.hash.startsWith("#token=")) {
-  sessionStorage.token = decodeURIComponent(location.hash.slice("#token=".length));
-  history.replaceState(null, "", location.pathname);
-}
+await followLink();
 for (;;) {
-  await refresh();
   await new Promise((wake) => setTimeout(wake, REFRESH_MS));
+  await refresh();
 }

@@ -1,7 +1,10 @@
-// The page's two plots, as SVG.
+// The page's two plots, as SVG. They are drawn at their true width, so that labels keep their size.
+
+import { element } from "./dom.js";
+import { weight } from "./result.js";
 
 const PREDICTED = "#d55e00", CALIBRATED = "#009e73", SEARCHED = "#0072b2";
-const MARGIN = { left: 62, right: 14, top: 22, bottom: 38 };
+const MARGIN = { left: 62, right: 14, top: 10, bottom: 38 };
 
 function add(parent, tag, attributes, text) {
   const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
@@ -22,7 +25,8 @@ function ticks(values) {
 }
 
 // Axes with λ across, and the functions that place values on them.
-function axes(holder, width, height, across, up, levels) {
+function axes(holder, height, across, up, levels) {
+  const width = holder.clientWidth;
   holder.replaceChildren();
   const label = `${up} against ${across}`;
   const svg = add(holder, "svg", { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": label });
@@ -48,30 +52,32 @@ const CORRECTED = "#6B8E23";
 
 export const isPopulation = (job) => ["pbt", "pb2"].includes(job.tuner);
 
-export function drawCurve(holder, job, points, methods) {
+export function drawCurve(holder, job, points, methods, shares) {
   const levels = points.length ? ticks(points.map(([, score]) => score)) : [];
-  const { svg, x, y, floor } = axes(holder, 720, 290, "λ", job.env ? "return" : "estimated return", levels);
+  const { svg, x, y, floor } = axes(holder, 260, "λ", job.env ? "return" : "estimated return", levels);
   const marks = [["predicted", PREDICTED], ["calibrated", CALIBRATED]];
   if (job.corrected !== null) marks.push(["corrected", CORRECTED]);
   if (!isPopulation(job)) marks.push(["searched", SEARCHED]);
-  marks.forEach(([name, stroke], place) => {
-    if (job[name] === null) return;
+  const legend = element("p", "", { className: "legend" });
+  holder.prepend(legend);
+  for (const [name, stroke] of marks.filter(([name]) => job[name] !== null)) {
     add(svg, "line", { x1: x(job[name]), x2: x(job[name]), y1: MARGIN.top, y2: floor, stroke, "stroke-dasharray": "5 4" });
-    add(svg, "text", { x: x(0) + 130 * place, y: 12, style: `fill: ${stroke}` }, `╌ ${name} ${job[name].toFixed(2)}`);
-  });
+    legend.append(element("span", `╌ ${name} ${weight(job[name])}`, { style: `color: ${stroke}` }));
+  }
   if (!points.length) add(svg, "text", { x: x(0.5), y: floor / 2, "text-anchor": "middle" }, "No trial has finished yet.");
-  for (const method of new Set(methods)) {
-    const [own, colour] = [points.filter((_, k) => methods[k] === method), method === "plain" ? "#222" : CORRECTED];
+  const ways = methods.map((method, k) => [method, shares[k].map((share) => Math.round(100 * share)).join(" : ")].join(" ").trim());
+  for (const way of new Set(ways)) {
+    const [own, colour] = [points.filter((_, k) => ways[k] === way), way.startsWith("plain") ? "#222" : CORRECTED];
     // A population's members have different pasts, so they lie on no one curve.
     if (!isPopulation(job)) {
       add(svg, "polyline", { points: own.map(([lam, score]) => `${x(lam)},${y(score)}`).join(" "), fill: "none", stroke: colour });
     }
-    for (const [lam, score] of own) dot(svg, x(lam), y(score), colour, colour, `λ = ${lam}, ${method}: ${score.toPrecision(4)}`);
+    for (const [lam, score] of own) dot(svg, x(lam), y(score), colour, colour, `λ = ${lam}, ${way}: ${score.toPrecision(4)}`);
   }
 }
 
 export function drawScatter(holder, jobs) {
-  const { svg, x, y } = axes(holder, 300, 284, "searched λ*", "predicted λ", ticks([0, 1]));
+  const { svg, x, y } = axes(holder, 272, "searched λ*", "predicted λ", ticks([0, 1]));
   add(svg, "line", { x1: x(0), y1: y(0), x2: x(1), y2: y(1), stroke: "#aaa", "stroke-dasharray": "4 4" });
   for (const job of jobs.filter((job) => !isPopulation(job))) {
     // A searched λ is comparable only with the prediction for the same method.

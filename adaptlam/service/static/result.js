@@ -1,4 +1,7 @@
-// The chosen job's verdict.
+// What a finished job found: its verdict, its policy and its sources.
+
+import { $, element, fillRows, say } from "./dom.js";
+import { inTermsOfTheForm } from "./form.js";
 
 const VERDICTS = {
   better: "Better: the policy should beat the logged controller.",
@@ -6,23 +9,51 @@ const VERDICTS = {
   unclear: "Unclear: the policy cannot be told from the logged controller.",
   unknown: "Unknown: the policy cannot be judged against the logged controller.",
 };
-const number = (value) => value?.toLocaleString("en", { maximumSignificantDigits: 3 }) ?? "–";
-const node = (tag, textContent) => Object.assign(document.createElement(tag), { textContent });
+// Three digits, or more where two different returns would then look the same.
+function numbers(values) {
+  const shown = (digits) => values.map((value) => value?.toLocaleString("en", { maximumSignificantDigits: digits }) ?? "–");
+  return [3, 4, 5].map(shown).find((texts) => new Set(texts).size === new Set(values).size) ?? shown(6);
+}
+const items = (texts) => texts.map((text) => element("li", inTermsOfTheForm(text)));
 
-export function showAssessment(found) {
-  const part = (id) => document.getElementById(id);
-  part("assessment").hidden = !found;
+// Two decimals, or more where rounding would pass a mix off as 0 or 1.
+export const weight = (lam) => lam.toFixed(lam % 1 && Number(lam.toFixed(2)) % 1 === 0 ? 4 : 2);
+
+function showAssessment(found) {
+  const over = found?.within_limit === false;
+  say($("#verdict"), found && VERDICTS[found.verdict] + (over ? " It may break the cost limit." : ""));
+  say($("#advice"), found && `Next: ${inTermsOfTheForm(found.advice)}`);
+  $("#assessment").hidden = !found;
   if (!found) return;
-  const over = found.within_limit === false;
-  part("verdict").textContent = VERDICTS[found.verdict] + (over ? " It may break the cost limit." : "");
-  part("verdict").className = over ? "worse" : found.verdict;
-  part("advice").textContent = `Next: ${found.advice}`;
-  const estimate = found.basis === "logs" ? ["–", "–"] : [number(found.estimate), found.interval.map(number).join(" to ")];
+  $("#verdict").className = over ? "worse" : found.verdict;
+  const [logged, estimate, ...interval] = numbers([found.logged, found.estimate, ...found.interval]);
+  const doubted = found.verdict === "unknown" && found.basis === "model";
   const rows = [
-    ["Policy", ...estimate, number(found.cost)],
-    ["Logged controller", number(found.logged), "", number(found.logged_cost)],
+    [doubted ? "Policy, not to be relied on" : "Policy", ...(found.basis === "logs" ? ["–", "–"] : [estimate, interval.join(" to ")])],
+    ["Logged controller", logged, ""],
   ];
-  part("returns").replaceChildren();
-  for (const cells of rows) part("returns").insertRow().append(...cells.map((text) => node("td", text)));
-  part("reasons").replaceChildren(...found.reasons.map((text) => node("li", text)));
+  $("#cost").hidden = found.logged_cost === null;
+  if (found.logged_cost !== null) numbers([found.cost, found.logged_cost]).forEach((cost, k) => rows[k].push(cost));
+  fillRows($("#returns"), rows);
+  $("#reasons").replaceChildren(...items(found.reasons));
+}
+
+function saved({ policy, comparison, source_names: names }) {
+  const moved = comparison.find((row) => row.name === policy.candidate).schedule?.length > 1;
+  const lam = `${moved ? "a schedule of λ with mean" : "λ\u00a0="}\u00a0${weight(policy.lambda)}`;
+  const state = { plain: "", corrected: "corrected " }[policy.method] ?? `${policy.method}-prepared `;
+  const shares = policy.shares.map((share, k) => `${Math.round(100 * share)}% ${names[k]}`).join(", ");
+  const on = policy.lambda ? ` on the ${state}${shares ? `sources (${shares})` : "source"}` : "";
+  return `The policy to download was trained with ${lam}${on}. It is the report's row “${policy.candidate}”.`;
+}
+
+export function showResult(result) {
+  // A job from before assessments has none.
+  showAssessment(result?.assessment);
+  say($("#saved"), result?.policy && saved(result));
+  $("#warnings").hidden = !result?.warnings.length;
+  $("#warnings").replaceChildren(...items(result?.warnings ?? []));
+  const sources = result?.predicted?.sources ?? [];
+  $("#sources").hidden = sources.length < 2;
+  fillRows($("#sources tbody"), sources.map((row) => [row.name, weight(row.weight), row.verdict]));
 }
