@@ -10,8 +10,8 @@ from typer import Argument, Option
 import adaptlam
 from adaptlam.cli import flags
 from adaptlam.cli.flags import Json
-from adaptlam.errors import InputError
-from adaptlam.progress import TerminalProgress
+from adaptlam.errors import InputError, printable
+from adaptlam.progress import TerminalProgress, text_console
 
 if TYPE_CHECKING:
     from adaptlam.service.wire import Job
@@ -149,7 +149,7 @@ def show(job_id: JobId, server: Server = None, json: Json = False) -> None:
 @jobs.command()
 def logs(job_id: JobId, server: Server = None) -> None:
     """Print a job's log."""
-    print(adaptlam.Client(server).logs(job_id), end="")
+    print(printable(adaptlam.Client(server).logs(job_id)), end="")
 
 
 @jobs.command()
@@ -199,12 +199,11 @@ def _one(job: "Job", json: bool) -> None:
         return
     _table([job])
     if job.error:
-        print(job.error)
+        print(printable(job.error))
 
 
 def _table(found: list["Job"]) -> None:
     from rich import box
-    from rich.console import Console
     from rich.table import Table
 
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
@@ -220,4 +219,4 @@ def _table(found: list["Job"]) -> None:
             *("–" if lam is None else f"{lam:.2f}" for lam in lambdas),
             job.name,
         )
-    Console(markup=False, highlight=False, emoji=False).print(table if found else "No jobs yet.")
+    text_console().print(table if found else "No jobs yet.")

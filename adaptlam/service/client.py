@@ -27,7 +27,7 @@ from adaptlam.service.wire import (
     Job,
     JobPage,
     State,
-    printable,
+    one_line,
 )
 from adaptlam.settings.fields import ON_SERVER
 from adaptlam.settings.spec import make_spec
@@ -109,7 +109,7 @@ class Client:
         sources = as_list(source)
         # The service knows an upload by its hash, so the files' names travel as a setting.
         if len(sources) > 1 and "source_names" not in options:
-            options = options | {"source_names": list(map(printable, source_names(sources)))}
+            options = options | {"source_names": list(map(one_line, source_names(sources)))}
         settings = make_spec(options).model_dump(mode="json", exclude_unset=True)
         for role, datasets in (("target", [target]), ("source", sources)):
             if any(data is None for data in datasets):
@@ -250,7 +250,7 @@ def _file_name(data: Any) -> str:
         return ""
     name = os.fspath(data).removeprefix(ON_SERVER)
     # An upload's hash would tell the reader nothing.
-    return "" if re.fullmatch("[0-9a-f]{64}", name) else printable(short_name(name))
+    return "" if re.fullmatch("[0-9a-f]{64}", name) else one_line(short_name(name))
 
 
 def _route(job_id: str, part: str = "") -> str:

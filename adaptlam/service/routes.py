@@ -22,7 +22,7 @@ from adaptlam.service.admission import JOB_SETTINGS, Rules, admit, is_small
 from adaptlam.service.errors import RefusalError
 from adaptlam.service.layout import Layout
 from adaptlam.service.records import Record, Records
-from adaptlam.service.wire import Curve, Dataset, Job, JobPage, Problem, State, printable
+from adaptlam.service.wire import Curve, Dataset, Job, JobPage, Problem, State, one_line
 from adaptlam.settings.groups import MOST_SOURCES, DataSettings
 from adaptlam.settings.spec import Spec
 
@@ -155,7 +155,7 @@ def _file_names(given: object, spec: Spec) -> list[str]:
         and all(isinstance(name, str) for name in given)
     ):
         raise InputError("file_names must list the target's name, and then each source's.")
-    return [printable(short_name(name)) for name in given]
+    return [one_line(short_name(name)) for name in given]
 
 
 @router.get("/jobs")

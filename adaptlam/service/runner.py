@@ -19,6 +19,7 @@ from adaptlam.runs.storage.folder import BusyError
 from adaptlam.service import layout
 from adaptlam.service.layout import Layout, Order, Stage
 from adaptlam.settings.spec import make_spec
+from adaptlam.training.allocator import keep_freed_memory
 
 REPORT_EVERY_SECONDS = 1.0
 
@@ -97,6 +98,7 @@ def attempt(location: str, job_id: str, address: str | None = None) -> tuple[int
     Trials run on the Ray at `address`, or with none, in this process.
     """
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    keep_freed_memory()
     progress = Progress()
     try:
         storage = Layout(location)

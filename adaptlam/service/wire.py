@@ -12,7 +12,7 @@ ACTIVE: tuple[State, ...] = ("queued", "running")
 DEFAULT_PORT = 8642
 
 
-def printable(name: str) -> str:
+def one_line(name: str) -> str:
     """A file may be called anything, but its name must fit in JSON and on one line of a log."""
     return "".join(letter if letter.isprintable() else "\ufffd" for letter in name)
 

@@ -57,7 +57,8 @@ def test_the_manuals_example_and_then_the_command_line(service, tmp_path, monkey
     monkeypatch.setenv("ADAPTLAM_SERVER", service.url)
     monkeypatch.setenv("ADAPTLAM_HOME", str(service.folder / "home"))
     taught = sum(entry.teaches for entry in Store().entries())
-    misfit = service.client.submit(**service.data, **rig.SMALL | {"env": "Acrobot-v1"})
+    odd = {"source_names": ["\x1b[2J"], "method": "corrected", "source_size": 9}
+    misfit = service.client.submit(**service.data, **rig.SMALL | odd)
 
     samples.pendulum_files()
     names, brief = {}, "steps=4, hidden=8, episodes=1, seeds=1, trials=2, folds=2, gamma=0.5"
@@ -78,8 +79,10 @@ def test_the_manuals_example_and_then_the_command_line(service, tmp_path, monkey
     new = invoke(*line).stdout.strip()
     invoke("jobs", "cancel", new)
     assert f"Job {new} was cancelled" in invoke(*line, "--wait", status=1).stderr
-    with pytest.raises(adaptlam.RunError, match=r"failed\. .*observations of shape"):
+    with pytest.raises(adaptlam.RunError, match=r"failed\. .*has 9 transitions"):
         service.client.wait(misfit.id)
+    for command in ("show", "logs"):
+        assert r"\x1b[2J has 9" in invoke("jobs", command, misfit.id).stdout
 
 
 def test_a_small_job_outlives_another_and_the_server_that_forked_it(service):
