@@ -144,6 +144,6 @@ def _comparison(result: Result) -> Table:
             number(row.regret, scale),
             "" if leads else span(row.regret_interval, scale),
             wording.standing(row, result),
-            style="bold" if leads else None,
+            style="bold" if wording.is_marked(row, result) else None,
         )
     return table

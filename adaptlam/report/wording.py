@@ -114,12 +114,24 @@ def is_kept(row: ComparisonRow, result: Result) -> bool:
     return result.policy is not None and row.name == result.policy.candidate
 
 
+def is_marked(row: ComparisonRow, result: Result) -> bool:
+    """A table marks what to use. Estimates and a cost limit can put that below the top score."""
+    return is_kept(row, result) if _passes_over_best(result) else leads(row, result)
+
+
+def _passes_over_best(result: Result) -> bool:
+    return any(is_kept(row, result) and not leads(row, result) for row in result.comparison)
+
+
 def standing(row: ComparisonRow, result: Result) -> str:
     if not row.seeds:
         return "diverged"
     if row.score is None:
         return "not scored"
     words = "best" if leads(row, result) else TIES[row.tied_with_best]
+    if _passes_over_best(result):
+        words = "highest" if leads(row, result) else words
+        words = f"recommended, {words}" if is_kept(row, result) else words
     return f"{words}, {len(row.diverged)} diverged" if row.diverged else words
 
 

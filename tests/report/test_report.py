@@ -96,6 +96,21 @@ def test_offline_scores_are_called_estimates_and_a_tie_defers_to_the_prediction(
     assert "estimates, not measurements" in wording.findings(flat)[0]
 
 
+def test_the_table_marks_the_row_that_the_headline_advises(tmp_path):
+    kept = ChosenPolicy(candidate="calibrated", lam=0.3, seed=0)
+    run = rundir.RunDir(tmp_path)
+    run.write(
+        rundir.RESULT, result(PEAKED).model_copy(update={"scoring": "offline", "policy": kept})
+    )
+    write_report(run)
+    page = (tmp_path / rundir.REPORT).read_text()
+    table = page.partition('id="comparison"')[2].partition("</table>")[0]
+    assert "use the calibrated prediction, λ = 0.3" in page
+    assert re.findall(r'<tr class="best">\s*<td>(.*)</td>', table) == ["calibrated"]
+    standings = re.findall(r'<td class="left">(.*)</td>', table)
+    assert (standings[1], standings[-1]) == ("highest", "recommended, tied")
+
+
 def test_one_seed_gives_no_claim():
     assert "clearly" not in wording.verdict(result([[1], [9], [1], [1], [1]]))
 
