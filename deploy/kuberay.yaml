@@ -10,8 +10,12 @@ spec:
   enableInTreeAutoscaling: true
   autoscalerOptions:
     idleTimeoutSeconds: 600
-    envFrom: &secrets
-      - secretRef: {name: adaptlam-cluster}
+    # In env, since a worker's init container checks the head and is given nothing from envFrom.
+    env: &token
+      - {name: RAY_AUTH_MODE, value: token}
+      - name: RAY_AUTH_TOKEN
+        valueFrom:
+          secretKeyRef: {name: adaptlam-cluster, key: RAY_AUTH_TOKEN}
   headGroupSpec:
     # No trial runs here, which leaves the cores to the jobs' drivers.
     rayStartParams: {num-cpus: "0", dashboard-host: 0.0.0.0}
@@ -20,7 +24,9 @@ spec:
         containers:
           - name: ray-head
             image: &image REGISTRY/adaptlam:0.1.0
-            envFrom: *secrets
+            env: *token
+            envFrom: &secrets
+              - secretRef: {name: adaptlam-cluster}
             resources:
               requests: &head {cpu: "4", memory: 16Gi}
               limits: *head
@@ -37,6 +43,7 @@ spec:
           containers:
             - name: ray-worker
               image: *image
+              env: *token
               envFrom: *secrets
               resources:
                 requests: &worker {cpu: "6", memory: 24Gi, nvidia.com/gpu: "1"}
@@ -86,7 +93,7 @@ spec:
           readinessProbe:
             httpGet: {path: /health, port: http}
           resources:
-            requests: {cpu: 500m, memory: 1Gi}
+            requests: {cpu: 500m, memory: 2Gi}
           volumeMounts:
             - {name: state, mountPath: /state}
       volumes:

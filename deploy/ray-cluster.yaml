@@ -17,9 +17,8 @@ docker:
   container_name: adaptlam
   run_options: [--ulimit nofile=65536:65536]
 
-# Every node needs the cluster's token. `ray get-auth-token --generate` makes it.
-file_mounts:
-  ~/.ray/auth_token: ~/.ray/auth_token
+# `ray up` adds this machine's ~/.ray/auth_token, making one if need be, for every node.
+file_mounts: {}
 
 head_node_type: head
 available_node_types:
@@ -32,6 +31,8 @@ available_node_types:
       BlockDeviceMappings: &disk
         - DeviceName: /dev/sda1
           Ebs: {VolumeSize: 150}
+      # Its role needs head-policy.json. Ray's default role cannot give workers their profile.
+      IamInstanceProfile: {Name: HEAD_PROFILE}
   gpu:
     min_workers: 0
     max_workers: 4
@@ -40,7 +41,7 @@ available_node_types:
       InstanceType: g5.2xlarge
       ImageId: AMI_WITH_DOCKER_AND_NVIDIA_DRIVER
       BlockDeviceMappings: *disk
-      # It must let workers read and write the bucket.
+      # Its role, WORKER_ROLE, needs worker-policy.json.
       IamInstanceProfile: {Name: WORKER_PROFILE}
 
 # The image has everything.
