@@ -1,4 +1,7 @@
-"""100 small jobs from 10 clients at once, who then ask for their states until all have ended."""
+"""100 small jobs from 10 clients at once, who then ask for their states until all have ended.
+
+A few of the same jobs then go to Ray, as larger ones do, for the time that skipping it saves.
+"""
 
 import os
 import time
@@ -10,7 +13,7 @@ import adaptlam
 from adaptlam.service.wire import ACTIVE
 from experiments.resilience import rig
 
-CLIENTS, EACH = 10, 10
+CLIENTS, EACH, ON_RAY = 10, 10, 4
 QUEUE = int(os.environ.get("QUEUE", 100))
 
 
@@ -36,6 +39,18 @@ def one_client(service, data, number):
     return accepted, refused, delays
 
 
+def seconds_a_job_on_ray(folder, data):
+    folder.mkdir()
+    with rig.Service(folder, "--small-steps=0") as service:
+        ids = [service.client.submit(**data, **rig.SMALL, seed=seed).id for seed in range(ON_RAY)]
+        # Ray starts once, which a few jobs would make look costly.
+        rig.until(lambda: service.client.job(ids[0]).attempts)
+        started = time.monotonic()
+        for job_id in ids:
+            service.client.wait(job_id)
+        return (time.monotonic() - started) / ON_RAY
+
+
 def check(folder):
     data = rig.datasets(folder)
     with (
@@ -46,6 +61,7 @@ def check(folder):
         found = list(pool.map(lambda n: one_client(service, data, n), range(CLIENTS)))
         accepted = [job_id for ids, _, _ in found for job_id in ids]
         assert sorted(job.id for job in service.client.jobs()) == sorted(set(accepted))
+    seconds, on_ray = time.monotonic() - started, seconds_a_job_on_ray(folder / "on-ray", data)
     refused, delays = sum(row[1] for row in found), np.concatenate([row[2] for row in found])
     assert len(set(accepted)) + refused == CLIENTS * EACH
     quantiles = 1e3 * np.quantile(delays, [0.5, 0.95, 1])
@@ -53,7 +69,8 @@ def check(folder):
         "queue": QUEUE,
         "succeeded": len(accepted),
         "refused": refused,
-        "minutes": round((time.monotonic() - started) / 60, 1),
+        "minutes": round(seconds / 60, 1),
+        "seconds a job": {"small": round(seconds / len(accepted), 1), "on Ray": round(on_ray, 1)},
         "status requests": len(delays),
         "status ms": dict(zip(("median", "p95", "most"), quantiles.round(1).tolist(), strict=True)),
     }
