@@ -3,7 +3,6 @@
 import numpy as np
 from scipy.special import expit
 
-from adaptlam.data.transitions import Transitions
 from adaptlam.dynamics.source import SourceModel
 
 # However sure the source is, a few of the target's endings must be able to overrule it.
@@ -21,14 +20,16 @@ def chance(source: SourceModel, weights: np.ndarray, after: np.ndarray) -> np.nd
     return expit(odds + x @ weights)
 
 
-def fit(source: SourceModel, target: Transitions, counts: np.ndarray) -> np.ndarray:
+def fit(
+    source: SourceModel, after: np.ndarray, ended: np.ndarray, counts: np.ndarray
+) -> np.ndarray:
     """`[2 + D]`: logistic regression with a standard normal prior, by limited Newton steps."""
-    odds, x = _design(source, target.next_observations)
+    odds, x = _design(source, after)
     weights = np.zeros(x.shape[1])
     for _ in range(30):
         p = expit(odds + x @ weights)
         curvature = x.T * (counts * p * (1 - p)) @ x + np.eye(len(weights))
-        step = np.linalg.solve(curvature, x.T @ (counts * (target.terminated - p)) - weights)
+        step = np.linalg.solve(curvature, x.T @ (counts * (ended - p)) - weights)
         longest = np.abs(x @ step).max()
         weights += step / max(1, longest / 2)
         if longest < 1e-3:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from scipy.special import expit
 from torch import Tensor
 from torch.nn import functional
 
@@ -61,6 +62,15 @@ class Network:
             half = (layer @ matrix[:-1] + matrix[-1]) / 2
             layer = half + half * np.tanh(half)
         return layer
+
+    def gradient(self, inputs: np.ndarray) -> np.ndarray:
+        """`[N, I]`: of the first output."""
+        layer, slopes = inputs, []
+        for matrix in (self.first, self.second):
+            gate = expit(summed := layer @ matrix[:-1] + matrix[-1])
+            layer = summed * gate
+            slopes.append(gate + layer * (1 - gate))
+        return (self.last[:-1, 0] * slopes[1] @ self.second[:-1].T * slopes[0]) @ self.first[:-1].T
 
     def read(self, hidden: np.ndarray) -> np.ndarray:
         return hidden @ self.last[:-1] + self.last[-1]

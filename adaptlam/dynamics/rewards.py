@@ -17,6 +17,7 @@ DOUBTFUL, SURE = 2, 4
 MODEL_ERROR = 0.05
 # Sensor noise counts against the views that see s′, and the whole step's has seen no moved step.
 HANDICAPS = (1, 1.3, 2)
+MOST_OWN_ERRORS = 1.5
 
 
 def choose_view(source: SourceModel, inputs: np.ndarray, target: Transitions) -> int:
@@ -29,6 +30,12 @@ def choose_view(source: SourceModel, inputs: np.ndarray, target: Transitions) ->
     # An offset counts for little, as it may be a true difference in reward.
     scores = misses.var(axis=1) + 0.1 * np.square(misses.mean(axis=1))
     return int(np.argmin(scores * HANDICAPS))
+
+
+def differs(source: SourceModel, view: int, misses: np.ndarray) -> bool:
+    """Whether that view's `misses` `[N]` in the target are more than its errors and an offset."""
+    usual = np.median(np.abs(misses - np.median(misses)))
+    return bool(usual > MOST_OWN_ERRORS * source.reward_errors[view])
 
 
 @dataclass(frozen=True, eq=False)

@@ -126,6 +126,13 @@ class Regression:
         hidden = self.network.hidden(x.clip(*self.limits))
         return Fitted(self.mean + x @ self.slopes + self.gain * self.network.read(hidden), hidden)
 
+    def gradient(self, inputs: np.ndarray) -> np.ndarray:
+        """`[N, I]`: of the first output."""
+        x = (inputs - self.centre) * inverse(self.scale)
+        inside = x.clip(*self.limits)
+        bent = self.gain[0] * self.network.gradient(inside) * (inside == x)
+        return (self.slopes[:, 0] + bent) * inverse(self.scale)
+
 
 @dataclass(frozen=True, eq=False)
 class SourceModel(Storable):
@@ -143,6 +150,8 @@ class SourceModel(Storable):
     """Standardised s′ to the log odds that it ends the episode."""
     noise: np.ndarray
     """`[1 + D]`: the usual size of what `forward` leaves, whatever a few rows do."""
+    reward_errors: np.ndarray
+    """`[3]`: the median size of what each view of `reward` misses in the source itself."""
     bounds: np.ndarray
     """The lowest and highest observation `[2, D]`."""
     walls: np.ndarray
@@ -188,7 +197,11 @@ class SourceModel(Storable):
         noise = np.median(np.abs(left), axis=0) / 0.6745
         bounds = np.stack([source.frames.min(axis=0), source.frames.max(axis=0)])
         sample = inputs[:SAMPLE_ROWS].astype(np.float32)
-        return cls(choices, forward, arrival, step, ending, noise, bounds, walls, sample, seed)
+        views = zip((arrival, step), _reward_inputs(inputs, after), strict=True)
+        misses = [f(x[:SAMPLE_ROWS]).effects[:, 0] - outputs[:SAMPLE_ROWS, 0] for f, x in views]
+        errors = np.median(np.abs([*misses, left[:SAMPLE_ROWS, 0]]), axis=1)
+        networks = forward, arrival, step, ending
+        return cls(choices, *networks, noise, errors, bounds, walls, sample, seed)
 
     @property
     def size(self) -> int:
@@ -206,8 +219,15 @@ class SourceModel(Storable):
 
     def reward(self, view: int, inputs: np.ndarray, after: np.ndarray) -> np.ndarray:
         """`[N]`: by `arrival_reward` if `view` is 0, `step_reward` if 1, and `forward` if 2."""
-        seen = (*_reward_inputs(inputs, after), inputs)[view]
-        return (self.arrival_reward, self.step_reward, self.forward)[view](seen).effects[:, 0]
+        function, seen = self.reward_view(view, inputs, after)
+        return function(seen).effects[:, 0]
+
+    def reward_view(
+        self, view: int, inputs: np.ndarray, after: np.ndarray
+    ) -> tuple[Regression, np.ndarray]:
+        """The regression that `reward` calls, and its inputs."""
+        functions = self.arrival_reward, self.step_reward, self.forward
+        return functions[view], (*_reward_inputs(inputs, after), inputs)[view]
 
     def standardised(self, observations: np.ndarray) -> np.ndarray:
         centre, scale = self.forward.centre[: self.size], self.forward.scale[: self.size]

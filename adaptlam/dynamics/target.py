@@ -11,7 +11,8 @@ from adaptlam.dynamics import endings
 from adaptlam.dynamics.columns import Columns, at_walls, uncensored
 from adaptlam.dynamics.difference import Rows, fit_difference
 from adaptlam.dynamics.features import Design, Features
-from adaptlam.dynamics.rewards import Reach, choose_view
+from adaptlam.dynamics.refitted_reward import RefittedReward
+from adaptlam.dynamics.rewards import Reach, choose_view, differs
 from adaptlam.dynamics.source import SourceModel, effects, inverse, spread
 from adaptlam.dynamics.storing import Storable
 from adaptlam.errors import InputError
@@ -58,6 +59,8 @@ class TargetModel(Storable):
     """The posterior covariance of a fit with the smooth features, over the noise's variance."""
     usual_leverage: float
     reach: Reach
+    refitted: RefittedReward
+    """If it is used, it takes the place of the source's reward and of the difference in reward."""
     alone: bool
 
     @classmethod
@@ -67,11 +70,14 @@ class TargetModel(Storable):
         target: Transitions,
         rows: np.ndarray | None = None,
         alone: bool = False,
+        for_rollouts: bool = False,
     ) -> "TargetModel":
         """Fit the difference on the target's `rows`, by default all.
 
         Pass a bootstrap draw as `rows`, repeats and all, so that copies are held out together.
         With `alone`, rewards and moves are fitted from nothing: a yardstick for the source's worth.
+        Rollouts have no source rows whose exact rewards they could keep. So `for_rollouts`, the
+        reward may be refitted even where only the source's model is at fault.
         """
         counts: np.ndarray = np.ones(len(target))
         if rows is not None:
@@ -97,6 +103,9 @@ class TargetModel(Storable):
             design, left, floors, priors, Rows(counts, follows, at_walls(after, source.walls), fold)
         )
         fitted = design.times(found.weights)
+        refitted, missed = RefittedReward.unused(source), found.held_out[:, 0]
+        if not alone and (for_rollouts or differs(source, view, left[:, 0])):
+            refitted, missed = RefittedReward.fit(source, target, fold, missed)
         frames = np.vstack([source.sample[:, : source.size], target.frames])
         model = cls(
             source,
@@ -104,15 +113,19 @@ class TargetModel(Storable):
             Columns.of(frames, source.bounds),
             found.weights,
             view,
-            endings.fit(source, target, counts),
+            endings.fit(source, after + refitted.offsets, target.terminated, counts),
             found.held_out,
             *_leverage(design.shared[:, : features.smooth], fold),
             Reach.fit(source, target, fitted[:, 0], found.held_out[:, 0]),
+            refitted,
             alone,
         )
         # The reward was fitted knowing s′, which a prediction does not.
         unknown = seen[:, 0] - model._effects(inputs, design)[:, 0]
-        model.residuals[:, 0] += unknown - (left - fitted)[:, 0]
+        known = (left - fitted)[:, 0]
+        if refitted.used:
+            known = seen[:, 0] - refitted(source, inputs, after)
+        model.residuals[:, 0] = missed + (unknown - known)
         return model
 
     @property
@@ -131,9 +144,21 @@ class TargetModel(Storable):
         mean = np.vstack(found)
         return Prediction(mean[:, 0], observations + mean[:, 1:], np.concatenate(uncertainty))
 
+    def surprise(
+        self, observations: np.ndarray, actions: np.ndarray, after: np.ndarray, mean: Prediction
+    ) -> np.ndarray:
+        """`[N]`: what arriving at `after`, and not where `predict` expects, adds to its reward.
+
+        It is 0 unless the reward was refitted, as the source's mean already allows for noise.
+        """
+        if not self.refitted.used:
+            return np.zeros(len(after))
+        inputs = self.source.inputs(observations, actions)
+        return self.refitted(self.source, inputs, after) - mean.rewards
+
     def termination(self, next_observations: np.ndarray) -> np.ndarray:
         """The chance `[N]` that reaching each of `next_observations` `[N, D]` ends an episode."""
-        return endings.chance(self.source, self.ending, next_observations)
+        return endings.chance(self.source, self.ending, next_observations + self.refitted.offsets)
 
     def correct(self, source: Transitions) -> Transitions:
         """The source's rows, in order, with the rewards, moves and endings of the target.
@@ -168,8 +193,11 @@ class TargetModel(Storable):
         expected = before + design.given[:, 1:]
         free = uncensored(after, expected, at_walls(after, self.source.walls)[:, 1:])
         moved = self.columns.shifted(free, shifts[:, 1:] - excess[1:] * (free - expected), rng)
-        old, new = (self.source.reward(self.reward_view, inputs, s) for s in (after, moved))
-        rewards = new + shifts[:, 0] + (1 - excess[0]) * (rewards - old)
+        if self.refitted.used:
+            rewards = self.refitted.for_training(self.source, inputs, moved)
+        else:
+            old, new = (self.source.reward(self.reward_view, inputs, s) for s in (after, moved))
+            rewards = new + shifts[:, 0] + (1 - excess[0]) * (rewards - old)
         # A flag changes only where the model changes its mind, so that its own errors cancel.
         ended, ends = endings.log_odds(self.source, after) > 0, self.termination(moved) > 0.5
         return rewards, moved, np.where(ended == ends, source.terminated[part], ends)
@@ -181,6 +209,8 @@ class TargetModel(Storable):
         free = before + design.given[:, 1:]
         walls = np.where(np.isfinite(self.source.walls), self.columns.bounds, self.source.walls)
         after, moved = free.clip(*self.source.walls), (free + shifts[:, 1:]).clip(*walls)
+        if self.refitted.used:
+            return np.column_stack([self.refitted(self.source, inputs, moved), moved - before])
         old, new = (self.source.reward(self.reward_view, inputs, s) for s in (after, moved))
         return np.column_stack([design.given[:, 0] + shifts[:, 0] + new - old, moved - before])
 

@@ -45,7 +45,10 @@ class ModelRollouts(Scorer):
         target, sources = setup.pair.target, setup.sources or (setup.pair.source,)
         held = target.take(setup.held_out)
         models = setup.models or Models(setup.pair.layout, setup.settings.seed)
-        fits = {source: TargetModel.fit(models.of_source(source), held) for source in sources}
+        fits = {
+            source: TargetModel.fit(models.of_source(source), held, for_rollouts=True)
+            for source in sources
+        }
         source = min(fits, key=lambda one: relative_error(fits[one].residuals, held))
         horizon = setup.settings.horizon or usual_horizon(target, source)
         starts = target.observations[Episodes.of(target, horizon).first]

@@ -21,7 +21,7 @@ from experiments.plants import FAMILIES
 
 RESULTS = Path(__file__).parents[1] / "results/assessing"
 GAPS = {"equal": 0, "mild": 0.4, "far": 1, "opposite": -1, "useless": None}
-ROWS, EPISODES, FIRST_SEED = 400, 200, 500
+ROWS, EPISODES, FIRST_SEED = 400, 200, 2000
 SKILLS, RANDOM = np.linspace(0, 1, 9), 9
 TRAINED = (Candidate(0.8, CORRECTED), Candidate(0.5), Candidate(0.0))
 # These are assessed again with twice the logs.

@@ -28,6 +28,8 @@ LAMBDAS = {"equal": (0, 0.5, 1), "useless": (0.5,)} | dict.fromkeys(BIASED, GRID
 MIXED = (("mild", "useless"), ("far", "mild", "useless"), SINGLES)
 OPPOSITES, HALVES = ("far", "opposite"), ("low half", "high half")
 HALVES_DRAWS = 1
+# Logs and sources with lower seeds were looked at while the method was being designed.
+FIRST_SEED = 1000
 
 
 def cases():
@@ -48,7 +50,7 @@ def key(draw, names):
 def source(family, name):
     if "+" in name:
         return concatenate([source(family, part) for part in name.split("+")])
-    seed = (*SINGLES, *HALVES).index(name)
+    seed = FIRST_SEED + (*SINGLES, *HALVES).index(name)
     if name in HALVES:
         return family.source(GAPS["mild"], seed=seed, half=HALVES.index(name))
     return (
@@ -73,7 +75,8 @@ _SOURCE_MODELS = {}
 
 def measure(family, draw, names):
     options = family.settings | {"seed": draw, "source_names": names}
-    inputs = prepare(family.log(TARGET_ROWS, draw), [source(family, n) for n in names], options)
+    logs = family.log(TARGET_ROWS, FIRST_SEED + draw)
+    inputs = prepare(logs, [source(family, name) for name in names], options)
     models = SharedModels(inputs.pair.layout, effort=inputs.models().effort)
     found = candidates.predicted(inputs, models)
     plain = LAMBDAS.get(names[0], ()) if len(names) == 1 else ()

@@ -279,3 +279,44 @@ def test_too_many_columns_are_refused_before_any_fitting():
     pair = samples.pair(shape=(300,))
     with pytest.raises(InputError, match=r"at most 256 .* have 303"):
         SourceModel.fit(pair.source, pair.layout)
+
+
+def misread(data, offset):
+    """As a sensor that is off its zero would have logged it."""
+    return replace(data, frames=data.frames + np.float32([offset, 0]))
+
+
+def test_a_sensors_offset_moves_the_peak_of_the_reward(source, model):
+    fitted = TargetModel.fit(model, misread(plant(240, 1), 0.3))
+    assert fitted.refitted.offsets == pytest.approx([-0.3, 0], abs=0.04)
+    moved = fitted.correct(source)
+    true = reward(moved.next_observations - 0.3)
+    assert rms(reward(moved.next_observations) - true) > 0.2
+    assert rms(moved.rewards - true) < 0.05
+    assert TargetModel.from_bytes(fitted.to_bytes()).correct(source).fingerprint() == (
+        moved.fingerprint()
+    )
+
+
+def test_with_an_unrelated_reward_the_targets_is_learnt_and_leaving_the_logs_costs(source):
+    unrelated = replace(source, rewards=np.sin(3 * source.observations[:, 1]))
+    target = plant(240, 1, narrow=True)
+    moved = TargetModel.fit(model_of(unrelated, effort=0.2), target).correct(unrelated)
+    after, low, high = moved.next_observations, target.frames.min(0), target.frames.max(0)
+    inside, far = (after == after.clip(low, high)).all(axis=1), np.abs(after[:, 1]) > 2 * high[1]
+    missed = moved.rewards - reward(after)
+    assert rms(missed[inside]) < 0.2 * target.rewards.std()
+    assert far.sum() > 100 and np.median(missed[far]) < -3 * target.rewards.std()
+
+
+def test_the_same_reward_is_not_refitted_for_training(model):
+    assert not TargetModel.fit(model, plant(240, 1, offset=0.2, gain=0.5)).refitted.used
+
+
+def test_a_regressions_gradient_matches_finite_differences(source, model):
+    x = model.inputs(source.observations[:50], source.actions[:50]) / 2
+    steps = [
+        model.forward(x + 0.01 * e).effects[:, 0] - model.forward(x - 0.01 * e).effects[:, 0]
+        for e in np.eye(3)
+    ]
+    np.testing.assert_allclose(model.forward.gradient(x), np.transpose(steps) / 0.02, atol=0.01)

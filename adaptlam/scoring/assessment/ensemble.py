@@ -68,7 +68,7 @@ class Ensemble:
     @classmethod
     def single(cls, target: Transitions, source: Transitions, model: TargetModel) -> "Ensemble":
         """Of one `model`, fitted on all of `target`. It keeps only a sample of `source`."""
-        errors, fold = model.residuals, np.zeros(len(target), int)
+        errors, fold = model.residuals - _surprises(model, target), np.zeros(len(target), int)
         perturbations = Perturbations.fit(model, target, source, errors)
         offsets = np.zeros((1, *perturbations.information.shape))
         return cls((model,), offsets, errors[None], errors, fold, sample(source), perturbations)
@@ -77,19 +77,23 @@ class Ensemble:
     def _fit(
         cls, target: Transitions, source: Transitions, base: SourceModel, fold: np.ndarray
     ) -> "Ensemble":
-        members = [TargetModel.fit(base, target, np.flatnonzero(fold != k)) for k in range(FOLDS)]
+        members = [
+            TargetModel.fit(base, target, np.flatnonzero(fold != k), for_rollouts=True)
+            for k in range(FOLDS)
+        ]
         rows, wide = np.arange(len(target)), sample(source)
         seen = np.vstack([target.observations, wide.observations])
         actions = np.concatenate([target.actions, wide.actions])
         guesses = np.stack([mean_effects(member, seen, actions) for member in members])
-        held_out = effects(target) - guesses[fold, rows]
+        surprises = np.stack([_surprises(member, target) for member in members])
+        held_out = effects(target) - guesses[fold, rows] - surprises[fold, rows]
         perturbations = Perturbations.fit(members[0], target, source, held_out)
         x = perturbations.features(base, seen, actions)
         # The source's rows count as much, together, as a third of the target's.
         weighted = x.T * np.where(np.arange(len(x)) < len(rows), 1, len(rows) / len(wide) / 3)
         system = weighted @ x + 0.01 * np.eye(x.shape[1])
         offsets = np.linalg.solve(system, weighted @ (guesses - guesses[0]))
-        residuals = effects(target) - guesses[0, rows] - x[rows] @ offsets
+        residuals = effects(target) - guesses[0, rows] - surprises[0] - x[rows] @ offsets
         return cls(tuple(members), offsets, residuals, held_out, fold, source, perturbations)
 
     def first(self) -> "Ensemble":
@@ -132,10 +136,18 @@ class Ensemble:
             seen.append(np.vstack(list(map(model.columns.shifted, *parts, rngs))))
             done.append(actions)
             doubts.append(mean.uncertainty.reshape(shape))
-            rewards.append((moves[..., 0] + mean.rewards.reshape(shape)) * alive[-1])
+            earned = mean.rewards + model.surprise(now, actions, seen[-1], mean)
+            rewards.append((moves[..., 0] + earned.reshape(shape)) * alive[-1])
             alive.append(alive[-1] * (1 - model.termination(seen[-1]).reshape(shape)))
         return Trajectories(
             np.stack(seen).reshape(-1, *starts.shape),
             np.stack(done).reshape(horizon, *shape, *done[0].shape[1:]),
             *map(np.stack, (rewards, alive[:-1], doubts)),
         )
+
+
+def _surprises(model: TargetModel, target: Transitions) -> np.ndarray:
+    """`[N, 1 + D]`: the part of each row's residual that a rollout works out for itself."""
+    step = target.observations, target.actions
+    found = model.surprise(*step, target.next_observations, model.predict(*step))
+    return np.pad(found[:, None], ((0, 0), (0, model.source.size)))
