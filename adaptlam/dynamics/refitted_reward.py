@@ -12,7 +12,7 @@ import numpy as np
 
 from adaptlam.data.transitions import Transitions
 from adaptlam.dynamics.hinges import Hinges
-from adaptlam.dynamics.rewards import HANDICAPS
+from adaptlam.dynamics.rewards import HANDICAPS, model_error
 from adaptlam.dynamics.source import Regression, SourceModel, effects, inverse, spread
 
 LEAST_ROWS, MOST_ROWS = 40, 2000
@@ -42,8 +42,8 @@ class RefittedReward:
     gain: float
     level: float
     hinges: Hinges
-    ceiling: float
-    """Of the hinges' part."""
+    limits: np.ndarray
+    """`[2]`: the least and the most that the hinges add."""
     logged: np.ndarray
     """`[2, D]`: the lowest and highest observation in the logs."""
     charges: np.ndarray
@@ -53,13 +53,13 @@ class RefittedReward:
     def unused(cls, source: SourceModel) -> "RefittedReward":
         hinges = Hinges.none(source.size + source.sample.shape[1])
         zeros = np.zeros(source.size)
-        return cls(False, 0, zeros, 1.0, 0.0, hinges, 0.0, source.bounds, zeros)
+        return cls(False, 0, zeros, 1.0, 0.0, hinges, np.zeros(2), source.bounds, zeros)
 
     @classmethod
     def fit(
         cls, source: SourceModel, target: Transitions, fold: np.ndarray, to_beat: np.ndarray
     ) -> tuple["RefittedReward", np.ndarray]:
-        """With its held-out errors `[N]`. It is unused unless they are below `to_beat`."""
+        """With its held-out errors `[N]`. If it does no better, it is unused, with `to_beat`."""
         rewards, after = target.rewards.astype(np.float64), target.next_observations
         size, inputs = rewards.std(), source.inputs(target.observations, target.actions)
         if len(target) < LEAST_ROWS or not 0 < NEGLIGIBLE * size < _size(to_beat):
@@ -72,29 +72,35 @@ class RefittedReward:
         view = int(np.argmin(np.log(HANDICAPS) + [one.loss for one in found]))
         _, offsets, gain, level, _, left = found[view]
         model = replace(cls.unused(source), used=True, view=view)
-        if _size(left) <= UNRELATED * _size(rewards - rewards.mean()):
+        related = _size(left) <= UNRELATED * _size(rewards - rewards.mean())
+        if related:
             model = replace(model, offsets=offsets, gain=gain, level=level)
         else:
             logged = np.stack([target.frames.min(axis=0), target.frames.max(axis=0)])
             moves = spread(effects(target))[1:] > 0
             charges = CHARGE * size * inverse(spread(target.frames)) * moves
             model = replace(model, gain=0.0, level=rewards.mean(), logged=logged, charges=charges)
-        left = rewards - model(source, inputs, after)
-        if _size(left) > NEGLIGIBLE * size:
+        missed = rewards - model(source, inputs, after)
+        if _size(missed) > NEGLIGIBLE * size:
             x, fold = np.hstack([inputs, after]), np.unique(fold, return_inverse=True)[1]
-            fitted = (hinges := Hinges.fit(x, left, fold, size))(x)
-            if _size(still := left - fitted[fold, np.arange(len(x))]) < CLEARLY_LESS * _size(left):
-                ceiling = float(fitted.mean(axis=0).max() + MOST_RISE * size)
-                model, left = replace(model, hinges=hinges, ceiling=ceiling), still
-        if _size(left) < _size(to_beat):
-            return model, left
+            fitted = (hinges := Hinges.fit(x, missed, fold, size))(x)
+            still = missed - fitted[fold, np.arange(len(x))]
+            if _size(still) < CLEARLY_LESS * _size(left):
+                # Beside the source's reward they mostly mend its model, which holds only nearby.
+                room = (0, 0) if related else (-np.inf, MOST_RISE * size)
+                limits = np.quantile(fitted.mean(axis=0), [0, 1]) + room
+                model, missed = replace(model, hinges=hinges, limits=limits), still
+                if not related:
+                    return model, missed
+        if related and _size(missed) < _size(to_beat):
+            return model, missed
         return cls.unused(source), to_beat
 
     def __call__(self, source: SourceModel, inputs: np.ndarray, after: np.ndarray) -> np.ndarray:
         """`[N]`, for the `inputs` of steps and the observations `after` them."""
         moved = inputs + np.pad(self.offsets, (0, inputs.shape[1] - source.size))
         given = source.reward(self.view, moved, after + self.offsets)
-        learnt = self.hinges(np.hstack([inputs, after])).mean(axis=0).clip(max=self.ceiling)
+        learnt = self.hinges(np.hstack([inputs, after])).mean(axis=0).clip(*self.limits)
         return self.level + self.gain * given + learnt
 
     def for_training(
@@ -122,6 +128,8 @@ def _offset(
     size, usual = source.size, USUAL_OFFSET * source.forward.scale[: source.size]
     centred = rewards - rewards.mean()
     floor = 1e-3 * centred.var() + 1e-300
+    # Rewards that vary no more than the source's model errs say nothing of the gain, which stays 1.
+    doubt = len(rewards) * (2 * model_error(source)) ** 2 + 1e-300
 
     def moved(steps: np.ndarray) -> np.ndarray:
         return x + np.pad(steps * usual, (0, x.shape[1] - size))
@@ -129,7 +137,7 @@ def _offset(
     def tried(steps: np.ndarray) -> _Offset:
         given = function(moved(steps)).effects[:, 0]
         own = given - given.mean()
-        gain = max(own @ centred / max(own @ own, 1e-300), 0)
+        gain = max((own @ centred + doubt) / (own @ own + doubt), 0)
         left, level = centred - gain * own, rewards.mean() - gain * given.mean()
         loss = np.log(left.var() + floor) + ROWS_PER_ONE * (steps @ steps) / len(left)
         return _Offset(loss, steps * usual, gain, level, steps, left)

@@ -32,10 +32,18 @@ def choose_view(source: SourceModel, inputs: np.ndarray, target: Transitions) ->
     return int(np.argmin(scores * HANDICAPS))
 
 
-def differs(source: SourceModel, view: int, misses: np.ndarray) -> bool:
-    """Whether that view's `misses` `[N]` in the target are more than its errors and an offset."""
+def differs(source: SourceModel, misses: np.ndarray, left: np.ndarray) -> bool:
+    """Whether the target's reward is another function, by more than the source's model errs.
+
+    `misses` `[N]` are that model's on the target, and `left` `[N]` what a linear fit leaves.
+    """
     usual = np.median(np.abs(misses - np.median(misses)))
-    return bool(usual > MOST_OWN_ERRORS * source.reward_errors[view])
+    beyond_own = usual > MOST_OWN_ERRORS * source.reward_errors.min()
+    return bool(beyond_own and np.abs(left).mean() > model_error(source))
+
+
+def model_error(source: SourceModel) -> float:
+    return MODEL_ERROR * float(source.forward(source.sample).effects[:, 0].std())
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,8 +78,7 @@ class Reach:
         radius = np.quantile(np.linalg.norm((seen - centre) @ whitening, axis=1), 0.9)
         low, high = np.quantile(source.sample[:, : source.size], [0.02, 0.98], axis=0)
         covered = ((low <= seen) & (seen <= high)).mean(axis=0).min()
-        size = source.forward(source.sample).effects[:, 0].std()
-        doubt = max(np.sqrt(np.square(misses).mean()), MODEL_ERROR * size, 1e-300)
+        doubt = max(np.sqrt(np.square(misses).mean()), model_error(source), 1e-300)
         level = shifts.mean()
         believed = np.interp([abs(level) / doubt, shifts.std() / doubt], [DOUBTFUL, SURE], [0, 1])
         believed *= np.interp(covered, [0.5, 0.8], [0, 1])

@@ -104,7 +104,7 @@ class TargetModel(Storable):
         )
         fitted = design.times(found.weights)
         refitted, missed = RefittedReward.unused(source), found.held_out[:, 0]
-        if not alone and (for_rollouts or differs(source, view, left[:, 0])):
+        if not alone and (for_rollouts or differs(source, left[:, 0], missed)):
             refitted, missed = RefittedReward.fit(source, target, fold, missed)
         frames = np.vstack([source.sample[:, : source.size], target.frames])
         model = cls(

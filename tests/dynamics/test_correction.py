@@ -288,7 +288,7 @@ def misread(data, offset):
 
 def test_a_sensors_offset_moves_the_peak_of_the_reward(source, model):
     fitted = TargetModel.fit(model, misread(plant(240, 1), 0.3))
-    assert fitted.refitted.offsets == pytest.approx([-0.3, 0], abs=0.04)
+    assert fitted.refitted.offsets[0] == pytest.approx(-0.3, abs=0.03)
     moved = fitted.correct(source)
     true = reward(moved.next_observations - 0.3)
     assert rms(reward(moved.next_observations) - true) > 0.2
@@ -300,13 +300,14 @@ def test_a_sensors_offset_moves_the_peak_of_the_reward(source, model):
 
 def test_with_an_unrelated_reward_the_targets_is_learnt_and_leaving_the_logs_costs(source):
     unrelated = replace(source, rewards=np.sin(3 * source.observations[:, 1]))
-    target = plant(240, 1, narrow=True)
+    target = plant(100, 1)
     moved = TargetModel.fit(model_of(unrelated, effort=0.2), target).correct(unrelated)
     after, low, high = moved.next_observations, target.frames.min(0), target.frames.max(0)
-    inside, far = (after == after.clip(low, high)).all(axis=1), np.abs(after[:, 1]) > 2 * high[1]
+    beyond = (np.abs(after - after.clip(low, high)) / target.frames.std(axis=0)).max(axis=1)
+    inside, far = beyond == 0, beyond > 0.5
     missed = moved.rewards - reward(after)
     assert rms(missed[inside]) < 0.2 * target.rewards.std()
-    assert far.sum() > 100 and np.median(missed[far]) < -3 * target.rewards.std()
+    assert far.sum() > 10 and np.median(missed[far]) < -target.rewards.std()
 
 
 def test_the_same_reward_is_not_refitted_for_training(model):

@@ -31,6 +31,8 @@ PER_STEP, PER_STEP_OUTSIDE = 0.02, 1.0
 # The source's own model errs too, by about this share of what a policy changes in the rewards,
 # and by more for each unit of the source's fault.
 PER_CHANGE, PER_CHANGE_AND_FAULT = 0.15, 0.15
+# What actions far from the logged ones do rests on the source alone, even in its sign.
+PER_UNTRIED_AND_FAULT = 2.0
 
 
 @dataclass(frozen=True)
@@ -159,7 +161,9 @@ class Assessor:
         outcomes, logged = trial.outcomes(trial.paths.rewards), self._rewards
         change = np.abs((outcomes.own.mean(axis=1) - logged.steps).sum(axis=0)).mean()
         steps = np.hypot(PER_STEP * trial.count(), PER_STEP_OUTSIDE * outside)
-        share = PER_CHANGE + PER_CHANGE_AND_FAULT * self.ensemble.perturbations.fault
+        untried = coverage.untried(self.target, *trial.steps()[1:])
+        per_fault = PER_CHANGE_AND_FAULT + PER_UNTRIED_AND_FAULT * untried
+        share = PER_CHANGE + per_fault * self.ensemble.perturbations.fault
         other = np.hypot(steps * self._reward_spread, share * change)
         gain = modelled(outcomes, logged.steps)._replace(other=float(other))
         # With many episodes only some are played, and the logs' own mean is known better.

@@ -86,3 +86,12 @@ def _beyond(
             gap = {"share": share, "logged": (low, high), "wanted": wanted.tolist()}
             found.append(Uncovered.model_validate(gap | {"column": name, "kind": kind}))
     return found
+
+
+def untried(target: Transitions, actions: np.ndarray, alive: np.ndarray) -> float:
+    """The share of steps whose action was never logged, or lies a whole range beyond the logs'."""
+    if target.action_kind == "discrete":
+        return float(np.average(~np.isin(actions, target.actions), weights=alive))
+    low, high = target.actions.min(axis=0), target.actions.max(axis=0)
+    beyond = np.abs(actions - actions.clip(low, high)) > high - low
+    return float(np.average(beyond.any(axis=1), weights=alive))

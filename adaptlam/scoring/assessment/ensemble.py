@@ -15,6 +15,8 @@ from adaptlam.scoring.assessment.perturbations import Perturbations, mean_effect
 
 FOLDS = 4
 LEAST_ROWS = FOLDS * splits.MIN_ROWS_PER_FOLD
+# Near the logs any source can be made to fit. Further off, the less corrected one is safer.
+PER_FAULT = 0.2
 
 Act = Callable[[np.ndarray], np.ndarray]
 """Observations `[N, D]` to actions `[N]` or `[N, A]`. Row i is one episode from call to call."""
@@ -63,7 +65,9 @@ class Ensemble:
         """On the source that, once corrected, best predicts held-out rows of the target."""
         fold = splits.split(target, FOLDS, models.seed)[1]
         found = [cls._fit(target, source, models.of_source(source), fold) for source in sources]
-        return min(found, key=lambda e: relative_error(e.held_out, target))
+        errors = [relative_error(e.held_out, target) for e in found]
+        faults = np.array([e.perturbations.fault for e in found])
+        return found[int(np.argmin(errors + PER_FAULT * faults))]
 
     @classmethod
     def single(cls, target: Transitions, source: Transitions, model: TargetModel) -> "Ensemble":
