@@ -30,7 +30,8 @@ class Hinges:
     @classmethod
     def none(cls, inputs: int) -> "Hinges":
         """Always 0."""
-        return cls(*np.zeros((2, inputs)), np.zeros((1, inputs + 1, 0)), np.zeros((1, 1, 1)))
+        zeros = np.zeros(inputs)
+        return cls(zeros, zeros, np.zeros((1, inputs + 1, 0)), np.zeros((1, 1, 1)))
 
     @classmethod
     def fit(

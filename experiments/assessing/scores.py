@@ -7,7 +7,7 @@ import numpy as np
 from scipy.stats import spearmanr
 
 from experiments.assessing.runs import RESULTS
-from experiments.plants import FAMILIES
+from experiments.plants import FAMILIES, UNSEEN
 
 GROUPS = {"usable": ("equal", "mild"), "badly wrong": ("far", "opposite"), "useless": ("useless",)}
 LARGE_GAIN = 0.2
@@ -117,6 +117,7 @@ def main():
     tasks = list(read())
     rows = [row for task in tasks for row in task.rows]
     groups = {name: [t for t in tasks if t.source in GROUPS[name]] for name in GROUPS}
+    groups["unseen plants"] = [task for task in tasks if task.family in UNSEEN]
     show({name: summary(own) for name, own in ({"all": tasks} | groups).items() if own})
     show({name: summary([t for t in tasks if t.family == name]) for name in FAMILIES})
     show({"trained": verdicts([row for row in rows if row["policy"].startswith("trained")])})

@@ -14,7 +14,7 @@ from adaptlam.dynamics.store import Models
 from adaptlam.jobs.inputs import prepare
 from adaptlam.settings.candidate import CORRECTED, PLAIN, Candidate
 from experiments import candidates
-from experiments.plants import FAMILIES
+from experiments.plants import FAMILIES, UNSEEN
 
 RESULTS = Path(__file__).parents[1] / "results/correcting"
 TARGET_ROWS, DRAWS, EPISODES = 400, 3, 100
@@ -32,10 +32,12 @@ HALVES_DRAWS = 1
 FIRST_SEED = 1000
 
 
-def cases():
+def cases(family):
     """Each is a draw of the target and the names of its sources. `+` joins files into one."""
     for draw in range(DRAWS):
         yield from ((draw, (name,)) for name in SINGLES)
+    if family in UNSEEN:
+        return
     for draw, names in enumerate(MIXED):
         yield from ((draw, names), (draw, ("+".join(names),)), (draw, OPPOSITES))
     for draw in range(HALVES_DRAWS):
@@ -109,7 +111,7 @@ def main():
     arguments = parser.parse_args()
     for name in arguments.families:
         found = read(name, arguments.out)
-        for case in cases():
+        for case in cases(name):
             if key(*case) not in found:
                 found[key(*case)] = measure(FAMILIES[name], *case)
                 lines = ",\n".join(f"{json.dumps(k)}: {json.dumps(v)}" for k, v in found.items())

@@ -6,7 +6,7 @@ import numpy as np
 
 from adaptlam.settings.candidate import CORRECTED, PLAIN
 from experiments.benchmark.store import publish
-from experiments.plants import FAMILIES
+from experiments.plants import FAMILIES, UNSEEN
 from experiments.plants.runs import (
     BIASED,
     DRAWS,
@@ -133,6 +133,8 @@ def ordering(stored):
 
 def main():
     stored = {name: read(name) for name in FAMILIES}
+    unseen = {name: stored[name] for name in UNSEEN}
+    several = {name: own for name, own in stored.items() if name not in UNSEEN}
     groups = {"all": SINGLES, "biased": BIASED} | {name: [name] for name in SINGLES}
     publish(
         "correcting",
@@ -141,12 +143,13 @@ def main():
             "by family, biased": {
                 name: returns({name: own}, BIASED) for name, own in stored.items()
             },
+            "unseen families": {title: returns(unseen, names) for title, names in groups.items()},
             "regret": regrets(stored),
             "several sources": {
-                "mixed quality": together(stored, list(enumerate(MIXED))),
-                "opposite": together(stored, [(draw, OPPOSITES) for draw in range(DRAWS)]),
-                "halves": together(stored, [(draw, HALVES) for draw in range(HALVES_DRAWS)]),
-                "order": ordering(stored),
+                "mixed quality": together(several, list(enumerate(MIXED))),
+                "opposite": together(several, [(draw, OPPOSITES) for draw in range(DRAWS)]),
+                "halves": together(several, [(draw, HALVES) for draw in range(HALVES_DRAWS)]),
+                "order": ordering(several),
             },
         },
     )
