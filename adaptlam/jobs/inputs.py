@@ -14,7 +14,7 @@ from adaptlam.data.io import Dataset, Reading, load_as
 from adaptlam.data.matching import matched_sources
 from adaptlam.data.mixing import concatenate
 from adaptlam.data.naming import as_list, short_name, source_names
-from adaptlam.data.pair import Pair
+from adaptlam.data.pair import Layout, Pair
 from adaptlam.data.transitions import Transitions
 from adaptlam.dynamics.store import Models
 from adaptlam.dynamics.target import LEAST_ROWS
@@ -27,7 +27,7 @@ from adaptlam.runs.manifest import Manifest
 from adaptlam.runs.rundir import RunDir
 from adaptlam.runs.storage.folder import Folder
 from adaptlam.scoring.assessment.assessor import Assessor
-from adaptlam.settings.candidate import AUTO, CORRECTED, PLAIN
+from adaptlam.settings.candidate import ACTOR_LAM, AUTO, CORRECTED, PLAIN
 from adaptlam.settings.spec import TUNE_SETTINGS, Spec, make_spec
 from adaptlam.training.algorithms.registry import has_actor
 from adaptlam.training.build import check_learnable
@@ -181,11 +181,7 @@ def prepare(
     notes = dict.fromkeys(note for pair in pairs for note in pair.target.warnings)
     pair = Pair(replace(pairs[0].target, warnings=tuple(notes)), concatenate(sources))
     check_learnable(pair.layout, spec)
-    if spec.weighs_actor and not has_actor(spec.algo, pair.layout):
-        raise InputError(
-            f"actor_lam is set, but {spec.algo} has no actor for {pair.layout.action_kind} "
-            "actions. Leave it out, or use --algo iql."
-        )
+    spec = _settle_actor(spec, pair.layout)
     if spec.max_cost is not None and ours.costs is None:
         raise InputError(
             f"max_cost is set, but {ours.name} has no costs. Name their column with --columns "
@@ -194,6 +190,20 @@ def prepare(
     if env:
         env.adapter.check_fits(pair.layout, "the data")
     return _settle_method(Inputs(spec, pair, env, scorer, several=sources * (len(sources) > 1)))
+
+
+def _settle_actor(spec: Spec, layout: Layout) -> Spec:
+    """Make auto λ where it has nothing to decide, and refuse a weight for no actor."""
+    possible = has_actor(spec.algo, layout)
+    decides = possible and spec.lam == "auto" and ACTOR_LAM not in spec.also_search
+    if spec.actor_lam == AUTO and not decides:
+        spec = spec.model_copy(update={ACTOR_LAM: None})
+    if spec.weighs_actor and not possible:
+        raise InputError(
+            f"actor_lam is set, but {spec.algo} has no actor for {layout.action_kind} actions. "
+            "Leave it out, or use --algo iql."
+        )
+    return spec
 
 
 def _settle_method(inputs: Inputs) -> Inputs:

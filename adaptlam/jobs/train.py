@@ -32,7 +32,7 @@ def train(inputs: Inputs, out: str | Path, progress: Progress) -> Result:
     if predicts or spec.lam == "adaptive":
         _check_can_predict(inputs)
     lambdas = 1 if isinstance(spec.lam, str) else len(spec.lam)
-    ways = len(spec.method) * len(spec.actor_lams)
+    ways = len(spec.method) * (1 if spec.actor_lam == AUTO else len(spec.actor_lams))
     scoring = plan_scoring(inputs, {"comparison": lambdas * ways * spec.seeds})
     together = min(lambdas * ways, candidates_per_pack(inputs.pair, spec, spec.seeds))
     check_memory(inputs, together * spec.seeds)
@@ -67,6 +67,9 @@ def _candidates(inputs: Inputs, predicted: Prediction | None) -> dict[str, Candi
     else:
         named = [(f"λ = {x:.8g}", replace(base, lam=x)) for base in bases for x in spec.lam]
     rows = {row_name(name, c.method) if len(bases) > 1 else name: c for name, c in named}
+    if spec.actor_lam == AUTO:
+        # The predicted candidates have it already.
+        return rows
     several = len(spec.actor_lams) > 1
     return {
         f"{name}, actor {x:.8g}" if several and x is not None else name: replace(c, actor_lam=x)

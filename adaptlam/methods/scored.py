@@ -15,6 +15,7 @@ from adaptlam.dynamics.source import inverse, spread
 from adaptlam.dynamics.storing import Storable
 from adaptlam.methods.base import Method
 from adaptlam.training.optimiser import adam
+from adaptlam.training.torch_state import threads
 
 # As in all three papers: rows from each dataset in an update, the networks, and Adam's rate.
 BATCH, HIDDEN, LEARNING_RATE = 128, (256, 256), 3e-4
@@ -64,7 +65,8 @@ class Scored(Method):
         """Kept with the job's models, so that a later stage or a resumed job has the same."""
 
         def fit() -> Scores:
-            with torch.no_grad():
+            # Threads would change the order of sums, and with it which rows a filter keeps.
+            with torch.no_grad(), threads(1):
                 return Scores(self.score(target, source))
 
         return self.models.once(self.name, Scores, fit, target, source).values

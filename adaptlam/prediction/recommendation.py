@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from adaptlam.data.pair import Layout
+from adaptlam.prediction.predictor import LOW_OVERLAP
 from adaptlam.prediction.review import Review
 from adaptlam.runs.results import Prediction, Recommendation
 from adaptlam.settings.candidate import AUTO, CORRECTED, PLAIN, Candidate
@@ -11,6 +12,7 @@ from adaptlam.settings.groups import MixSettings
 
 # A useless source, once corrected, is only an extrapolation of the target, which should lead.
 MOST_FOR_COVERAGE = 0.5
+ACTOR_APART = "The datasets barely overlap, so the actor learns from the target's rows alone."
 
 
 def recommend(
@@ -27,11 +29,15 @@ def recommend(
         review.row(name, candidate.lam * share, share > 0, layout)
         for review, name, share in zip(reviews, names, shares, strict=True)
     )
+    actor_lam = settings.actor_lams[0]
+    if settings.actor_lam == AUTO and candidate.lam and prediction.overlap < LOW_OVERLAP:
+        # An actor that imitates two unlike controllers may mix them into one that fails.
+        actor_lam, reason = 0.0, f"{reason} {ACTOR_APART}".strip()
     chosen = Recommendation(
         method=candidate.method,
         lam=candidate.lam,
         shares=candidate.shares,
-        actor_lam=settings.actor_lams[0],
+        actor_lam=actor_lam,
         reason=reason,
     )
     return prediction.model_copy(update={"sources": rows, "recommended": chosen})

@@ -72,7 +72,7 @@ class Settings(BaseModel):
                 reason = "give 1 to 101 values of λ between 0 and 1, separated by commas"
                 reason += ", or auto or adaptive" if name == "lam" else ""
             if name == ACTOR_LAM:
-                reason = "give up to 16 weights between 0 and 1, where the word lam stands for λ"
+                reason = "give up to 16 weights between 0 and 1, with lam for λ itself, or auto"
             end = "" if reason.endswith("?") else "."
             given = _SHORT.repr(options.get(name))
             given = given[:200] + "..." * (len(given) > 200)
@@ -204,12 +204,14 @@ class MixSettings(Settings):
     """plain, corrected, dara, igdf, otdf, or a list. auto decides between the first two."""
     shares: Shares = ()
     """How train divides λ among several sources, such as 3,1. By default it is predicted."""
-    actor_lam: ActorWeights | None = None
-    """The sources' weight in the actor's loss (λ). A list such as lam,0 tries each."""
+    actor_lam: ActorWeights | Literal["auto"] | None = None
+    """The sources' weight in the actor's loss (λ), a list such as lam,0, or auto."""
 
     @property
     def actor_lams(self) -> tuple[float | None, ...]:
         """Those that the job may train with, the usual one first. None is λ."""
+        if self.actor_lam == AUTO:
+            return None, 0.0
         return tuple(None if isinstance(x, str) else x for x in self.actor_lam or ["lam"])
 
     @property

@@ -34,6 +34,11 @@ PRESETS: dict[str, dict[str, Any]] = {
         "cql_samples": 10,
         "expectile": 0.7,
         "inverse_temperature": 3.0,
+        # These are ours, from the trials on Hopper in docs/robots.md.
+        "method": "plain",
+        "actor_lam": "auto",
+        # As with the method auto. Plain alone would keep the last weights.
+        "average_last": 0.3,
     },
 }
 # What a preset sets for one algorithm only. IQL's authors scale the rewards, and the others do not.

@@ -85,7 +85,7 @@ class Spec(
             )
         self._check_sources()
         searchable.check_used(self.also_search, self.algo)
-        if ACTOR_LAM in self.also_search and len(self.actor_lams) > 1:
+        if ACTOR_LAM in self.also_search and self.actor_lam != AUTO and len(self.actor_lams) > 1:
             raise ValueError("actor_lam is a list, and is in also_search too. Give only one.")
         if self.population and (self.trials == 1 or self.generations > self.steps):
             raise ValueError(

@@ -7,6 +7,7 @@ import optuna
 import pytest
 
 import adaptlam
+from adaptlam.jobs.inputs import prepare
 from adaptlam.jobs.strategies import SearchSpace
 from adaptlam.runs.manifest import Manifest
 from adaptlam.runs.trials import candidate_of
@@ -53,7 +54,7 @@ def test_tune_searches_it_with_the_rival_methods_and_leaves_the_baselines_alone(
 
 
 def test_the_predicted_candidates_take_the_first_value():
-    given = {"actor_lam": "0.25,lam", "steps": 2, "method": "plain"}
+    given = {"actor_lam": "0.25,lam", "steps": 2, "gamma": 0.5, "method": "plain"}
     prediction = adaptlam.predict(TARGET, SOURCE, **OPTIONS | given)
     assert prediction.recommended.actor_lam == prediction.candidate("otdf").actor_lam == 0.25
 
@@ -110,3 +111,29 @@ def test_a_run_keeps_the_id_that_it_had_before_the_setting_existed():
     settings = {name: value for name, value in now.settings.items() if name not in later}
     before = now.model_copy(update={"settings": settings}).model_dump_json()
     assert hashlib.sha256(before.encode()).hexdigest()[:10] == now.digest() != changed.digest()
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "expected"),
+    [
+        (SOURCE, {}, {"actor_lam": 0}),
+        (TARGET.take(np.arange(1, 60)), {}, {}),
+        (SOURCE, {"lam": 0.5}, {}),
+    ],
+)
+def test_auto_keeps_the_actor_from_a_source_that_acts_otherwise(
+    source, options, expected, tmp_path
+):
+    given = {"actor_lam": "auto", "steps": 2, "gamma": 0.5, "method": "plain"} | options
+    (row,) = adaptlam.train(TARGET, source, out=tmp_path, **OPTIONS | given).comparison
+    assert row.lam > 0 and row.settings == expected
+
+
+def test_auto_yields_to_a_search_and_to_an_algorithm_with_no_actor():
+    def tried(pair, **options):
+        spec = prepare(pair.target, pair.source, {"actor_lam": "auto"} | options).spec
+        return SearchSpace(spec).others().get("actor_lam")
+
+    assert tried(samples.pair(), algo="iql").options == (None, 0)
+    assert tried(samples.pair(), algo="iql", also_search="actor_lam")[:2] == (0, 1)
+    assert tried(samples.pair(), algo="cql") is None
