@@ -1,0 +1,20 @@
+# About six hours on two cores. docs/robots.md has the sizing, and how this differs from the papers.
+robots: [hopper, halfcheetah, walker2d]
+changes: [gravity, kinematic]
+logs: [actor, medium]
+sources: [actor]
+source_rows: 100000
+target_rows: 5000
+seeds: 3
+settings:
+  preset: locomotion
+  episodes: 10
+  steps: 10000
+  hidden: [128, 128]
+  # Faster than the preset's, which are for ten times the steps.
+  learning_rate: 0.001
+  target_rate: 0.02
+search:
+  tuner: grid
+  grid: [0, 0.2, 0.5, 0.8]
+  actor_lam: [lam, 0]
