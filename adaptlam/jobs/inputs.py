@@ -1,6 +1,7 @@
 """Loading and checking everything a job needs, before anything is trained or written."""
 
 import hashlib
+import json
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -20,7 +21,7 @@ from adaptlam.dynamics.store import Models
 from adaptlam.dynamics.target import LEAST_ROWS
 from adaptlam.envs import foreign
 from adaptlam.envs.factory import EnvFactory, env_factory
-from adaptlam.errors import InputError
+from adaptlam.errors import InputError, is_utf8
 from adaptlam.methods import check_names, method_named
 from adaptlam.prediction.history.store import HistoryStore, Store
 from adaptlam.runs.manifest import Manifest
@@ -163,6 +164,10 @@ def prepare(
     options = options | _places(target, given, options.get("source_names"))
     spec = make_spec(options | ({"env": foreign.label(make)} if make is not None else {}))
     check_names(spec.method)
+    # These identify the run, so they are stored as they are, and JSON must be UTF-8.
+    for name in ("history", "env_args"):
+        if not is_utf8(text := json.dumps(getattr(spec, name), ensure_ascii=False)):
+            raise InputError(f"{name} is {text[:200]}, which is not UTF-8. Rename what it names.")
     if len(given) != spec.source_count or len(spec.shares) not in (0, len(given)):
         raise InputError(f"There are {len(given)} sources. Give one name, or one share, for each.")
     check_device(spec)

@@ -71,11 +71,15 @@ def test_a_file_of_any_format_may_have_such_a_name(suffix):
     assert adaptlam.load(Path(LATIN + suffix).resolve()).fingerprint() == data.fingerprint()
 
 
-@pytest.mark.parametrize(("out", "tuner"), [("run", "pbt"), (f"s3://runs/{LATIN}", "grid")])
-def test_where_such_a_name_cannot_work_it_is_refused_at_the_start(out, tuner):
+@pytest.mark.parametrize(
+    "options",
+    [{"tuner": "pbt"}, {"out": f"s3://runs/{LATIN}"}, {"history": "past.json"}],
+    ids=["population", "bucket", "history"],
+)
+def test_where_such_a_name_cannot_work_it_is_refused_at_the_start(options):
     pair = samples.pair()
     with pytest.raises(adaptlam.InputError, match=r"caf\\xe9.* is not"):
-        adaptlam.tune(pair.target, pair.source, out=out, tuner=tuner, scorer=len)
+        adaptlam.tune(pair.target, pair.source, scorer=len, **{"out": "run"} | options)
     assert not Path("run").exists()
 
 

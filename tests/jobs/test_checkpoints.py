@@ -1,6 +1,5 @@
 """Jobs that are interrupted part-way through training. experiments/resilience kills real ones."""
 
-import json
 from types import SimpleNamespace
 
 import pytest
@@ -8,7 +7,7 @@ import pytest
 import adaptlam
 from adaptlam.training import blocks
 from adaptlam.training.group import Group
-from experiments.resilience.kills import timeless
+from experiments.resilience.kills import assert_same
 from tests import samples
 from tuners import checkpoints
 
@@ -49,13 +48,6 @@ def train(out, **options):
     return adaptlam.train(PAIR.target, PAIR.source, out=out, **JOB | options)
 
 
-def outcome(run):
-    """Losses are summed in other pieces, so they agree only to rounding."""
-    text = (run / "result.json").read_text()
-    result = timeless(json.loads(text, parse_float=lambda x: float(f"{float(x):.3g}")))
-    return result, {path.name: path.read_bytes() for path in run.glob("policies/*")}
-
-
 @pytest.mark.parametrize(
     "options",
     [{"lam": "0.2,0.7", "seeds": 2, "average_last": 0.5}, {"lam": "adaptive"}, {"method": "plain"}],
@@ -70,7 +62,7 @@ def test_no_step_is_taken_twice_and_the_policy_is_the_same(tmp_path, steps, opti
             train(tmp_path / "cut", **options)
     train(tmp_path / "cut", **options)
     assert steps.taken == needed
-    assert outcome(tmp_path / "cut") == outcome(tmp_path / "whole")
+    assert_same(tmp_path / "cut", tmp_path / "whole")
     assert not (tmp_path / "cut/checkpoints").exists()
 
 
