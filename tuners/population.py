@@ -67,9 +67,7 @@ class Population:
         """
         stalls, begun = 0, Latest(store)
         while True:
-            generations = _Generations(
-                self.initial, self.rounds, self._scheduler(), start, begun, on_outcome, on_round
-            )
+            generations = _Generations(self, self._scheduler(), start, begun, on_outcome, on_round)
             self._run(factory, resources, storage, generations)
             if generations.complete:
                 return generations.history
@@ -88,9 +86,9 @@ class Population:
         storage: runner.Storage,
         generations: "_Generations",
     ) -> None:
-        points, done, earlier = generations.initial, 0, []
+        points, earlier = generations.initial, []
         if start := generations.latest:
-            done, history = start.round, start.history
+            history = start.history
             earlier = [
                 Checkpoint(row.trial, [past.point for past in history.lineage(row)], [row], state)
                 for row, state in zip(history.final_rows(), start.states, strict=True)
@@ -103,7 +101,7 @@ class Population:
             "value": tune.sample_from(lambda config: values[config["member"]]),
             "inherited": tune.sample_from(lambda config: values[config["member"]]),
         }
-        with _emptied(storage), _seeded(self.seed + done), warnings.catch_warnings():
+        with _emptied(storage), _generators_kept(), warnings.catch_warnings():
             # PB2 fits a Gaussian process to a handful of points, and says so every time.
             warnings.simplefilter("ignore")
             tuning: dict[str, Any] = {
@@ -148,14 +146,14 @@ def explore(config: dict[str, Any]) -> dict[str, Any]:
 class _Generations:
     def __init__(
         self,
-        initial: Sequence[Point],
-        rounds: int,
+        population: Population,
         scheduler: PopulationBasedTraining,
         start: Snapshot | None,
         begun: Latest,
         on_outcome: Callable[[Row, Outcome], None] | None,
         on_round: Callable[[Snapshot], None] | None,
     ) -> None:
+        initial, rounds, self._seed = population.initial, population.rounds, population.seed
         self.history: History = History(list(start.history.rows) if start else [])
         self.latest, self.scheduler, self.begun = start, scheduler, begun
         self.initial = [row.point for row in start.history.final_rows()] if start else initial
@@ -184,8 +182,9 @@ class _Generations:
             # Later on, a trial's config may be a copy of another's.
             self._numbers[trial] = config["member"]
             if self._resumed:
-                if len(self._numbers) == self._members and self.latest and self.latest.scheduler:
-                    schedulers.restore(self.scheduler, self.latest.scheduler)
+                if len(self._numbers) == self._members and self.latest:
+                    schedulers.restore(self.scheduler, self.latest.scheduler or {})
+                    schedulers.reseed(self._seed, self.latest.round)
                 return True
         number, line = self._numbers[trial], list(round_.line)
         if not round_.outcomes:
@@ -214,6 +213,7 @@ class _Generations:
                 self._on_round(self.latest)
             for member in range(self._members):
                 self.begun.drop(member)
+            schedulers.reseed(self._seed, row.round)
         elif round_.keep:
             self.begun.keep(Checkpoint(number, line, [row], round_.state))
         return row.round < self._rounds
@@ -252,11 +252,9 @@ def _emptied(storage: runner.Storage) -> Iterator[None]:
 
 
 @contextmanager
-def _seeded(seed: int) -> Iterator[None]:
+def _generators_kept() -> Iterator[None]:
     """The schedulers draw from the global generators, which are the caller's too."""
     before = random.getstate(), np.random.get_state()  # noqa: NPY002
-    random.seed(seed)
-    np.random.seed(seed)  # noqa: NPY002
     try:
         yield
     finally:

@@ -10,10 +10,19 @@ import numpy as np
 from ray.tune.schedulers import PopulationBasedTraining
 
 
+def reseed(seed: int, round_: int) -> None:
+    """To be called just before a scheduler chooses.
+
+    In between, Tune shuffles with the same generator, as often as its timing happens to have it.
+    """
+    words = np.random.SeedSequence([seed, round_]).generate_state(2).tolist()
+    random.seed(words[0])
+    np.random.seed(words[1])  # noqa: NPY002
+
+
 def state_of(scheduler: PopulationBasedTraining, now: int) -> dict[str, Any]:
     """As JSON data, just before the scheduler chooses at its time `now`."""
-    numpy: Any = np.random.get_state()  # noqa: NPY002
-    state = {"random": random.getstate(), "numpy": [numpy[0], numpy[1].tolist(), *numpy[2:]]}
+    state = {}
     if (seen := getattr(scheduler, "data", None)) is not None and len(seen):
         # A new scheduler sees the latest round again, at its time 1.
         earlier = seen[seen["Time"] < now]
@@ -23,9 +32,6 @@ def state_of(scheduler: PopulationBasedTraining, now: int) -> dict[str, Any]:
 
 def restore(scheduler: Any, state: dict[str, Any]) -> None:
     """To be called just before a new scheduler chooses for the first time."""
-    version, words, spare = state["random"]
-    random.setstate((version, tuple(words), spare))
-    np.random.set_state(tuple(state["numpy"]))  # noqa: NPY002
     if state.get("observations"):
         import pandas as pd
 

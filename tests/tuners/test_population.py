@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 from dataclasses import replace
 
 import pytest
@@ -71,6 +72,14 @@ def test_copies_go_on_from_their_donors_with_a_new_value_in_range(kind, start, t
     # Every member began at the worst end, so the winner has left it.
     assert history.best().point.value != start
     assert not list(tmp_path.iterdir())
+
+
+def test_what_else_draws_from_the_global_generator_changes_no_choice(tmp_path):
+    def values(**options):
+        history = evolve("pbt", [0.3, 0.5, 0.7], diary(), tmp_path, rounds=2, **options)
+        return [row.point.value for row in history.final_rows()]
+
+    assert values() == values(on_outcome=lambda *_: random.random()) != [0.3, 0.5, 0.7]
 
 
 class Shelf(dict):
