@@ -26,7 +26,7 @@ _LOG, _SOURCE, _SCORE = range(3)
 
 
 class Gain(NamedTuple):
-    """One parameter of a hand-written controller: its range, and two settings of it."""
+    """One parameter of a feedback controller: its range, and two settings of it."""
 
     low: float
     high: float
@@ -65,7 +65,7 @@ class Family:
         return json.loads(REFERENCES.read_text())[self.name]
 
     def normalised(self, returns: Any) -> Any:
-        """0 for random actions, and 1 for the tuned hand-written controller."""
+        """0 for random actions, and 1 for the tuned feedback controller."""
         floor, ceiling = (self.references[key]["return"] for key in ("floor", "ceiling"))
         return (returns - floor) / (ceiling - floor)
 

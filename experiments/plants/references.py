@@ -1,6 +1,6 @@
 """Measure each plant's floor, logged return and ceiling, and write results/plants.json.
 
-The floor is random actions. The ceiling is the hand-written controller with gains tuned on the
+The floor is random actions. The ceiling is the feedback controller with gains tuned on the
 target, so it is a reference that a policy can exceed, not a proven optimum.
 """
 
