@@ -42,9 +42,11 @@ def concatenate(parts: Sequence[Transitions]) -> Transitions:
     placed = list(zip(parts, starts, strict=True))
     bounds = [part.action_bounds for part in parts if part.action_bounds is not None]
     costs = [part.costs for part in parts if part.costs is not None]
+    features = [part.features for part in parts if part.features is not None]
     joined = replace(
         parts[0],
         frames=np.concatenate([part.frames for part in parts]),
+        features=np.concatenate(features) if len(features) == len(parts) else None,
         frame_index=np.concatenate([part.frame_index + start for part, start in placed]),
         next_frame_index=np.concatenate([part.next_frame_index + start for part, start in placed]),
         actions=np.concatenate([part.actions for part in parts]),

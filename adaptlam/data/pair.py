@@ -1,6 +1,8 @@
 """A target and a source that fit together."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+import numpy as np
 
 from adaptlam.data.transitions import ObservationKind, Transitions
 from adaptlam.errors import InputError
@@ -31,6 +33,8 @@ class Pair:
     source: Transitions
     inherited: Layout | None = None
     """The layout of the pair that this one was cut from, which may have more states or actions."""
+    encoder: np.ndarray | None = field(default=None, compare=False)
+    """The weights of the learned encoder, which made both datasets' `features`."""
 
     def __post_init__(self) -> None:
         target, source = self.target, self.source
@@ -78,7 +82,7 @@ class Pair:
         self, target: Transitions | None = None, source: Transitions | None = None
     ) -> "Pair":
         """With other data of the same layout."""
-        return Pair(target or self.target, source or self.source, self.layout)
+        return Pair(target or self.target, source or self.source, self.layout, self.encoder)
 
     @property
     def concatenation_lambda(self) -> float:

@@ -53,6 +53,8 @@ class Transitions:
     """How the reader understood the file that these came from."""
     weights: np.ndarray | None = None
     """float32 `[N]`: what a method has multiplied each row's TD loss by. None is 1 for all."""
+    features: np.ndarray | None = None
+    """float32 `[M, F]`: each frame, as the learned encoder of the job's `Pair` sees it."""
 
     def __len__(self) -> int:
         return len(self.rewards)
@@ -114,6 +116,7 @@ class Transitions:
         return replace(
             self,
             frames=self.frames[used],
+            features=None if self.features is None else self.features[used],
             frame_index=renumbered[: len(rows)],
             next_frame_index=renumbered[len(rows) :],
             actions=self.actions[rows],

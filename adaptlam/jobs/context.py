@@ -1,10 +1,11 @@
 """What the stages of a running job share."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from adaptlam.dynamics.store import Models
+from adaptlam.jobs.features import with_features
 from adaptlam.jobs.inputs import Inputs
 from adaptlam.jobs.scoring_plan import ScoringPlan
 from adaptlam.progress import Progress
@@ -28,6 +29,19 @@ class Context:
     """With these, training runs on the connected Ray; without, in this process."""
     as_given: set[int] = field(default_factory=set)
     """The places of the sources that the prediction has decided not to correct."""
+
+    @classmethod
+    def begin(
+        cls,
+        scoring: ScoringPlan,
+        run: RunDir,
+        progress: Progress,
+        resources: Resources | None = None,
+    ) -> "Context":
+        """For the plan's inputs, in a run directory that the job has claimed."""
+        models = scoring.inputs.models(run.folder.child(rundir.DYNAMICS))
+        inputs = with_features(scoring.inputs, models, progress)
+        return cls(inputs, replace(scoring, inputs=inputs), run, progress, resources)
 
     @property
     def spec(self) -> Spec:

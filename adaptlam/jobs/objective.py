@@ -35,7 +35,7 @@ _PACK, _PROGRESS = "pack.safetensors", "progress.json"
 
 def candidates_per_pack(pair: Pair, settings: LearnerSettings, seeds: int) -> int:
     """Past this a pack gains no speed."""
-    members = 4 if pair.layout.observation_kind == "image" else 24
+    members = 4 if pair.layout.observation_kind == "image" and settings.encoder != "learned" else 24
     members *= 4 if settings.device == "cuda" else 1
     return max(1, members // seeds)
 

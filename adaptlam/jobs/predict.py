@@ -7,6 +7,7 @@ from adaptlam.dynamics.store import Models
 from adaptlam.jobs import past_jobs
 from adaptlam.jobs.checkpoints import Checkpoints
 from adaptlam.jobs.context import Context
+from adaptlam.jobs.features import with_features
 from adaptlam.jobs.inputs import Inputs, on_driver, refuse_tune_settings
 from adaptlam.jobs.limits import check_memory
 from adaptlam.prediction.history import entries
@@ -25,7 +26,8 @@ def predict(inputs: Inputs, progress: Progress) -> Prediction:
     """Predict λ* from the data alone, writing nothing."""
     refuse_tune_settings(inputs.spec)
     check_memory(inputs, 1)
-    found = predict_with(inputs, past_jobs.recall(inputs), inputs.models(), progress)
+    past, models = past_jobs.recall(inputs), inputs.models()
+    found = predict_with(with_features(inputs, models, progress), past, models, progress)
     return found.model_copy(update={"warnings": (*inputs.warnings, *found.warnings)})
 
 

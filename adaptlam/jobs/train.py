@@ -41,7 +41,7 @@ def train(inputs: Inputs, out: str | Path, progress: Progress) -> Result:
     with run.claim(manifest, spec):
         if result := finished_result(run, spec, progress):
             return result
-        job = Context(inputs, scoring, run, progress)
+        job = Context.begin(scoring, run, progress)
         predicted = stored_prediction(job, past) if past else None
         candidates = _candidates(inputs, predicted)
         comparison = compare(job, "Training", candidates, spec.training_seeds, predicted)

@@ -44,7 +44,7 @@ def tune(inputs: Inputs, out: str | Path, progress: Progress, on_ray: bool = Tru
 
     claim = claim_on_ray(run, manifest, spec, progress) if on_ray else run.claim(manifest, spec)
     with claim as resources:
-        job = Context(inputs, scoring, run, progress, resources)
+        job = Context.begin(scoring, run, progress, resources)
         predicted = stored_prediction(job, past)
         found = search(job, _hint(spec, predicted) if spec.warm_start else {})
         candidates = _candidates(inputs, predicted, found.winner)

@@ -106,4 +106,4 @@ _ColumnNames = Annotated[
 Columns = Annotated[dict[str, _ColumnNames], BeforeValidator(_as_roles)]
 Encoding = Annotated[str | None, AfterValidator(_of_text)]
 ActionKind = Literal["discrete", "continuous"]
-EncoderName = Literal["nature", "impala", "whitened"]
+EncoderName = Literal["nature", "impala", "whitened", "learned"]

@@ -150,7 +150,7 @@ class LearnerSettings(DeviceSettings):
     hidden: Widths = (64, 64)
     """Widths of the hidden layers."""
     encoder: EncoderName = "nature"
-    """For images: the nature or impala network, or whitened thumbnails, which suit a CPU."""
+    """For images: the nature or impala network, or on a CPU, learned or whitened features."""
     layer_norm: bool = True
     """Normalise each hidden layer before its ReLU."""
     batch_size: int = Field(256, ge=2, le=65536, multiple_of=2)
@@ -175,6 +175,8 @@ class LearnerSettings(DeviceSettings):
     """CQL: weight of the conservative penalty."""
     cql_samples: int = Field(3, ge=1, le=100)
     """CQL, continuous actions: actions drawn from each of the penalty's three proposals."""
+    cql_stride: int = Field(1, ge=1, le=1024)
+    """CQL, continuous actions: take the penalty on one row in this many, which is faster."""
     expectile: float = Field(0.8, gt=0, lt=1)
     """IQL: the expectile of Q that V learns."""
     inverse_temperature: float = Field(10.0, ge=0)

@@ -23,7 +23,7 @@ CLUSTER_SETTINGS = ("address", "autoscale", "cpus_per_trial", "gpus_per_trial")
 # These say where the data and the work are, not what is computed.
 PLACEMENT = {"target", "source", "source_names", "device", *CLUSTER_SETTINGS}
 # A run's id leaves these out while they have their defaults, as runs from before them did.
-LATER_SETTINGS = (ACTOR_LAM, "actor_learning_rate", "actor_decay", "policy_delay")
+LATER_SETTINGS = (ACTOR_LAM, "actor_learning_rate", "actor_decay", "policy_delay", "cql_stride")
 TUNE_SETTINGS = (*SearchSettings.model_fields, "fqe_steps", *CLUSTER_SETTINGS)
 
 TRIALS, WARM_TRIALS, TIMED_TRIALS, MEMBERS = 10, 3, 101, 4
@@ -59,6 +59,11 @@ class Spec(
             raise ValueError("gpus_per_trial is set but device is cpu. Add --device cuda.")
         if self.bf16 and self.device != "cuda":
             raise ValueError("bf16 is set but device is cpu. Add --device cuda.")
+        if self.batch_size // 2 % self.cql_stride:
+            raise ValueError(
+                f"cql_stride is {self.cql_stride}, which does not divide each dataset's "
+                f"{self.batch_size // 2} rows in a batch. Change it or --batch-size."
+            )
         if self.env_args and not self.env:
             raise ValueError("env_args is set but env is not. Name the environment with --env.")
         if self.max_episodes and not self.env:

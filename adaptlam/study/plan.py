@@ -84,6 +84,7 @@ class Plan(_Strict):
             for b in self.matrix
         ]
         tiny = {"steps": 1, "pilot_steps": 1, "batch_size": 2, "episodes": 1, "folds": 2}
+        tiny["cql_stride"] = 1
         return self.model_copy(
             update={
                 "name": f"{self.name} (smoke run)",
@@ -133,7 +134,15 @@ def run_key(spec: Spec, target: Recipe, source: Recipe, lam: float | None) -> st
     """Equal for identical work: a dataset with no weight plays no part. None is the prediction."""
     unused = set() if lam is None else {"folds", "pilot_steps", "estimator", "form", "beta"}
     settings = spec.model_dump(mode="json", exclude=PLACEMENT | unused, exclude_defaults=True)
-    return _key([settings, lam, lam != 1 and target.key, lam != 0 and source.key])
+    both = learns_encoder(spec)
+    return _key(
+        [settings, lam, (both or lam != 1) and target.key, (both or lam != 0) and source.key]
+    )
+
+
+def learns_encoder(spec: Spec) -> bool:
+    """From both datasets, once for all the λ of a setting."""
+    return spec.encoder == "learned"
 
 
 def _key(content: object) -> str:

@@ -17,7 +17,8 @@ from adaptlam.progress import Progress
 from adaptlam.runs.results import Cost, Prediction
 from adaptlam.scoring.rollouts import Rollouts
 from adaptlam.settings.spec import Spec
-from adaptlam.study.plan import Cell, Plan, Recipe, run_key
+from adaptlam.study.plan import Cell, Plan, Recipe, learns_encoder, run_key
+from adaptlam.training.features import with_features
 from tuners.history import Point
 
 
@@ -56,24 +57,34 @@ def tasks(plan: Plan, envs: dict[str, EnvFactory], done: Callable[[str], bool]) 
             runs = runs_of(plan, cell, replicate)
             left = {key: lam for key, lam in runs.items() if key not in listed and not done(key)}
             listed |= runs.keys()
-            # Alone, λ = 0 and λ = 1 skip half of each batch.
-            packs = [{key: lam} for key, lam in left.items() if lam in (0, 1, None)]
-            packs.append({key: lam for key, lam in left.items() if lam not in (0, 1, None)})
             shared = plan.spec(cell, replicate), *plan.recipes(cell, replicate)
+            packs = [left] if learns_encoder(shared[0]) else _packs(left)
             yield from (Task(cell, *shared, pack, envs[cell.env]) for pack in packs if pack)
 
 
+def _packs(lambdas: dict[str, float | None]) -> list[dict[str, float | None]]:
+    """Alone, λ = 0 and λ = 1 skip half of each batch."""
+    packs = [{key: lam} for key, lam in lambdas.items() if lam in (0, 1, None)]
+    packs.append({key: lam for key, lam in lambdas.items() if lam not in (0, 1, None)})
+    return [pack for pack in packs if pack]
+
+
 def perform(task: Task, target: Transitions, source: Transitions) -> dict[str, Run]:
-    spec, pair = task.spec, Pair(target, source)
+    spec, runs = task.spec, dict[str, Run]()
     scorer, threads = Rollouts(task.env, spec.episodes), math.ceil(spec.cpus_per_trial)
-    training = Training(TrainingData(pair), spec, (spec.seed,), scorer, threads=threads)
-    lambdas = [lam for lam in task.lambdas.values() if lam is not None]
+    data = TrainingData(with_features(Pair(target, source), spec))
+    training = Training(data, spec, (spec.seed,), scorer, threads=threads)
+    for pack in _packs(task.lambdas):
+        runs |= zip(pack, _perform(training, list(pack.values())), strict=True)
+    return runs
+
+
+def _perform(training: Training, pack: list[float | None]) -> list[Run]:
+    lambdas, size = [lam for lam in pack if lam is not None], training.candidates_per_pack
     if not lambdas:
-        return dict.fromkeys(task.lambdas, _predict_and_train(training))
-    size, runs = training.candidates_per_pack, []
-    for start in range(0, len(lambdas), size):
-        runs += _train(training, lambdas[start : start + size])
-    return dict(zip(task.lambdas, runs, strict=True))
+        return [_predict_and_train(training)]
+    parts = (lambdas[start : start + size] for start in range(0, len(lambdas), size))
+    return [run for part in parts for run in _train(training, part)]
 
 
 def _predict_and_train(training: Training) -> Run:

@@ -37,7 +37,7 @@ def footprint(layout: Layout, settings: LearnerSettings, members: int) -> Footpr
     passes = len(nets) - len(algorithm.target_networks)
     if settings.algo == "cql" and not layout.discrete:
         # Each of two critics also values the actions drawn from three proposals.
-        passes += 6 * settings.cql_samples
+        passes += math.ceil(6 * settings.cql_samples / settings.cql_stride)
     seen = 2 * (layout.states or math.prod(layout.observation_shape))
     each_sample = seen + passes * sum(settings.hidden)
     return Footprint(

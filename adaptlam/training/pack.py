@@ -19,6 +19,7 @@ from adaptlam.training.algorithms.base import AlgorithmFactory, AlgorithmSetup, 
 from adaptlam.training.algorithms.registry import algorithm_for
 from adaptlam.training.averaging import PolicyAverage
 from adaptlam.training.blocks import blocks
+from adaptlam.training.features import with_features
 from adaptlam.training.group import Group, divide, member_bytes, view
 from adaptlam.training.networks.layers import Init
 from adaptlam.training.networks.memory import as_tensor, room
@@ -71,6 +72,7 @@ class Pack:
         algorithm: AlgorithmFactory | None = None,
     ) -> None:
         """`algorithm` builds the networks and losses, in place of the one that `settings` names."""
+        pair = with_features(pair, settings)
         self.pair, self.settings, self.device = pair, settings, torch.device(settings.device)
         self.seeds = [member.seed for member in members]
         self._actor_lams = [member.actor_lam for member in members]
@@ -82,6 +84,8 @@ class Pack:
         self.scaler = Scaler(shape, len(members))
         for_scaling = Mixture(pair, [member.scaling_lam for member in members], self._sources)
         self.scaler.fit(for_scaling, settings.scale_rewards)
+        if shape.learned and pair.encoder is not None:
+            self.scaler.encoder[:] = as_tensor(pair.encoder, self.scaler.encoder.device)
         setup = AlgorithmSetup(
             Init(self.seeds),
             shape,
@@ -169,7 +173,7 @@ class Pack:
         """Threads gain nothing on small layers, and on a busy machine they wait for each other."""
         largest = max(parameter.numel() for parameter in self.algorithm.parameters())
         small = largest * self.settings.batch_size // 2 < SMALL_PRODUCT
-        image = self.pair.layout.observation_kind == "image"
+        image = self.pair.layout.observation_kind == "image" and not self.scaler.learned
         return 1 if small and not image else torch.get_num_threads()
 
     def batch(self) -> Batch:

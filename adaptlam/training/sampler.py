@@ -24,7 +24,9 @@ class DeviceData:
     def __init__(self, data: Transitions, stream: int, scaler: Scaler, share: float) -> None:
         """It stays in the host's memory when the `share` of the device is too small for it."""
         self.stream, self.rows, device = stream, len(data), scaler.reward_scale.device
-        columns = data.frames, data.frame_index, data.next_frame_index
+        frames = data.features if scaler.learned else data.frames
+        assert frames is not None, "a member's source must come from the pack's pair"
+        columns = frames, data.frame_index, data.next_frame_index
         arrays = *columns, data.actions, data.rewards, data.terminated
         if device.type == "cuda" and sum(a.nbytes for a in arrays) > room(device, share) / 2:
             device = torch.device("cpu")
@@ -108,6 +110,8 @@ class Sampler:
 
     def _observations(self, frames: Tensor) -> Tensor:
         scaler, members, raw = self._scaler, len(self._pools), self._table.frames
+        if scaler.learned:
+            return self._fetch(raw, frames)
         if not self._table.cache_whitened:
             return scaler.observations(self._fetch(raw, frames))
         if self._whitened is None:

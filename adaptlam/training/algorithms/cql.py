@@ -59,20 +59,26 @@ class ContinuousCQL(Algorithm):
             y = self.backup(batch, self._target_q(batch.next_observations, next_drawn[:, :, 0]))
             uniform = (noise[2] / math.sqrt(2)).erf()
             uniform_log_prob = torch.full_like(log_prob, -size * math.log(2))
-            actions = torch.cat([batch.actions[:, :, None], drawn, next_drawn, uniform], dim=2)
-            log_density = torch.cat([log_prob, next_log_prob, uniform_log_prob], dim=2)
+            # Rows are independent draws, so the first of each few stands for them in the penalty.
+            stride = min(self.settings.cql_stride, batch.actions.shape[1])
+            sampled = torch.cat([x[:, ::stride] for x in (drawn, next_drawn, uniform)], dim=2)
+            log_density = torch.cat([log_prob, next_log_prob, uniform_log_prob], dim=2)[:, ::stride]
+            actions = torch.cat([batch.actions.unflatten(1, (-1, stride)), sampled], dim=2)
 
         td, penalty, actor_q = [], [], []
         for critic in (self.critic_1, self.critic_2):
             features = critic.encoder(batch.observations)
-            q = critic.q_of_many(features, actions)
-            td.append(losses.td(q[..., 0], y))
-            penalty.append(losses.conservative_sampled(q[..., 1:], log_density, q[..., 0]))
+            rows = features.unflatten(1, (-1, stride))
+            first = rows[:, :, :1].expand(*sampled.shape[:3], -1)
+            q = critic.q_of_each(torch.cat([rows, first], dim=2), actions)
+            td.append(losses.td(q[..., :stride].flatten(1), y))
+            penalty.append(losses.conservative_sampled(q[..., stride:], log_density, q[..., 0]))
             actor_q.append(critic.q_of_many(features.detach(), drawn[:, :, :1], frozen=True))
         lesser_q, own_log_prob = torch.minimum(*actor_q)[..., 0], log_prob[..., 0]
+        both = (penalty[0] + penalty[1]).repeat_interleave(stride, dim=1)
         return {
             "td": td[0] + td[1],
-            "conservative": self.settings.cql_alpha * (penalty[0] + penalty[1]),
+            "conservative": self.settings.cql_alpha * both,
             "actor": losses.soft_actor(lesser_q, own_log_prob, self.log_temperature.exp()),
             "temperature": losses.temperature(self.log_temperature, own_log_prob, -size),
         }

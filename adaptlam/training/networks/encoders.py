@@ -7,7 +7,7 @@ from torch.nn import functional
 from adaptlam.data.pair import Layout
 from adaptlam.errors import InputError
 from adaptlam.settings.fields import EncoderName
-from adaptlam.training.networks import whitening
+from adaptlam.training.networks import attention, whitening
 from adaptlam.training.networks.layers import Conv, Init
 
 NATURE_SMALLEST_SIDE = 36
@@ -98,8 +98,10 @@ def check_encoder(layout: Layout, name: EncoderName) -> None:
 def make_encoder(init: Init, layout: Layout, name: EncoderName) -> Encoder:
     if layout.observation_kind != "image":
         return Encoder(layout.states or layout.observation_shape[0])
+    # With these two, the scaler has done the work.
+    if name == "learned":
+        return Encoder(attention.SIZE)
     if name == "whitened":
-        # The scaler has done the work.
         return Encoder(whitening.thumbnail_size(layout.observation_shape))
     check_encoder(layout, name)
     return {"nature": Nature, "impala": Impala}[name](init, *layout.observation_shape)

@@ -22,6 +22,10 @@ class Architecture:
     def whitened(self) -> bool:
         return self.layout.observation_kind == "image" and self.encoder == "whitened"
 
+    @property
+    def learned(self) -> bool:
+        return self.layout.observation_kind == "image" and self.encoder == "learned"
+
 
 class Net(nn.Module):
     """An observation `[K, B, ...]` to `[K, B, outputs]`."""
@@ -60,8 +64,11 @@ class Critic(Net):
 
     def q_of_many(self, features: Tensor, actions: Tensor, frozen: bool = False) -> Tensor:
         """The values `[K, B, n]` of continuous actions `[K, B, n, A]`, encoding each state once."""
-        repeated = features[:, :, None].expand(*actions.shape[:3], -1)
-        inputs = torch.cat([repeated, actions], dim=-1).flatten(1, 2)
+        return self.q_of_each(features[:, :, None].expand(*actions.shape[:3], -1), actions, frozen)
+
+    def q_of_each(self, features: Tensor, actions: Tensor, frozen: bool = False) -> Tensor:
+        """The same, for features `[K, B, n, F]` that differ from action to action."""
+        inputs = torch.cat([features, actions], dim=-1).flatten(1, 2)
         return self.head(inputs, frozen).view(actions.shape[:3])
 
 

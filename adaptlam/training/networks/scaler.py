@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from adaptlam.data.transitions import Transitions
-from adaptlam.training.networks import whitening
+from adaptlam.training.networks import attention, whitening
 from adaptlam.training.networks.moments import NOTHING, Mixture, divisor
 from adaptlam.training.networks.nets import Architecture, greedy
 
@@ -23,6 +23,7 @@ class Scaler(nn.Module):
     observation_mean: Tensor
     observation_spread: Tensor
     whitening: Tensor
+    encoder: Tensor
     action_middle: Tensor
     action_radius: Tensor
     reward_scale: Tensor
@@ -30,12 +31,15 @@ class Scaler(nn.Module):
     def __init__(self, shape: Architecture, members: int) -> None:
         super().__init__()
         layout = shape.layout
-        self.layout, self.whitened = layout, shape.whitened
+        self.layout, self.whitened, self.learned = layout, shape.whitened, shape.learned
         zeros, ones = (partial(make, dtype=torch.float32) for make in (torch.zeros, torch.ones))
         width = layout.observation_shape[0] if layout.observation_kind == "vector" else 1
         if self.whitened:
             width = whitening.thumbnail_size(layout.observation_shape)
             self.register_buffer("whitening", zeros(members, width, width))
+        if self.learned:
+            count = attention.weight_count(layout.observation_shape)
+            self.register_buffer("encoder", zeros(members, count))
         actions = 1 if layout.discrete else layout.action_size
         self.register_buffer("observation_mean", zeros(members, 1, width))
         self.register_buffer("observation_spread", ones(members, 1, width))
@@ -75,6 +79,8 @@ class Scaler(nn.Module):
         """Network inputs `[K, B, ...]`. `raw` may be `[1, B, ...]`, for all members to share."""
         if self.whitened:
             scaled = torch.bmm(whitening.thumbnails(raw) - self.observation_mean, self.whitening)
+        elif self.learned:
+            scaled = torch.stack([attention.encode(x, self.encoder[k]) for k, x in enumerate(raw)])
         elif self.layout.observation_kind == "image":
             scaled = raw.float().div_(255)
         elif self.layout.observation_kind == "state":

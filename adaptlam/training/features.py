@@ -1,0 +1,202 @@
+"""Learning the image encoder once from both datasets, and encoding every frame with it.
+
+It learns to tell, from a frame, the logged action and the rewards soon after. It is then frozen,
+so a pack trains on short vectors, and all its members share them.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import torch
+from scipy.signal import lfilter
+from torch import Tensor
+from torch.nn import functional
+
+from adaptlam.data.pair import Layout, Pair
+from adaptlam.data.transitions import Transitions
+from adaptlam.settings.groups import LearnerSettings
+from adaptlam.training.networks import attention, whitening
+from adaptlam.training.networks.memory import as_tensor
+from adaptlam.training.torch_state import exact_convolutions
+
+MOST_STEPS, BATCH = 1000, 48
+# Small data is seen this many times at most.
+MOST_PASSES = 8
+# The target's share of a batch: enough to learn its look, too little to memorise its few rows.
+TARGET_ROWS = 6
+RATE, HEAD_RATE = 1e-2, 3e-3
+HIDDEN, DROPOUT = 64, 0.2
+REWARD_DECAY, MOTION_WEIGHT = 0.7, 0.3
+MOST_FRAMES, PIECE = 6000, 128
+POWER = 0.25
+
+
+def lacks_features(pair: Pair, settings: LearnerSettings) -> bool:
+    """Whether these settings train on features that the pair has yet to be given."""
+    image = pair.layout.observation_kind == "image"
+    return image and settings.encoder == "learned" and pair.encoder is None
+
+
+def with_features(pair: Pair, settings: LearnerSettings) -> Pair:
+    if not lacks_features(pair, settings):
+        return pair
+    weights = fit(pair, settings)
+    target, source = (
+        encoded(data, weights, settings.device) for data in (pair.target, pair.source)
+    )
+    return replace(pair, target=target, source=source, encoder=weights)
+
+
+def fit(pair: Pair, settings: LearnerSettings) -> np.ndarray:
+    """The flat weights that `attention.encode` takes."""
+    rng, names = (
+        np.random.default_rng([settings.seed, 0xFEA7]),
+        attention.shapes(pair.layout.observation_shape),
+    )
+    with exact_convolutions():
+        w = _train(pair, rng, torch.device(settings.device))
+        w |= _projections(pair, w)
+    return torch.cat([w[name].flatten() for name in names]).cpu().numpy()
+
+
+def encoded(data: Transitions, weights: np.ndarray, device: str) -> Transitions:
+    flat = as_tensor(weights, torch.device(device))
+    pieces = (data.frames[start : start + PIECE] for start in range(0, len(data.frames), PIECE))
+    with exact_convolutions():
+        found = [attention.encode(as_tensor(piece, flat.device), flat).cpu() for piece in pieces]
+    return replace(data, features=torch.cat(found).numpy())
+
+
+class _Examples:
+    """Frames, their successors, and what the encoder learns to predict from them."""
+
+    def __init__(self, pair: Pair, device: torch.device) -> None:
+        self._parts, self._device = (pair.target, pair.source), device
+        actions = np.concatenate([data.actions for data in self._parts])
+        soon = np.concatenate([_rewards_soon(data) for data in self._parts])
+        self._actions = as_tensor(actions if pair.layout.discrete else _standard(actions), device)
+        self._soon = as_tensor(_standard(soon), device)
+
+    def draw(self, rng: np.random.Generator) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        target, source = self._parts
+        rows = (
+            rng.integers(len(target), size=TARGET_ROWS),
+            rng.integers(len(source), size=BATCH - TARGET_ROWS),
+        )
+        drawn = list(zip(self._parts, rows, strict=True))
+        now = np.concatenate([data.frames[data.frame_index[own]] for data, own in drawn])
+        then = np.concatenate([data.frames[data.next_frame_index[own]] for data, own in drawn])
+        joined = as_tensor(np.concatenate([rows[0], len(target) + rows[1]]), self._device)
+        frames, changed = (as_tensor(x, self._device) for x in (now, now != then))
+        moved = functional.adaptive_max_pool2d(changed[..., 0].float(), attention.GRID)
+        return frames, moved, self._actions[joined], self._soon[joined]
+
+
+def _rewards_soon(data: Transitions) -> np.ndarray:
+    """Discounted sums of the rewards' signs, to the end of each episode."""
+    signs = np.sign(data.rewards - np.median(data.rewards))
+    episodes = np.split(signs, np.flatnonzero(np.diff(data.episode_ids)) + 1)
+    return np.concatenate([lfilter([1], [1, -REWARD_DECAY], own[::-1])[::-1] for own in episodes])
+
+
+def _standard(values: np.ndarray) -> np.ndarray:
+    spread = values.std(axis=0)
+    return ((values - values.mean(axis=0)) / np.where(spread > 0, spread, 1)).astype(np.float32)
+
+
+def _initial(
+    shapes: dict[str, tuple[int, ...]], rng: np.random.Generator, device: torch.device
+) -> dict[str, Tensor]:
+    found = {}
+    for name, shape in shapes.items():
+        matrix = f"{name}_bias" in shapes
+        values = rng.uniform(-1, 1, shape) * matrix / math.sqrt(math.prod(shape[1:]))
+        found[name] = as_tensor(values.astype(np.float32), device).requires_grad_()
+    return found
+
+
+def _train(pair: Pair, rng: np.random.Generator, device: torch.device) -> dict[str, Tensor]:
+    layout, examples = pair.layout, _Examples(pair, device)
+    shapes = attention.shapes(layout.observation_shape)
+    w = _initial(
+        {k: v for k, v in shapes.items() if not k.startswith(("local", "scene"))}, rng, device
+    )
+    outputs = layout.action_size + 1
+    head = _initial(
+        {
+            "hidden": (HIDDEN, attention.POOLED),
+            "hidden_bias": (HIDDEN,),
+            "out": (outputs, HIDDEN),
+            "out_bias": (outputs,),
+        },
+        rng,
+        device,
+    )
+    steps = min(MOST_STEPS, math.ceil(MOST_PASSES * (len(pair.target) + len(pair.source)) / BATCH))
+    adam = torch.optim.Adam(
+        [{"params": [*w.values()], "lr": RATE}, {"params": [*head.values()], "lr": HEAD_RATE}],
+        fused=True,
+    )
+    decay = torch.optim.lr_scheduler.LambdaLR(adam, lambda step: min(1, 2 * (1 - step / steps)))
+    mean, variance = (w["first_bias"].new_full((attention.CHANNELS,), x) for x in (0, 1))
+    for step in range(steps):
+        frames, moved, actions, soon = examples.draw(rng)
+        first = attention.first_layer(attention.planes(frames), w | {"first_bias": None})
+        first = functional.batch_norm(
+            first, mean, variance, None, w["first_bias"], True, max(1 / (step + 1), 0.05)
+        )
+        pooled, where = attention.pool(first, w)
+        kept = as_tensor(rng.random(pooled.shape, np.float32) > DROPOUT, device)
+        loss = _prediction_loss(pooled, kept, head, actions, soon, layout)
+        # The agent is among the pixels that change, which tells the network where to look first.
+        on_motion = (where * moved).sum(dim=(1, 2)) + (moved.amax(dim=(1, 2)) == 0)
+        adam.zero_grad()
+        (loss - MOTION_WEIGHT * (on_motion + 1e-4).log().mean()).backward()
+        adam.step()
+        decay.step()
+    w, scale = {name: weights.detach() for name, weights in w.items()}, (variance + 1e-5).rsqrt()
+    return w | {
+        "first": w["first"] * scale[:, None, None, None],
+        "first_bias": w["first_bias"] - mean * scale,
+    }
+
+
+def _prediction_loss(
+    pooled: Tensor,
+    kept: Tensor,
+    head: attention.Weights,
+    actions: Tensor,
+    soon: Tensor,
+    layout: Layout,
+) -> Tensor:
+    x = functional.batch_norm(pooled, None, None, training=True, eps=1e-3) * kept / (1 - DROPOUT)
+    x = functional.linear(x, head["hidden"], head["hidden_bias"]).relu()
+    out = functional.linear(x, head["out"], head["out_bias"])
+    for_actions = functional.cross_entropy if layout.discrete else functional.mse_loss
+    return for_actions(out[:, 1:], actions) + 0.5 * functional.mse_loss(out[:, 0], soon)
+
+
+def _projections(pair: Pair, w: attention.Weights) -> dict[str, Tensor]:
+    pooled, small = [], []
+    for data, most in ((pair.target, MOST_FRAMES // 4), (pair.source, MOST_FRAMES * 3 // 4)):
+        chosen = data.frames[:: math.ceil(len(data.frames) / most)]
+        for piece in as_tensor(chosen, w["first"].device).split(PIECE):
+            pooled.append(attention.pool(attention.first_layer(attention.planes(piece), w), w)[0])
+            small.append(whitening.thumbnails(piece))
+    local, local_bias = _components(torch.cat(pooled), attention.LOCAL, POWER, True)
+    scene, scene_bias = _components(torch.cat(small), attention.SCENE, 0.5, False)
+    return {"local": local, "local_bias": local_bias, "scene": scene, "scene_bias": scene_bias}
+
+
+def _components(x: Tensor, count: int, power: float, standardise: bool) -> tuple[Tensor, Tensor]:
+    """The matrix and bias that give the first principal components, with a mean square of 1."""
+    mean = x.mean(dim=0)
+    scale = (x.var(dim=0, correction=0) + 1e-3).rsqrt() if standardise else torch.ones_like(mean)
+    centred = (x - mean) * scale
+    variances, axes = torch.linalg.eigh((centred.T @ centred / len(x)).double())
+    variances, axes = variances.flip(0)[:count].clamp(min=0), axes.flip(1)[:, :count]
+    gains = (variances + whitening.FLOOR) ** -power
+    gains /= ((variances + whitening.FLOOR) * gains**2).mean().sqrt()
+    matrix = functional.pad(((axes * gains).T * scale).float(), (0, 0, 0, count - len(gains)))
+    return matrix, -matrix @ mean
