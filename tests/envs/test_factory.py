@@ -73,7 +73,7 @@ def test_odd_spaces_and_no_time_limit(tmp_path):
     options = TINY | {"steps": 100, "env": "Endless-v0", "episode_cap": 7, "gamma": 0}
     result = adaptlam.train(data, data, lam=0.5, out=tmp_path, learning_rate=0.01, **options)
     assert result.policy.score == 7
-    assert "episodes end after 7 steps" in result.warnings[0]
+    assert "episodes end after 7 steps" in result.warnings[1]
 
 
 @pytest.mark.parametrize(

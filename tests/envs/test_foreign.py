@@ -41,8 +41,8 @@ def test_every_way_to_give_one_environment_scores_alike(tmp_path):
         for i, env in enumerate(ways)
     ]
     assert len({(r.policy.score, r.comparison[0].score) for r in results}) == 1
-    assert [len(r.warnings) for r in results] == [0, 0, 0, 1]
-    assert "python:CartPoleEnv has no time limit" in results[3].warnings[0]
+    capped = ["python:CartPoleEnv has no time limit" in " ".join(r.warnings) for r in results]
+    assert capped == [False, False, False, True]
 
 
 def test_the_old_interface_is_seeded_and_tells_time_outs_apart():

@@ -65,7 +65,7 @@ class Known:
     def __init__(self, points):
         self.candidates = [candidate_of(point) for point in points]
 
-    def advance(self):
+    def advance(self, deadline=None):
         actors = [c.lam if c.actor_lam is None else c.actor_lam for c in self.candidates]
         both = zip(self.candidates, actors, strict=True)
         return [Outcome(-abs(c.lam - 0.9) - 2 * actor, None, {}) for c, actor in both]

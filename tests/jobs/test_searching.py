@@ -49,7 +49,8 @@ def test_the_search_finds_the_source_to_trust(tuner, ray_cluster, tmp_path):
     options = (
         OPTIONS | tuner | {"method": "plain", "scorer": steering(), "source_names": "bad,<good>"}
     )
-    result = adaptlam.tune(TARGET, [REVERSED, RIGHT], out=tmp_path, **options)
+    # So wrong that it outweighs the other two in an equal mix.
+    result = adaptlam.tune(TARGET, [logs(400, 2, gain=-5), RIGHT], out=tmp_path, **options)
     assert min(result.searched.shares[1], result.predicted.shares[1]) > 0.6
     rows = {row.name: row for row in result.comparison}
     assert rows["searched"].shares == result.searched.shares

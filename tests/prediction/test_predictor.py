@@ -114,7 +114,7 @@ def test_data_with_nothing_to_learn_says_so():
     found = adaptlam.predict(flat, flat, **TINY)
     assert (found.lam, found.interval, found.varsigma, found.xi) == (0.5, (0, 1), 0, 0)
     assert (found.calibrated.lam, found.calibrated.interval) == (0.5, (0, 1))
-    assert "cannot tell" in found.warnings[0]
+    assert "given twice" in found.warnings[0] and "cannot tell" in found.warnings[1]
 
 
 def test_few_episodes_and_little_overlap_are_warnings():
