@@ -12,6 +12,7 @@ from adaptlam.data.transitions import Transitions
 from adaptlam.errors import RunError
 from adaptlam.prediction import decomposition
 from adaptlam.prediction.counts import Counts
+from adaptlam.prediction.coverage import coverage_lambda
 from adaptlam.prediction.density import density
 from adaptlam.prediction.regressions import Regressions
 from adaptlam.prediction.shortfall import shortfall_lambda, table_shortfall_lambda
@@ -165,6 +166,9 @@ def predict_mix(
         if settings.algo == "tabular":
             steps = pilot_steps(settings)
             shortfall = table_shortfall_lambda(predictor.pair, settings, steps, chosen.lam)
+        elif predictor.pair.layout.observation_kind == "image":
+            assert isinstance(predictor.fits, Regressions)
+            shortfall = coverage_lambda(predictor.pair, predictor.fits, *backups)
         elif pilots and len(pilots.pack) > 1 and pilots.all_healthy:
             shortfall = shortfall_lambda(
                 predictor.pair, pilots.pack.actors(), settings.gamma, settings.folds

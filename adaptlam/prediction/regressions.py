@@ -24,11 +24,15 @@ class Regressions:
 
     def terms(self, y: np.ndarray, in_source: np.ndarray) -> np.ndarray:
         """Per-row terms `[2, N]` of ς and ξ. The arguments are as for `from_source`."""
-        centre = in_source.mean()
-        from_target = np.empty_like(y)
-        for held, ridge in zip(self._held, self._on_target, strict=True):
-            from_target[held] = _fitted(ridge, y[~held] - centre, self._features[held]) + centre
+        from_target = self.from_target(y, in_source.mean())
         return error_terms(y, self.from_source(in_source), from_target, 1 - 1 / len(self._held))
+
+    def from_target(self, y: np.ndarray, centre: float) -> np.ndarray:
+        """At each row `[N]`, the fit of the other folds, which is `centre` far from them."""
+        found = np.empty_like(y)
+        for held, ridge in zip(self._held, self._on_target, strict=True):
+            found[held] = _fitted(ridge, y[~held] - centre, self._features[held]) + centre
+        return found
 
     def from_source(self, in_source: np.ndarray) -> np.ndarray:
         """The source's fit `[N]` at the target's rows.

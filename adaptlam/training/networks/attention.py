@@ -74,7 +74,7 @@ def first_layer(x: Tensor, w: Weights) -> Tensor:
 
 
 def pool(first: Tensor, w: Weights) -> tuple[Tensor, Tensor]:
-    """The pooled maps `[B, POOLED]`, and the chance `[B, GRID, GRID]` that the agent is in a cell."""
+    """The pooled maps `[B, POOLED]`, and the chances `[B, GRID, GRID]` of the agent's place."""
     x = functional.linear(first.permute(0, 2, 3, 1).relu(), w["second"], w["second_bias"]).relu()
     x = functional.linear(x, w["third"], w["third_bias"])
     logits = SHARPNESS * (x[..., 0] + w["rows"] + w["columns"])
