@@ -29,7 +29,9 @@ RATE, HEAD_RATE = 1e-2, 3e-3
 HIDDEN, DROPOUT = 64, 0.2
 REWARD_DECAY, MOTION_WEIGHT = 0.7, 0.3
 MOST_FRAMES, PIECE = 6000, 128
-POWER = 0.25
+# Added to the variance of a pooled map and of its components, so that what hardly varies in the
+# data is not magnified in a new scene.
+MAP_FLOOR, COMPONENT_FLOOR = 0.01, 0.1
 
 
 def lacks_features(pair: Pair, settings: LearnerSettings) -> bool:
@@ -184,19 +186,28 @@ def _projections(pair: Pair, w: attention.Weights) -> dict[str, Tensor]:
         for piece in as_tensor(chosen, w["first"].device).split(PIECE):
             pooled.append(attention.pool(attention.first_layer(attention.planes(piece), w), w)[0])
             small.append(whitening.thumbnails(piece))
-    local, local_bias = _components(torch.cat(pooled), attention.LOCAL, POWER, True)
-    scene, scene_bias = _components(torch.cat(small), attention.SCENE, 0.5, False)
-    return {"local": local, "local_bias": local_bias, "scene": scene, "scene_bias": scene_bias}
+    maps = torch.cat(pooled)
+    scale = (maps.var(dim=0, correction=0) + MAP_FLOOR).rsqrt()
+    # The maps are whitened only half-way, so that their main components still stand out.
+    local, local_bias = _components(maps * scale, attention.LOCAL, COMPONENT_FLOOR, 0.25)
+    scene, scene_bias = _components(torch.cat(small), attention.SCENE, whitening.FLOOR, 0.5)
+    return {
+        "local": local * scale,
+        "local_bias": local_bias,
+        "scene": scene,
+        "scene_bias": scene_bias,
+    }
 
 
-def _components(x: Tensor, count: int, power: float, standardise: bool) -> tuple[Tensor, Tensor]:
-    """The matrix and bias that give the first principal components, with a mean square of 1."""
+def _components(x: Tensor, count: int, floor: float, power: float) -> tuple[Tensor, Tensor]:
+    """The matrix and bias that give the first principal components, with a mean square near 1.
+
+    Each is divided by its variance to this `power`.
+    """
     mean = x.mean(dim=0)
-    scale = (x.var(dim=0, correction=0) + 1e-3).rsqrt() if standardise else torch.ones_like(mean)
-    centred = (x - mean) * scale
-    variances, axes = torch.linalg.eigh((centred.T @ centred / len(x)).double())
-    variances, axes = variances.flip(0)[:count].clamp(min=0), axes.flip(1)[:, :count]
-    gains = (variances + whitening.FLOOR) ** -power
-    gains /= ((variances + whitening.FLOOR) * gains**2).mean().sqrt()
-    matrix = functional.pad(((axes * gains).T * scale).float(), (0, 0, 0, count - len(gains)))
+    variances, axes = torch.linalg.eigh(((x - mean).T @ (x - mean) / len(x)).double())
+    variances, axes = variances.flip(0)[:count].clamp(min=0) + floor, axes.flip(1)[:, :count]
+    gains = variances**-power
+    gains /= (variances * gains**2).mean().sqrt()
+    matrix = functional.pad((axes * gains).T.float(), (0, 0, 0, count - len(gains)))
     return matrix, -matrix @ mean

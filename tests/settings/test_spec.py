@@ -75,6 +75,7 @@ def test_fresh_seeds_are_not_the_search_seeds():
         ({"gamma": 1}, "less than 1"),
         ({"steps": True}, "steps cannot be True"),
         ({"batch_size": 33}, "multiple of 2"),
+        ({"batch_size": 24, "cql_stride": 8}, "does not divide each dataset.s 12 rows"),
         ({"device": "tpu"}, "'cpu' or 'cuda'"),
         ({"gpus_per_trial": 0.5}, "--device cuda"),
         ({"grid": "0,1"}, "--tuner grid"),

@@ -2,6 +2,7 @@
 
 from math import e, log, pi
 
+import numpy as np
 import pytest
 import torch
 from torch import tensor
@@ -11,6 +12,7 @@ from adaptlam.settings.spec import make_spec
 from adaptlam.training.algorithms.base import Batch
 from adaptlam.training.pack import Member, Pack
 from tests.samples import pair
+from tests.training.rig import Learner, same
 
 
 def build(algo, discrete, outputs, **options):
@@ -55,6 +57,14 @@ def test_continuous_cql():
         "temperature": [-log(0.1) * (log_prob - 2)] * 2,
     }
     check(cql, [0.5, 0.5], expected)
+
+
+def test_a_stride_changes_only_the_rows_that_the_penalty_is_taken_on():
+    learner = Learner("cql", False)
+    every, some = (learner.pack((0.5, 0), (0.2, 1), cql_stride=stride) for stride in (1, 4))
+    expected, found = (pack.algorithm.losses(every.batch()) for pack in (every, some))
+    expected["conservative"] = expected["conservative"][:, np.repeat([0, 4, 8, 12], 4)]
+    same(found, expected, 1e-5)
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,8 @@ import torch
 import adaptlam
 from adaptlam.jobs.inputs import prepare
 from adaptlam.jobs.scoring_plan import ScoringPlan
+from adaptlam.settings.spec import make_spec
+from adaptlam.training.features import with_features
 from adaptlam.training.pack import Member
 from tests import samples
 from tests.training.rig import Learner, same, weights
@@ -26,9 +28,11 @@ def test_cuda_agrees_with_the_cpu_while_lambda_changes(learner):
         same(weights(on_gpu, k), weights(on_cpu, k), 1e-4)
 
 
-@pytest.mark.parametrize("encoder", ["nature", "impala", "whitened"])
+@pytest.mark.parametrize("encoder", ["nature", "impala", "whitened", "learned"])
 def test_cuda_agrees_with_the_cpu_on_images(learner, encoder):
     pair = samples.pair(discrete=learner.discrete, shape=(36, 36, 3))
+    # Rounding can flip a principal component, so both devices get the CPU's features.
+    pair = with_features(pair, make_spec({"encoder": encoder}))
     options = {"pair": pair, "steps": 6, "encoder": encoder, "learning_rate": 1e-4}
     on_cpu, on_gpu = (learner.pack(*MEMBERS, device=d, **options) for d in ("cpu", "cuda"))
     same(on_gpu.train(2), on_cpu.train(2), 5e-3)

@@ -1,0 +1,38 @@
+"""The second estimate for images."""
+
+import numpy as np
+import pytest
+
+import adaptlam
+from adaptlam.data.pair import Pair
+from adaptlam.prediction.coverage import twin_rows
+from tests import samples
+
+SCENES = np.random.default_rng(0).integers(256, size=(400, 8, 8, 3), dtype=np.uint8)
+PAYS = np.random.default_rng(1).normal(size=400)
+
+
+def logs(scenes, action=0, pays=PAYS):
+    scenes = np.array(scenes)
+    moves = {"observations": SCENES[scenes], "next_observations": SCENES[scenes] // 8 * 7}
+    actions = np.where(scenes == 0, 1, action)
+    return adaptlam.load(
+        moves | {"actions": actions, "rewards": pays[scenes], "terminals": scenes >= 0}
+    )
+
+
+def test_a_twin_has_the_same_scene_and_action():
+    target, rows = logs([5, 6, 7, 0]), np.arange(4)
+    assert twin_rows(Pair(target, logs([0, 9, 7, 5])), rows).tolist() == [3, -1, 2, 0]
+    assert twin_rows(Pair(target, logs([0, 9, 7, 5], action=2)), rows).tolist() == [-1, -1, -1, 0]
+
+
+@pytest.mark.parametrize(
+    ("first", "pays", "low", "high"),
+    [(0, PAYS, 0.99, 1), (50, PAYS, 0.49, 0.5), (100, PAYS, 0, 0), (0, -3 * PAYS, 0, 0.3)],
+    ids=["every scene", "half of them", "none", "every scene, with wrong rewards"],
+)
+def test_it_follows_the_scenes_shared_and_the_bias_in_them(first, pays, low, high):
+    source = logs(range(first, first + 300), pays=pays)
+    found = adaptlam.predict(logs(range(100)), source, encoder="whitened", **samples.TINY)
+    assert low <= found.shortfall_lambda <= high
