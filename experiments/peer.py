@@ -37,10 +37,12 @@ def buffer(data: Transitions) -> MDPDataset:
 
 
 def learner(
-    pair: Pair, buffers: list[MDPDataset], spec: Spec, lam: float, seed: int
+    pair: Pair, buffers: list[MDPDataset], spec: Spec, lam: float, seed: int, compiled: bool = False
 ) -> tuple[algos.QLearningAlgoBase, MixedReplayBuffer]:
     d3rlpy.seed(seed)
-    algorithm = _config(pair, spec, lam).create(device=spec.device == "cuda" and "cuda:0")
+    config = _config(pair, spec, lam)
+    config.compile_graph = compiled
+    algorithm = config.create(device=spec.device == "cuda" and "cuda:0")
     algorithm.build_with_dataset(buffers[0])
     return algorithm, MixedReplayBuffer(*buffers, secondary_mix_ratio=lam)
 
@@ -49,8 +51,8 @@ def _config(pair: Pair, spec: Spec, lam: float) -> d3rlpy.base.LearnableConfig:
     layout, rate = pair.layout, spec.learning_rate
     shared = {"batch_size": spec.batch_size, "gamma": spec.gamma} | _scalers(pair, lam)
     if layout.observation_kind == "image":
-        (width,) = spec.hidden
-        net = PixelEncoderFactory(feature_size=width)
+        # Its only network for pixels is the Nature one, with one hidden layer.
+        net = PixelEncoderFactory(feature_size=spec.hidden[0] if spec.encoder == "nature" else 512)
     else:
         net = VectorEncoderFactory(list(spec.hidden), use_layer_norm=spec.layer_norm)
     if layout.discrete:
@@ -104,16 +106,31 @@ def _scalers(pair: Pair, lam: float) -> dict[str, object]:
 def sweep(spec: Spec) -> list[list[float]]:
     """The loop that a user would write: the mean return of each λ and seed."""
     pair = Pair(load(spec.target), load(spec.source))
-    buffers, env = [buffer(pair.target), buffer(pair.source)], gymnasium.make(spec.env)
+    buffers = [buffer(pair.target), buffer(pair.source)]
 
     def trained_return(lam: float, seed: int) -> float:
         algorithm, mixed = learner(pair, buffers, spec, lam, seed)
         quiet = {"logger_adapter": d3rlpy.logging.NoopAdapterFactory(), "show_progress": False}
         algorithm.fit(mixed, spec.steps, n_steps_per_epoch=spec.steps, **quiet)
+        if spec.env.startswith("procgen:"):
+            return _on_levels(algorithm, spec)
+        env = gymnasium.make(spec.env)
         env.reset(seed=seed)
         return d3rlpy.metrics.evaluate_qlearning_with_environment(algorithm, env, spec.episodes)
 
     return [[trained_return(lam, seed) for seed in spec.training_seeds] for lam in spec.lam]
+
+
+def _on_levels(algorithm: algos.QLearningAlgoBase, spec: Spec) -> float:
+    """It has no Procgen, so it gets our scoring, shortcuts and all."""
+    from adaptlam.envs.factory import env_factory
+    from adaptlam.scoring.levels import level_returns
+
+    def act(frames: np.ndarray) -> np.ndarray:
+        return algorithm.predict(frames.transpose(0, 3, 1, 2))
+
+    game = env_factory(spec.env, spec.env_args, spec.episode_cap).procgen
+    return float(np.mean(list(level_returns(act, game, game.levels, 32).values())))
 
 
 def square_td_errors() -> None:

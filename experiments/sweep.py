@@ -21,17 +21,19 @@ from adaptlam.progress import Progress
 from adaptlam.scoring import stats
 from adaptlam.settings.groups import PAPER_GRID
 
-CARTPOLE = {"env": "CartPole-v1", "lam": PAPER_GRID, "seeds": 3}
-ONE_LAMBDA = {"lam": (0.5,), "seeds": 6}
-# The source's physics, the settings that differ from the defaults, and d3rlpy's TD loss.
+SWEEP, ONE_LAMBDA = {"lam": PAPER_GRID, "seeds": 3}, {"lam": (0.5,), "seeds": 6}
+# d3rlpy's default.
+NO_NORM = {"layer_norm": False}
+CARTPOLE, PENDULUM = {"env": "CartPole-v1"} | NO_NORM, {"env": "Pendulum-v1", "gamma": 0.95}
+MAZE = {"env": "procgen:maze", "env_args": {"levels": "100-199"}, "episodes": 100, "gamma": 0.9}
+PIXELS = {"encoder": "learned", "steps": 2000, "batch_size": 64, "cql_alpha": 4}
+# The source's arguments, the settings that differ from the defaults, and d3rlpy's TD loss.
 TASKS = {
-    "cartpole": ({"length": 1.0}, CARTPOLE, "own"),
+    "cartpole": ({"length": 1.0}, CARTPOLE | SWEEP, "own"),
     "cartpole_squared": ({"length": 1.0}, CARTPOLE | ONE_LAMBDA, "squared"),
-    "pendulum": (
-        {"g": 6.0},
-        {"env": "Pendulum-v1", "algo": "iql", "gamma": 0.95} | ONE_LAMBDA,
-        "own",
-    ),
+    "pendulum": ({"g": 6.0}, PENDULUM | NO_NORM | {"algo": "iql"} | ONE_LAMBDA, "own"),
+    "pendulum_cql": ({"g": 6.0}, PENDULUM | {"steps": 2500, "cql_stride": 8} | SWEEP, "own"),
+    "maze": ({"levels": "50-149"}, MAZE | PIXELS | SWEEP, "own"),
 }
 
 
@@ -43,10 +45,9 @@ def timed(*line):
 
 
 def ours(options):
-    texts = {k: ",".join(map(str, v)) if isinstance(v, tuple) else v for k, v in options.items()}
-    flags = [f"--{name}={text}" for name, text in texts.items()]
-    with tempfile.TemporaryDirectory() as out:
-        flags += ["--no-layer-norm", "--history=none", "--json", f"--out={out}"]
+    with tempfile.TemporaryDirectory() as folder:
+        (spec := Path(folder, "job.yaml")).write_text(json.dumps(options))
+        flags = spec, "--history=none", "--json", f"--out={folder}/run"
         result, seconds = timed(sys.executable, "-m", "adaptlam", "train", *flags)
     return [list(row["seed_scores"].values()) for row in result["comparison"]], seconds
 
@@ -54,19 +55,19 @@ def ours(options):
 def summary(returns):
     """Mean and 95% interval over seeds, for each λ and then for the seeds' means over λ."""
     rows = [*returns, np.mean(returns, axis=0)]
-    return [[round(m), *map(round, ends)] for m, ends in map(stats.estimate, map(np.array, rows))]
+    return [np.round([m, *ends], 1).tolist() for m, ends in map(stats.estimate, rows)]
 
 
 def compare(peer, physics, options, loss, folder):
     options = options | {"target": f"{folder}/target.npz", "source": f"{folder}/source.npz"}
-    save(collect(options["env"], 1000, Progress()), Path(options["target"]))
-    source = collect(options["env"], 40_000, Progress(), env_args=physics, seed=1)
+    env, policy = options["env"], "expert" if "encoder" in options else "random"
+    target = collect(env, 1000, Progress(), env_args=options.get("env_args", {}), policy=policy)
+    save(target, Path(options["target"]))
+    source = collect(env, 40_000, Progress(), env_args=physics, policy=policy, seed=1)
     save(source, Path(options["source"]))
     runs = {
         "adaptlam": ours(options),
-        "d3rlpy": timed(
-            peer, "-m", "experiments.peer", json.dumps(options | {"layer_norm": False}), loss
-        ),
+        "d3rlpy": timed(peer, "-m", "experiments.peer", json.dumps(options), loss),
     }
     found = {"lambdas": options["lam"]}
     if len(options["lam"]) > 1:

@@ -1,6 +1,6 @@
 """Time per gradient step and member, beside d3rlpy when it is installed. It does not use Ray.
 
-    python -m experiments.throughput [--device cuda] [--only TEXT] [--out FILE.json]
+    python -m experiments.throughput [--device cuda] [--defaults] [--only TEXT] [--out FILE.json]
 
 The contenders of a case take turns, so that a slow spell of the machine hits them all.
 """
@@ -23,6 +23,7 @@ from adaptlam.data.pair import Pair
 from adaptlam.settings.groups import PAPER_GRID
 from adaptlam.settings.spec import Spec, make_spec
 from adaptlam.training.allocator import keep_freed_memory
+from adaptlam.training.features import with_features
 from adaptlam.training.graph import EAGER_CALLS
 from adaptlam.training.pack import Member, Pack
 from experiments import synthetic
@@ -41,21 +42,24 @@ class Case:
     discrete: bool
     hidden: str
     encoder: str | None = None
+    stride: int = 1
 
     @property
     def name(self) -> str:
         kind = "discrete" if self.discrete else "continuous"
-        return f"{kind} {self.algo.upper()}, {self.encoder or ''} {self.hidden}".replace("  ", " ")
+        parts = self.encoder, self.hidden, self.stride > 1 and f"stride {self.stride}"
+        return f"{kind} {self.algo.upper()}, {' '.join(filter(None, parts))}"
 
     def pair(self) -> Pair:
         if self.encoder:
             return synthetic.pair(self.discrete, synthetic.IMAGE, 4000)
         return synthetic.pair(self.discrete)
 
-    def spec(self, **options: object) -> Spec:
+    def spec(self, defaults: bool, **options: object) -> Spec:
         # d3rlpy's defaults: no layer norm, and ten actions from each of CQL's proposals.
-        matched = {"layer_norm": False, "cql_samples": 10, "encoder": self.encoder or "nature"}
-        return make_spec({"algo": self.algo, "hidden": self.hidden} | matched | options)
+        theirs = {} if defaults else {"layer_norm": False, "cql_samples": 10}
+        own = {"algo": self.algo, "hidden": self.hidden, "cql_stride": self.stride}
+        return make_spec(own | {"encoder": self.encoder or "nature"} | theirs | options)
 
 
 CASES = [
@@ -64,7 +68,9 @@ CASES = [
         for algo, discrete in (("cql", True), ("iql", False), ("cql", False))
         for hidden in ("64,64", "256,256")
     ),
+    *(Case("cql", False, hidden, stride=8) for hidden in ("64,64", "256,256")),
     Case("cql", True, "512", "nature"),
+    Case("cql", True, "64,64", "learned"),
 ]
 # The paper's network, which d3rlpy lacks and a CPU takes minutes to time.
 GPU_CASES = [Case("cql", True, "256", "impala")]
@@ -105,27 +111,30 @@ def flops(pair: Pair, spec: Spec) -> int:
     return counter.get_total_flops()
 
 
-def d3rlpy_steps(pair: Pair, spec: Spec) -> Steps:
+def d3rlpy_steps(pair: Pair, spec: Spec, compiled: bool = False) -> Steps:
     """The body of its `fit`, without the logging."""
     from experiments import peer
 
     buffers = [peer.buffer(pair.target), peer.buffer(pair.source)]
-    learner, mixed = peer.learner(pair, buffers, spec, 0.5, 0)
+    learner, mixed = peer.learner(pair, buffers, spec, 0.5, 0, compiled)
     return lambda count: [
         learner.update(mixed.sample_transition_batch(spec.batch_size)) for _ in range(count)
     ]
 
 
 def measure(case: Case, arguments: argparse.Namespace) -> dict[str, Any]:
-    pair, spec = case.pair(), case.spec(device=arguments.device)
+    spec = case.spec(arguments.defaults, device=arguments.device)
+    pair = with_features(case.pair(), spec)
     contenders = {str(size): Pack(pair, members, spec).train for size, members in PACKS.items()}
     if find_spec("d3rlpy") and case in CASES:
         contenders["d3rlpy"] = d3rlpy_steps(pair, spec)
+        if arguments.device == "cuda":
+            contenders["d3rlpy compiled"] = d3rlpy_steps(pair, spec, compiled=True)
     if arguments.device == "cuda":
-        contenders["21 bf16"] = Pack(pair, PACKS[21], case.spec(device="cuda", bf16=True)).train
+        contenders["21 bf16"] = Pack(pair, PACKS[21], spec.model_copy(update={"bf16": True})).train
     times = milliseconds(contenders, arguments.seconds, arguments.turns)
     each = {
-        name: np.array(turns) / (1 if name == "d3rlpy" else int(name.split()[0]))
+        name: np.array(turns) / (1 if "d3rlpy" in name else int(name.split()[0]))
         for name, turns in times.items()
     }
     row = {
@@ -158,6 +167,7 @@ def hardware(device: str) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--defaults", action="store_true", help="adaptlam's, for both libraries")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--only", default="", help="run the cases whose name has this text")
     parser.add_argument("--seconds", type=float, default=0.7, help="of one turn")

@@ -144,7 +144,8 @@ def _train(pair: Pair, rng: np.random.Generator, device: torch.device) -> dict[s
     mean, variance = (w["first_bias"].new_full((attention.CHANNELS,), x) for x in (0, 1))
     for step in range(steps):
         frames, moved, actions, soon = examples.draw(rng)
-        first = attention.first_layer(attention.planes(frames), w | {"first_bias": None})
+        # The bias comes after the normalisation, and the two are folded together at the end.
+        first = attention.first_layer(frames, w["first"])
         first = functional.batch_norm(
             first, mean, variance, None, w["first_bias"], True, max(1 / (step + 1), 0.05)
         )
@@ -184,7 +185,8 @@ def _projections(pair: Pair, w: attention.Weights) -> dict[str, Tensor]:
     for data, most in ((pair.target, MOST_FRAMES // 4), (pair.source, MOST_FRAMES * 3 // 4)):
         chosen = data.frames[:: math.ceil(len(data.frames) / most)]
         for piece in as_tensor(chosen, w["first"].device).split(PIECE):
-            pooled.append(attention.pool(attention.first_layer(attention.planes(piece), w), w)[0])
+            first = attention.first_layer(piece, w["first"], w["first_bias"])
+            pooled.append(attention.pool(first, w)[0])
             small.append(whitening.thumbnails(piece))
     maps = torch.cat(pooled)
     scale = (maps.var(dim=0, correction=0) + MAP_FLOOR).rsqrt()

@@ -11,6 +11,7 @@ from adaptlam.settings.spec import make_spec
 from adaptlam.training.features import with_features
 from adaptlam.training.pack import Member
 from tests import samples
+from tests.plant import logs
 from tests.training.rig import Learner, same, weights
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -108,3 +109,14 @@ def test_graphs_follow_the_actor_s_decay_and_delay():
         Learner("td3bc", False).pack(*MEMBERS, device=d, **options) for d in ("cpu", "cuda")
     )
     same(weights(on_gpu), weights(on_cpu), 1e-4)
+
+
+def test_the_correction_and_the_model_s_rollouts_agree_with_the_cpu():
+    target, source, found = logs(300, 0), logs(2000, 1, offset=0.3), []
+    for device in ("cpu", "cuda"):
+        model = prepare(target, source, {"device": device}).models().of_target(target, source)
+        judged = adaptlam.assess(lambda seen: -seen[:, :1], target, source, device=device)
+        found.append((model.correct(source).next_observations, judged.estimate))
+    # Over a thousand steps of training, rounding grows to the size of the model's own error.
+    assert np.abs(found[0][0] - found[1][0]).mean() < 0.01
+    assert found[0][1] == pytest.approx(found[1][1], rel=0.05)

@@ -56,21 +56,18 @@ def encode(frames: Tensor, flat: Tensor) -> Tensor:
     named = shapes(frames.shape[1:])
     parts = flat.split([math.prod(shape) for shape in named.values()])
     w = {name: part.view(shape) for (name, shape), part in zip(named.items(), parts, strict=True)}
-    pooled, _ = pool(first_layer(planes(frames), w), w)
+    pooled, _ = pool(first_layer(frames, w["first"], w["first_bias"]), w)
     local = functional.linear(pooled, w["local"], w["local_bias"])
     scene = functional.linear(whitening.thumbnails(frames), w["scene"], w["scene_bias"])
     return torch.cat([local, scene], dim=1)
 
 
-def planes(frames: Tensor) -> Tensor:
-    """Bytes `[B, H, W, C]` to `[B, C, SIDE, SIDE]` in [0, 1]."""
+def first_layer(frames: Tensor, kernel: Tensor, bias: Tensor | None = None) -> Tensor:
+    """Bytes `[B, H, W, C]` to `[B, CHANNELS, GRID, GRID]`."""
     x = frames.permute(0, 3, 1, 2).float() / 255
-    same = tuple(frames.shape[1:3]) == (SIDE, SIDE)
-    return x if same else functional.interpolate(x, (SIDE, SIDE), mode="bilinear")
-
-
-def first_layer(x: Tensor, w: Weights) -> Tensor:
-    return functional.conv2d(x, w["first"], w["first_bias"], stride=2, padding=2)
+    if tuple(frames.shape[1:3]) != (SIDE, SIDE):
+        x = functional.interpolate(x, (SIDE, SIDE), mode="bilinear")
+    return functional.conv2d(x, kernel, bias, stride=2, padding=2)
 
 
 def pool(first: Tensor, w: Weights) -> tuple[Tensor, Tensor]:

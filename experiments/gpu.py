@@ -1,0 +1,127 @@
+"""Every check and timing that needs a GPU, and one table of their outcomes.
+
+    python -m experiments.gpu --out runs/gpu [--peer PYTHON] [--inputs robots] [--minutes 60]
+
+It skips the parts that are done. With `--device cpu` it rehearses them all at a tiny size.
+"""
+
+import argparse
+import json
+import signal
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from adaptlam import files
+from experiments.resilience import rig
+
+HERE = Path(__file__).parent
+GPU_SHARE = 0.25
+
+
+def python(*line, given=None, seconds=None):
+    """The last line printed. At the time limit it is interrupted, so that it stops its Ray."""
+    command = [given or sys.executable, "-m", *map(str, line)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, cwd=HERE.parent) as process:
+        try:
+            printed = process.communicate(timeout=seconds)[0]
+        except subprocess.TimeoutExpired:
+            process.send_signal(signal.SIGINT)
+            process.communicate()
+            raise
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command, printed)
+    return printed.strip().rpartition("\n")[2]
+
+
+def killed_search(tuner, given):
+    share = {"gpus_per_trial": GPU_SHARE} if given.device == "cuda" else {}
+    with tempfile.TemporaryDirectory() as name:
+        folder, run = Path(name), Path(name, "run")
+        own = {"tuner": tuner, "steps": 1000, "method": "plain", "device": given.device, "out": run}
+        flags = rig.flags(rig.datasets(folder) | rig.SMALL | own | share)
+        first = rig.start(folder, "tune", *flags)
+        rig.reaches(first, lambda: rig.rows(run))
+        first.kill()
+        first.wait()
+        before = rig.rows(run)
+        rig.finish(rig.start(folder, "tune", *flags))
+        after = rig.rows(run)
+    assert before == after[: len(before)] and len(after) > len(before)
+    assert not any(row["error"] for row in after)
+    return f"Kept {len(before)} rounds and finished all {len(after)}"
+
+
+def agreement(given):
+    return python("pytest", "-q", "tests/training/test_cuda.py")
+
+
+def throughput(given):
+    out = given.out / "throughput.json"
+    brief = [] if given.device == "cuda" else ["--only=64,64", "--turns=1"]
+    flags = f"--device={given.device}", "--seconds=0.25", f"--out={out}", *brief
+    python("experiments.throughput", *flags, given=given.peer)
+    rows = json.loads(out.read_text())["cases"]
+    return "<br>".join(f"{r['case']}: {r['21_over_1']}×, ms {r['ms_per_member']}" for r in rows)
+
+
+def study(given, name, *line):
+    flags = f"--device={given.device}", f"--out={given.out / name}"
+    smoke = ["--smoke"] * (given.device == "cpu")
+    python(*line, *flags, *smoke, seconds=60 * given.minutes)
+    return f"Finished; see {name}/"
+
+
+def procgen(given):
+    return study(given, "procgen", "adaptlam", "study", HERE / "procgen_paper.yaml")
+
+
+def robots(given):
+    plan = HERE / "robots/full.yaml"
+    return study(given, "robots", "experiments.robots.study", plan, f"--inputs={given.inputs}")
+
+
+PARTS = {
+    "optuna": ("Optuna on shares of a GPU, killed", lambda given: killed_search("optuna", given)),
+    "pbt": ("PBT on shares of a GPU, killed", lambda given: killed_search("pbt", given)),
+    "agreement": ("CUDA against the CPU", agreement),
+    "throughput": ("Time of 21 members over that of one", throughput),
+    "procgen": ("The paper's Procgen protocol", procgen),
+    "robots": ("The robots' protocol", robots),
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=list(PARTS), help=", ".join(PARTS))
+    parser.add_argument("--out", type=lambda text: Path(text).absolute(), required=True)
+    parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
+    parser.add_argument("--peer", metavar="PYTHON", help="That of an environment with d3rlpy.")
+    parser.add_argument("--inputs", type=lambda text: Path(text).absolute(), help="The robots'.")
+    parser.add_argument("--minutes", type=float, default=60, help="For each of the two studies.")
+    given = parser.parse_args()
+    given.out.mkdir(parents=True, exist_ok=True)
+    stored, left = given.out / f"{given.device}.json", {}
+    done = json.loads(stored.read_text()) if stored.exists() else {}
+    for part in given.parts:
+        if part == "robots" and not given.inputs:
+            left[part] = "Not run: it needs --inputs"
+        elif part not in done:
+            try:
+                done[part] = PARTS[part][1](given)
+            except subprocess.TimeoutExpired:
+                left[part] = "Out of time; repeat the command to go on"
+            except (subprocess.CalledProcessError, AssertionError) as error:
+                print(getattr(error, "output", error), file=sys.stderr)
+                left[part] = "**Failed**"
+        files.write(stored, json.dumps(done, indent=1))
+        rows = (f"| {PARTS[p][0]} | {(done | left).get(p, 'Not run')} |\n" for p in PARTS)
+        table = f"| Check | On {given.device} |\n|---|---|\n{''.join(rows)}"
+        files.write(given.out / "table.md", table)
+    print(table)
+    sys.exit("**Failed**" in left.values())
+
+
+if __name__ == "__main__":
+    main()
