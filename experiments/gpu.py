@@ -67,18 +67,18 @@ def throughput(given):
 
 
 def study(given, name, *line):
-    flags = f"--device={given.device}", f"--out={given.out / name}"
     smoke = ["--smoke"] * (given.device == "cpu")
-    python(*line, *flags, *smoke, seconds=60 * given.minutes)
+    python(*line, f"--out={given.out / name}", *smoke, seconds=60 * given.minutes)
     return f"Finished; see {name}/"
 
 
 def procgen(given):
-    return study(given, "procgen", "adaptlam", "study", HERE / "procgen_paper.yaml")
+    plan = HERE / "procgen_paper.yaml"
+    return study(given, "procgen", "adaptlam", "study", plan, f"--device={given.device}")
 
 
 def robots(given):
-    plan = HERE / "robots/full.yaml"
+    plan = HERE / "robots" / ("full.yaml" if given.device == "cuda" else "cpu.yaml")
     return study(given, "robots", "experiments.robots.study", plan, f"--inputs={given.inputs}")
 
 

@@ -97,14 +97,18 @@ def calibrate(prediction: Prediction, inputs: Inputs, past: Past) -> Prediction:
 
 
 def _calibration(prediction: MixPrediction, method: str, inputs: Inputs, past: Past) -> Calibration:
-    spec, prior = inputs.spec, calibration.prior(method)
+    spec, images = inputs.spec, inputs.pair.layout.observation_kind == "image"
+    prior, tuned, start = (
+        calibration.prior(method, images),
+        calibration.hyperparameters(method, images),
+        None,
+    )
     own = [view for entry in past.entries if (view := entry.after(method))]
     found = calibration.Calibrated(prediction.lam, prediction.interval, 0.0)
     # Past jobs say how the default estimator errs, and nothing of the user's own choices.
     usual = all(spec.is_default(name) for name in ("estimator", "form", "beta"))
     if usual and prediction.informed:
-        features = features_of(inputs.pair, spec, prediction)
-        tuned = calibration.FOR_CORRECTED if method == CORRECTED else None
+        features, start = features_of(inputs.pair, spec, prediction), tuned.start
         found = calibration.Calibrator(prior, own, tuned).calibrate(features, prediction.interval)
     used = HistoryUsed(
         origin=printable(past.origin),
@@ -112,7 +116,7 @@ def _calibration(prediction: MixPrediction, method: str, inputs: Inputs, past: P
         digest=entries.digest(own),
         prior=entries.digest(prior),
     )
-    return Calibration(**found._asdict(), history=used)
+    return Calibration(**found._asdict(), history=used, start=start)
 
 
 def record(job: str, inputs: Inputs, result: Result, run: RunDir, progress: Progress) -> None:

@@ -237,10 +237,12 @@ def recommendation(advice: Recommendation) -> str:
 def lambdas(prediction: MixPrediction) -> list[str]:
     lines = [f"Corollary 2 gives λ = {weight(prediction.lam)} ({_interval(prediction.interval)})."]
     if calibrated := prediction.calibrated:
-        lines.append(
-            f"Calibrated, λ = {weight(calibrated.lam)} ({_interval(calibrated.interval)}). "
-            + basis(calibrated)
-        )
+        line = f"Calibrated, λ = {weight(calibrated.lam)} ({_interval(calibrated.interval)}). "
+        if calibrated.start is not None:
+            line += (
+                f"The formula says little of such data, so it starts from {calibrated.start:g}. "
+            )
+        lines.append(line + basis(calibrated))
     return lines
 
 

@@ -81,8 +81,10 @@ class Calibration(Record):
     interval: Interval
     """90%, for a λ as good as the best."""
     familiarity: float
-    """Near 1 among known jobs. At 0 nothing similar is known, and `lam` is Corollary 2's."""
+    """Near 1 among known jobs. At 0 nothing similar is known, and nothing is adjusted."""
     history: HistoryUsed
+    start: float | None = None
+    """The fixed λ that was adjusted in place of Corollary 2's, where that says little."""
 
 
 class MixPrediction(Estimate):
@@ -93,7 +95,7 @@ class MixPrediction(Estimate):
     overlap: float
     """1 when the datasets cover the same states and actions, 0 when they share none."""
     shortfall_lambda: float | None
-    """The same ratio in the return that training on either dataset alone loses."""
+    """The second estimate: from lost return in a model, or for images, from shared scenes."""
     alternatives: tuple[Estimate, ...]
     """By each choice of estimator, form and β, starting with the default."""
     calibrated: Calibration | None = None

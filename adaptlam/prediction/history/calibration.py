@@ -21,6 +21,7 @@ from adaptlam.settings.candidate import CORRECTED, PLAIN
 
 PRIOR = Path(__file__).with_name("prior.json")
 CORRECTED_PRIOR = Path(__file__).with_name("corrected_prior.json")
+IMAGE_PRIOR = Path(__file__).with_name("image_prior.json")
 LEVEL = 0.9
 # Curves are measured at λ about 0.1 apart, so they cannot vouch for a narrower interval.
 LEAST_MARGIN = 0.05
@@ -50,6 +51,8 @@ class Hyperparameters:
 # The ξ of a corrected source includes the noise of the correction, which is about as large as ς.
 # So the formula often gives a low λ, where return is in fact flat from about 0.75 to 1.
 FOR_CORRECTED = Hyperparameters(penalty=(10.0, 1.0, 1.0), start=0.9)
+# On pixels the formula says little, so only the second estimate and past jobs move λ from ½.
+FOR_IMAGES = Hyperparameters(penalty=(1.0, 1.0, 1.0), start=0.5)
 
 
 class Calibrated(NamedTuple):
@@ -59,9 +62,15 @@ class Calibrated(NamedTuple):
 
 
 @cache
-def prior(method: str = PLAIN) -> list[Entry]:
-    """The benchmark's jobs with this method, which ship with adaptlam."""
-    return entries.read(CORRECTED_PRIOR if method == CORRECTED else PRIOR)
+def prior(method: str = PLAIN, images: bool = False) -> list[Entry]:
+    """The benchmark's jobs of this kind, which ship with adaptlam."""
+    return entries.read(
+        IMAGE_PRIOR if images else CORRECTED_PRIOR if method == CORRECTED else PRIOR
+    )
+
+
+def hyperparameters(method: str, images: bool) -> Hyperparameters:
+    return FOR_IMAGES if images else FOR_CORRECTED if method == CORRECTED else Hyperparameters()
 
 
 class Calibrator:

@@ -1,0 +1,1 @@
+"""What the Procgen studies say of the prediction and of the learned encoder."""
