@@ -24,7 +24,3 @@ matrix:
     algos: [cql]
     sources: [1000-1099, 1050-1149]
     target_sizes: [1000]
-  - envs: [procgen:maze, procgen:miner]
-    algos: [iql]
-    sources: [1050-1149]
-    target_sizes: [3000]

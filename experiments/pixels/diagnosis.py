@@ -1,7 +1,7 @@
 """The predictor's ς, ξ and β on pixels, beside their values from plentiful target data.
 
-The reference is the same regression, fitted to twenty times the target's rows. Source and target are
-one game, so the source's true bias is 0.
+The reference is the same regression, fitted to twenty times the target's rows. Source and target
+are one game, so the source's true bias is 0.
 """
 
 import numpy as np
