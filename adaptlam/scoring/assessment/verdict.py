@@ -64,6 +64,8 @@ def span(ends: tuple[float, float]) -> str:
 def gain_reason(gain: Estimate, where: str) -> str:
     change = f"{number(abs(gain.mean))} {'more' if gain.mean > 0 else 'less'}"
     close = ", which is too close to call" if compare(gain) == "unclear" else ""
+    if close and gain.interval[0] * gain.interval[1] > 0:
+        close += " if the model errs a little more than it seems to"
     return (
         f"{where} the policy earns {change} in an episode than the logged controller "
         f"(90% interval of the gain: {span(gain.interval)}){close}."
