@@ -26,13 +26,13 @@ SWEEP, ONE_LAMBDA = {"lam": PAPER_GRID, "seeds": 3}, {"lam": (0.5,), "seeds": 6}
 NO_NORM = {"layer_norm": False}
 CARTPOLE, PENDULUM = {"env": "CartPole-v1"} | NO_NORM, {"env": "Pendulum-v1", "gamma": 0.95}
 MAZE = {"env": "procgen:maze", "env_args": {"levels": "100-199"}, "episodes": 100, "gamma": 0.9}
-PIXELS = {"encoder": "learned", "steps": 2000, "batch_size": 64, "cql_alpha": 4}
+PIXELS = {"encoder": "learned", "steps": 1000, "batch_size": 64, "cql_alpha": 4}
 # The source's arguments, the settings that differ from the defaults, and d3rlpy's TD loss.
 TASKS = {
     "cartpole": ({"length": 1.0}, CARTPOLE | SWEEP, "own"),
     "cartpole_squared": ({"length": 1.0}, CARTPOLE | ONE_LAMBDA, "squared"),
     "pendulum": ({"g": 6.0}, PENDULUM | NO_NORM | {"algo": "iql"} | ONE_LAMBDA, "own"),
-    "pendulum_cql": ({"g": 6.0}, PENDULUM | {"steps": 2500, "cql_stride": 8} | SWEEP, "own"),
+    "pendulum_cql": ({"g": 6.0}, PENDULUM | {"steps": 2000, "cql_stride": 8} | SWEEP, "own"),
     "maze": ({"levels": "50-149"}, MAZE | PIXELS | SWEEP, "own"),
 }
 
