@@ -6,6 +6,8 @@ import pytest
 import adaptlam
 from adaptlam.data.pair import Pair
 from adaptlam.prediction.coverage import twin_rows
+from adaptlam.prediction.history import calibration
+from adaptlam.report import wording
 from tests import samples
 
 SCENES = np.random.default_rng(0).integers(256, size=(400, 8, 8, 3), dtype=np.uint8)
@@ -36,3 +38,23 @@ def test_it_follows_the_scenes_shared_and_the_bias_in_them(first, pays, low, hig
     source = logs(range(first, first + 300), pays=pays)
     found = adaptlam.predict(logs(range(100)), source, encoder="whitened", **samples.TINY)
     assert low <= found.shortfall_lambda <= high
+
+
+def test_the_calibrated_lambda_stays_near_a_half_and_says_why():
+    found = adaptlam.predict(logs(range(100)), logs(range(300)), encoder="whitened", **samples.TINY)
+    assert found.calibrated.lam == pytest.approx(0.5, abs=0.1) and found.calibrated.start == 0.5
+    assert "says little of such data, so it starts from 0.5" in wording.lambdas(found)[1]
+
+
+def test_past_jobs_of_the_same_task_move_it():
+    known = calibration.prior(images=True)
+    game = [entry for entry in known if entry.name == "procgen:dodgeball"]
+    others = [entry for entry in known if entry not in game]
+    fresh, taught = (
+        calibration.Calibrator(others, own, calibration.FOR_IMAGES).calibrate(
+            game[0].features, (0, 1)
+        )
+        for own in ([], 3 * game)
+    )
+    # In this game any source data costs return.
+    assert fresh.lam > 0.4 and taught.lam < 0.25

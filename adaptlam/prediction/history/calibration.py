@@ -51,8 +51,9 @@ class Hyperparameters:
 # The ξ of a corrected source includes the noise of the correction, which is about as large as ς.
 # So the formula often gives a low λ, where return is in fact flat from about 0.75 to 1.
 FOR_CORRECTED = Hyperparameters(penalty=(10.0, 1.0, 1.0), start=0.9)
-# On pixels the formula says little, so only the second estimate and past jobs move λ from ½.
-FOR_IMAGES = Hyperparameters(penalty=(1.0, 1.0, 1.0), start=0.5)
+# On pixels the formula says little, and no game's best λ foretold another's. So λ leaves ½ only on
+# much evidence, such as past jobs of the same task.
+FOR_IMAGES = Hyperparameters(penalty=(10.0, 1.0, 3.0), start=0.5)
 
 
 class Calibrated(NamedTuple):
