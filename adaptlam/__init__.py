@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from adaptlam.training.policies.export import export_policy
     from adaptlam.training.policies.policy import Policy
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Assessment",
     "Client",

@@ -1,5 +1,5 @@
 # One image for Ray's head, its workers and the service. From the repository's root:
-#   docker build --file deploy/Dockerfile --tag adaptlam:0.1.0 .
+#   docker build --file deploy/Dockerfile --tag adaptlam:0.2.0 .
 # PyPI's PyTorch brings its CUDA libraries, so a GPU host needs only the driver.
 FROM python:3.11-slim-bookworm
 

@@ -23,7 +23,7 @@ spec:
       spec:
         containers:
           - name: ray-head
-            image: &image REGISTRY/adaptlam:0.1.0
+            image: &image REGISTRY/adaptlam:0.2.0
             env: *token
             envFrom: &secrets
               - secretRef: {name: adaptlam-cluster}
@@ -76,7 +76,7 @@ spec:
       securityContext: {runAsNonRoot: true, fsGroup: 1000}
       containers:
         - name: service
-          image: REGISTRY/adaptlam:0.1.0
+          image: REGISTRY/adaptlam:0.2.0
           command: [adaptlam, serve]
           args:
             - --host=0.0.0.0

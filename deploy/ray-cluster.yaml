@@ -13,7 +13,7 @@ auth:
   ssh_user: ubuntu
 
 docker:
-  image: REGISTRY/adaptlam:0.1.0
+  image: REGISTRY/adaptlam:0.2.0
   container_name: adaptlam
   run_options: [--ulimit nofile=65536:65536]
 
