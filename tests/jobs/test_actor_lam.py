@@ -107,7 +107,7 @@ def test_it_is_refused_where_there_is_no_actor(tmp_path):
 
 def test_a_run_keeps_the_id_that_it_had_before_the_setting_existed():
     now, changed = (Manifest.of("train", make_spec(given), {}) for given in ({}, {"actor_lam": 0}))
-    later = ("actor_lam", "actor_learning_rate", "actor_decay", "policy_delay")
+    later = ("actor_lam", "actor_learning_rate", "actor_decay", "policy_delay", "cql_stride")
     settings = {name: value for name, value in now.settings.items() if name not in later}
     before = now.model_copy(update={"settings": settings}).model_dump_json()
     assert hashlib.sha256(before.encode()).hexdigest()[:10] == now.digest() != changed.digest()
