@@ -36,6 +36,7 @@ def test_the_shaped_source_changes_decisions_only_at_large_gaps():
     assert best(0) == best(0.3) == best(0.5) != best(1)
 
 
+@pytest.mark.slow
 def test_the_shipped_prior_is_the_benchmark_s():
     assert (
         prior.prior_of(settings.load("tuning") + settings.load("reporting")) == calibration.prior()

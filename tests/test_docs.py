@@ -106,6 +106,7 @@ def test_the_tutorial(ray_cluster):
     assert Path("differences.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.slow
 def test_the_training_page():
     samples.pendulum_files()
     names = follow("docs/training.md")
@@ -123,6 +124,7 @@ def test_the_prediction_page_names_every_key(capsys):
     assert json.loads(capsys.readouterr().out).keys() <= set(re.findall(r"`(\w+)`", section))
 
 
+@pytest.mark.slow
 def test_the_python_page():
     samples.pendulum_files()
     names = follow("docs/python.md")

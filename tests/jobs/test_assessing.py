@@ -95,6 +95,7 @@ def test_a_cost_limit_changes_the_pick_or_is_said_to_be_out_of_reach(tmp_path):
         adaptlam.train(LOGS, SOURCE, max_cost=1, out=tmp_path / "none", **OPTIONS)
 
 
+@pytest.mark.slow
 def test_a_guarded_graph_flags_strange_observations_and_limits_changes(run, tmp_path):
     command("export", run, "--out", tmp_path / "a.onnx", "--guard", "--max-change", "0.1")
     session = onnxruntime.InferenceSession(tmp_path / "a.onnx")

@@ -22,6 +22,7 @@ def test_means_and_maxima_skip_silent_rows_and_are_floored():
     assert decomposition.errors(terms, np.array([0, 1, 0, 2])).tolist() == [4.5, 2]
 
 
+@pytest.mark.slow
 def test_the_interval_covers_the_truth_nine_times_in_ten(monkeypatch):
     monkeypatch.setattr(decomposition, "RESAMPLES", 200)
     rng, groups, truth = np.random.default_rng(0), np.repeat(np.arange(300), 4), 0.8 / 3.8

@@ -98,6 +98,7 @@ def test_the_second_opinion_ignores_a_gap_that_changes_no_decision():
     assert tripled.shortfall_lambda > 0.35
 
 
+@pytest.mark.slow
 def test_wrong_physics_lowers_lambda():
     def lam(**physics):
         target = recorded("Pendulum-v1", 300, max_episode_steps=20)

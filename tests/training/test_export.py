@@ -43,6 +43,7 @@ def test_onnx_acts_as_the_policy_does(algo, discrete, shape, encoder, tmp_path):
     assert b"site-packages" not in (tmp_path / "a.onnx").read_bytes()
 
 
+@pytest.mark.slow
 def test_a_program_acts_as_the_policy_does_and_overwrites_nothing(tmp_path):
     policy, seen = trained(tmp_path, "iql", False, (3,))
     adaptlam.export_policy(policy, tmp_path / "a.pt2")
