@@ -1,6 +1,6 @@
 """The learned encoder's policies on levels that neither dataset has, beside random actions.
 
-Each is CQL at λ = 0.5, on the first replicate of `procgen_cpu.yaml` with the far source.
+Each is CQL at λ = 0.5, on the first replicate of `procgen_learned.yaml` with the far source.
 """
 
 import argparse
@@ -47,7 +47,7 @@ def compare(plan, cell, folder):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="The study's --out, which has the datasets.")
-    folder, plan = parser.parse_args().folder, read_plan(HERE / "procgen_cpu.yaml", {})
+    folder, plan = parser.parse_args().folder, read_plan(HERE / "procgen_learned.yaml", {})
     cells = [c for c in plan.cells() if (c.algo, c.source, c.target_size) == ("cql", "0-99", 1000)]
     publish("pixels/unseen", {cell.env: compare(plan, cell, folder) for cell in cells})
 
