@@ -60,7 +60,8 @@ class _Order:
         self.rows = np.arange(len(log))
         if self._steps is not None:
             moves = steps.moves_within(log, self._steps, self.runs)
-            if np.count_nonzero(moves < 0) > 0.75 * len(moves):
+            mostly_falls = np.count_nonzero(moves < 0) > 0.75 * len(moves)
+            if mostly_falls or (not by_id and steps.fall_between_restarts(self._steps, env)):
                 self.rows = self.rows[::-1]
         self.rows = self.rows[np.argsort(env[self.rows], kind="stable")]
         if by_id:

@@ -32,6 +32,17 @@ def moves_within(log: Log, steps: np.ndarray, group: np.ndarray) -> np.ndarray:
     return moves[moves == moves]
 
 
+def fall_between_restarts(steps: np.ndarray, group: np.ndarray, tolerance: float = 0.01) -> bool:
+    """Whether steps fall regularly, apart from moves to and from the lowest of them.
+
+    Short episodes, listed newest first, restart so often that the share of falls hides it.
+    """
+    rows = np.argsort(group, kind="stable")
+    above = steps[rows] > np.fmin.reduce(steps)
+    inside = (np.diff(group[rows]) == 0) & above[:-1] & above[1:]
+    return _is_regular(-np.diff(steps[rows])[inside], tolerance)
+
+
 def settle(log: Log, group: np.ndarray) -> None:
     """Leaves 'step' filled in and fit to order the rows by, or removes it.
 
@@ -62,7 +73,7 @@ def _check_is_a_step(log: Log, group: np.ndarray) -> None:
     if np.count_nonzero(moves <= 0) <= len(moves) / 4:
         return None
     if tentative:
-        newest_first = _is_regular(-moves, 0.01) or _is_evenly_spaced(steps, group, 0.01)
+        newest_first = _can_be_sorted(steps, moves, group, 0.01)
         return (
             None
             if newest_first and _flags_allow_sorting(log, steps, group)
@@ -75,6 +86,17 @@ def _check_is_a_step(log: Log, group: np.ndarray) -> None:
     raise InputError(
         f"'{log.title('step')}' was taken for the step or time, but it does not rise within "
         "episodes. If it is the time, pass --columns step=NAME. If not, give it another role."
+    )
+
+
+def _can_be_sorted(
+    steps: np.ndarray, moves: np.ndarray, group: np.ndarray, tolerance: float
+) -> bool:
+    """Whether values that do not rise are spaced as steps are, newest first or shuffled."""
+    return (
+        _is_regular(-moves, tolerance)
+        or fall_between_restarts(steps, group, tolerance)
+        or _is_evenly_spaced(steps, group, tolerance)
     )
 
 
@@ -108,7 +130,7 @@ def _use_time(log: Log, group: np.ndarray) -> None:
         return
     undo = f"--columns 'ignore={name}' leaves the time out."
     if np.count_nonzero(moves < 0) > len(moves) / 4:
-        spaced = dated or _is_regular(-moves, 0.5) or _is_evenly_spaced(times, group, 0.5)
+        spaced = dated or _can_be_sorted(times, moves, group, 0.5)
         if spaced and _flags_allow_sorting(log, times, group):
             log.reassign("time", "step")
             log.warnings.append(
