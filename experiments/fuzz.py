@@ -41,11 +41,11 @@ def hdf5(arrays):
 
 def load_mutated(content, folder):
     """A log of some structure with cells, rows or names changed, which bytes would rarely reach."""
-    from tests.data import logs
+    from tests.data.logs import containers, known, structures
 
     rng = random.Random(content)
-    played = logs.play(rng.randrange(99), rng.random() < 0.5, rng.randint(1, 4), (1, 6))
-    _, as_rows, *columns = rng.choice(list(logs.STRUCTURES.values()))
+    played = known.play(rng.randrange(99), rng.random() < 0.5, rng.randint(1, 4), (1, 6))
+    _, as_rows, *columns = rng.choice(list(structures.STRUCTURES.values()))
     rows = as_rows(played)
     names = [name for own in (*NAMES.values(), *TENTATIVE_NAMES.values()) for name in own]
     for _ in range(rng.randint(1, 3)):
@@ -61,11 +61,11 @@ def load_mutated(content, folder):
             new = rng.choice(names)
             rows = [row | {new: row[key]} for row in rows]
         elif change == 4:
-            rows = logs.renamed(rows, **{key: rng.choice(names)})
+            rows = structures.renamed(rows, **{key: rng.choice(names)})
         else:
             columns = [f"{rng.choice(ROLES)}={key}"]
     try:
-        path = rng.choice(list(logs.CONTAINERS.values()))(folder / "rows", rows)
+        path = rng.choice(list(containers.CONTAINERS.values()))(folder / "rows", rows)
     except (ValueError, TypeError, OverflowError):
         return  # The container cannot hold such rows.
     data = load(path, columns="".join(columns))
@@ -74,7 +74,8 @@ def load_mutated(content, folder):
 
 def target(name, folder):
     """The file to overwrite, what reads it, and its first contents."""
-    from tests.data import logs, test_episodic, test_minari, test_tables
+    from tests.data import test_episodic, test_minari, test_tables
+    from tests.data.logs import known, layouts
     from tests.samples import arrays
 
     file = folder / "file"
@@ -85,10 +86,10 @@ def target(name, folder):
         return file, lambda: load_mutated(file.read_bytes(), folder), [bytes(range(16))]
     if name == "arrays":
         episodes = test_episodic.d3rlpy((test_episodic.SEEN, True))
-        layouts = arrays(10), test_episodic.imitation(), episodes
-        played = logs.play(0, count=2)
-        layouts += logs.robomimic(played), logs.sb3(played, 2), logs.with_mask(played)
-        return file, lambda: load(file), [write(a) for a in layouts for write in (npz, hdf5)]
+        named = arrays(10), test_episodic.imitation(), episodes
+        played = known.play(0, count=2)
+        named += layouts.robomimic(played), layouts.sb3(played, 2), layouts.with_mask(played)
+        return file, lambda: load(file), [write(a) for a in named for write in (npz, hdf5)]
     if name == "minari":
         os.environ["MINARI_DATASETS_PATH"] = str(folder)
         seen = test_minari.spaces.Dict(a=test_minari.VECTOR, b=test_minari.TWO)

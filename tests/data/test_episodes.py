@@ -1,11 +1,13 @@
 """How rows become episodes, with values worked by hand. Each case runs as arrays and as a table."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from adaptlam import InputError, load
-from tests.data import logs
+from tests.data.logs import containers, known, structures
 
 NAN = np.nan
 
@@ -103,13 +105,16 @@ def test_a_wall_clock_that_pauses_ends_nothing_unless_it_is_named(read):
 
 
 def test_environments_that_take_turns_with_no_label():
-    episodes = logs.play(0, count=3, lengths=(12, 13))
-    steps = [step for _, step in logs.in_turns(episodes)]
-    data = load(logs.arrays([logs.flagged(step, "next_obs") for step in steps]))
-    assert logs.contents(data) == logs.expected(episodes, True)
-    assert warns(load(logs.arrays(list(map(logs.flagged, steps)))), "3 environments may be taking")
+    episodes = known.play(0, count=3, lengths=(12, 13))
+    steps = [step for _, step in structures.in_turns(episodes)]
+    data = load(containers.arrays([structures.flagged(step, "next_obs") for step in steps]))
+    assert known.contents(data) == known.expected(episodes, True)
+    assert warns(
+        load(containers.arrays(list(map(structures.flagged, steps)))),
+        "3 environments may be taking",
+    )
     with pytest.raises(InputError, match="--columns env=NAME"):
-        load(pd.DataFrame([logs.flagged(step) | {"step": step.t} for step in steps]))
+        load(pd.DataFrame([structures.flagged(step) | {"step": step.t} for step in steps]))
 
 
 def test_an_id_that_comes_again_goes_on_only_where_flags_show_it(read):
@@ -219,21 +224,26 @@ def test_zeros_on_first_rows_are_shifted_only_when_asked(read):
 
 @pytest.mark.parametrize("observed", [("next_obs",), ()])
 def test_autoreset_steps_are_found_when_rewards_are_sparse(observed):
-    episodes = [[logs.replace(s, reward=float(s.terminated)) for s in e] for e in logs.play(3)]
-    steps = logs.chain(logs.with_resets(episodes))
-    data = load(logs.arrays([logs.flagged(step, *observed) for step in steps]))
+    episodes = [[replace(s, reward=float(s.terminated)) for s in e] for e in known.play(3)]
+    steps = known.chain(structures.with_resets(episodes))
+    data = load(containers.arrays([structures.flagged(step, *observed) for step in steps]))
     if not observed and episodes[-1][-1].truncated:
         episodes[-1].pop()
-    assert (logs.contents(data), warns(data, "autoreset")) == (logs.expected(episodes, True), True)
+    assert (known.contents(data), warns(data, "autoreset")) == (
+        known.expected(episodes, True),
+        True,
+    )
 
 
 def test_a_first_observation_in_place_of_the_final_one_is_not_a_successor():
-    episodes = logs.play(1, terminal=0.3)
-    named = logs.arrays([logs.flagged(step, "next_obs") for step in logs.chain(episodes)])
+    episodes = known.play(1, terminal=0.3)
+    named = containers.arrays(
+        [structures.flagged(step, "next_obs") for step in known.chain(episodes)]
+    )
     named["next_obs"][:-1] = named["obs"][1:]
     named["terminated"][-1] = True
-    episodes[-1][-1] = logs.replace(episodes[-1][-1], terminated=True)
-    assert logs.contents(load(named)) == logs.expected(episodes, False)
+    episodes[-1][-1] = replace(episodes[-1][-1], terminated=True)
+    assert known.contents(load(named)) == known.expected(episodes, False)
 
 
 def test_a_recording_in_windows_loses_no_row(read):
@@ -278,7 +288,7 @@ def test_an_everyday_word_stays_an_observation_where_none_is_named():
 
 
 def test_extra_arrays_that_do_not_fit_their_names_are_left_out():
-    plain = logs.arrays(list(map(logs.flagged, logs.chain(logs.play(0)))))
+    plain = containers.arrays(list(map(structures.flagged, known.chain(known.play(0)))))
     rows = len(plain["reward"])
     extras = {"episode": 3, "step": np.zeros(rows), "mask": np.ones((rows, 3)), "dones": [2] * rows}
     data = load(plain | extras)
@@ -304,3 +314,12 @@ def test_large_values_that_belong_are_no_error_code(read):
     )
     heavy = rng.lognormal(3, 2, 500)
     assert read(terminal=[1] * 500, reward=bonus, obs=pressure, action=heavy).warnings == ()
+
+
+@pytest.mark.parametrize("lengths", [(3, 4), (2, 5), (4, 5)])
+@pytest.mark.parametrize("direction", [1, -1])
+@pytest.mark.parametrize("name", ["step", "step_idx", "time"])
+def test_short_episodes_are_read_in_either_direction_from_steps_alone(lengths, direction, name):
+    episodes = known.play(0, lengths=lengths)
+    rows = [structures.flagged(s) | {name: s.t} for s in known.chain(episodes)[::direction]]
+    assert known.contents(load(containers.arrays(rows))) == known.expected(episodes, False)

@@ -4,6 +4,7 @@ import base64
 import json
 import pickle
 import zipfile
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -11,23 +12,25 @@ import pytest
 from pyarrow import parquet
 
 from adaptlam import InputError, load
-from tests.data import logs
+from tests.data.logs import containers, known, layouts, structures
 
-EPISODES = logs.play(0, terminal=1)
-STEPS = logs.chain(EPISODES)
+EPISODES = known.play(0, terminal=1)
+STEPS = known.chain(EPISODES)
 
 
 def test_a_flag_that_stays_set_until_the_demonstration_stops_is_one_end(tmp_path):
-    early = [[logs.replace(s, terminated=s.t >= 1) for s in episode] for episode in EPISODES]
-    for stored in (logs.robomimic(early), None):
+    early = [[replace(s, terminated=s.t >= 1) for s in episode] for episode in EPISODES]
+    for stored in (layouts.robomimic(early), None):
         path = tmp_path / ("robomimic" if stored else "lerobot")
-        data = load(logs.write_hdf5(path, stored) if stored else logs.lerobot(path, early, "v3.0"))
-        assert logs.contents(data) == logs.expected(EPISODES, True)
+        data = load(
+            containers.write_hdf5(path, stored) if stored else layouts.lerobot(path, early, "v3.0")
+        )
+        assert known.contents(data) == known.expected(EPISODES, True)
         assert any("before the last of their episode" in warning for warning in data.warnings)
 
 
 def test_lerobot_says_what_it_leaves_out_or_lacks(tmp_path):
-    root = logs.lerobot(tmp_path, EPISODES, "v2.1")
+    root = layouts.lerobot(tmp_path, EPISODES, "v2.1")
     assert {"observation.image", "observation.top"} < set(load(root).interpretation.left_out)
     last = max(root.rglob("*.parquet"))
     last.write_text("version https://git-lfs.github.com/spec/v1")
@@ -41,27 +44,27 @@ def test_lerobot_says_what_it_leaves_out_or_lacks(tmp_path):
 
 
 def test_robomimic_reads_vectors_unless_an_image_is_chosen(tmp_path):
-    stored = logs.robomimic(EPISODES)
-    data = load(path := logs.write_hdf5(tmp_path / "demos", stored))
+    stored = layouts.robomimic(EPISODES)
+    data = load(path := containers.write_hdf5(tmp_path / "demos", stored))
     assert data.observation_names == ("eef[0]", "eef[1]", "object")
     assert data.interpretation.left_out == ("obs/view", "states")
     images = load(path, columns="observations=view")
     assert images.observations[:, 0, 0, 0].tolist() == [step.episode for step in STEPS]
     stored["data/demo_10/rewards"][1] = np.nan
     with pytest.raises(InputError, match="'rewards' has NaN in row 1 of demo_10"):
-        load(logs.write_hdf5(path, stored))
+        load(containers.write_hdf5(path, stored))
     with pytest.raises(InputError, match="dataset_states_to_obs"):
-        load(logs.write_hdf5(path, logs.robomimic(EPISODES, ())))
+        load(containers.write_hdf5(path, layouts.robomimic(EPISODES, ())))
 
 
 def test_rllib_stores_observations_as_rays_tensors(tmp_path):
-    table = pa.table(logs.columns(list(map(logs.rllib_row, STEPS))))
+    table = pa.table(containers.columns(list(map(layouts.rllib_row, STEPS))))
     marks = {"ARROW:extension:name": "ray.data.arrow_tensor_v2", "ARROW:extension:metadata": "[3]"}
     field = pa.field("obs", pa.large_list(pa.float32()), metadata=marks)
     parquet.write_table(table.cast(table.schema.set(0, field)), tmp_path / "rows")
     tensors = pa.FixedShapeTensorArray.from_numpy_ndarray(np.array([step.obs for step in STEPS]))
     for given in (tmp_path / "rows", table.set_column(0, "obs", tensors)):
-        assert logs.contents(load(given)) == logs.expected(EPISODES, True)
+        assert known.contents(load(given)) == known.expected(EPISODES, True)
 
 
 class Trap:
@@ -75,16 +78,22 @@ class Trap:
 def test_pickles_are_refused_with_the_way_to_convert_them(tmp_path):
     trap = pickle.dumps(Trap(tmp_path / "sprung"))
     packed = base64.b64encode(pa.compress(trap, "lz4", asbytes=True)).decode()
-    rows = [logs.rllib_row(step) | {"obs": packed} for step in STEPS]
+    rows = [layouts.rllib_row(step) | {"obs": packed} for step in STEPS]
     (tmp_path / "buffer.pkl").write_bytes(trap)
     with zipfile.ZipFile(tmp_path / "data.pt", "w") as archive:
         archive.writestr("data/data.pkl", trap)
     for path, remedy in (
         (tmp_path / "buffer.pkl", "numpy.savez"),
         (tmp_path / "data.pt", "numpy.savez"),
-        (logs.write_parquet(tmp_path / "rows", rows), r"output_compress_columns=\[\]"),
-        (logs.write_json(tmp_path / "batch", [logs.columns(rows) | {"obs": packed}]), "unpack"),
-        (logs.write_parquet(tmp_path / "whole", [{"item": trap}]), "output_write_episodes=False"),
+        (containers.write_parquet(tmp_path / "rows", rows), r"output_compress_columns=\[\]"),
+        (
+            containers.write_json(tmp_path / "batch", [containers.columns(rows) | {"obs": packed}]),
+            "unpack",
+        ),
+        (
+            containers.write_parquet(tmp_path / "whole", [{"item": trap}]),
+            "output_write_episodes=False",
+        ),
     ):
         with pytest.raises(InputError, match=remedy):
             load(path)
@@ -93,8 +102,10 @@ def test_pickles_are_refused_with_the_way_to_convert_them(tmp_path):
 
 def test_folders_and_batches_that_mix_things_are_refused(tmp_path):
     for name in "ab":
-        logs.write_parquet(tmp_path / f"tables/{name}.parquet", list(map(logs.flagged, STEPS)))
-        logs.exorl(tmp_path / "exorl" / name, EPISODES[:1])
+        containers.write_parquet(
+            tmp_path / f"tables/{name}.parquet", list(map(structures.flagged, STEPS))
+        )
+        layouts.exorl(tmp_path / "exorl" / name, EPISODES[:1])
     (tmp_path / "two").write_text(json.dumps({"policy_batches": {"a": {}, "b": {}}}))
     for name, cause in (
         ("tables", "not RLlib's"),
@@ -106,24 +117,27 @@ def test_folders_and_batches_that_mix_things_are_refused(tmp_path):
 
 
 def test_one_exorl_episode_is_known_by_its_discount(tmp_path):
-    (file,) = logs.exorl(tmp_path, EPISODES[:1]).rglob("*.npz")
-    assert logs.contents(load(file)) == logs.expected(EPISODES[:1], True)
+    (file,) = layouts.exorl(tmp_path, EPISODES[:1]).rglob("*.npz")
+    assert known.contents(load(file)) == known.expected(EPISODES[:1], True)
 
 
 def test_exorl_episodes_joined_into_one_file_part_at_their_dummy_rows():
-    episodes = logs.play(0, lengths=(12, 15), terminal=0)
-    rows = [logs.row(s) | {"discount": 1.0} for s in logs.one_row_late(episodes, logs.zeros, 0.0)]
-    assert logs.contents(load(logs.arrays(rows))) == logs.expected(episodes, True)
+    episodes = known.play(0, lengths=(12, 15), terminal=0)
+    rows = [
+        structures.row(s) | {"discount": 1.0}
+        for s in structures.one_row_late(episodes, structures.zeros, 0.0)
+    ]
+    assert known.contents(load(containers.arrays(rows))) == known.expected(episodes, True)
 
 
 def test_padding_that_repeats_the_end_flag():
-    stored = logs.padded(EPISODES, 1)
+    stored = layouts.padded(EPISODES, 1)
     stored["terminated"] = stored["terminated"].cumsum(axis=1)
-    assert logs.contents(load(stored)) == logs.expected(EPISODES, True)
+    assert known.contents(load(stored)) == known.expected(EPISODES, True)
 
 
 def test_a_full_ring_buffer_starts_where_it_will_write_next():
-    buffer = {key: values[:-3] for key, values in logs.sb3(EPISODES, 1).items()}
+    buffer = {key: values[:-3] for key, values in layouts.sb3(EPISODES, 1).items()}
     turned = {key: np.roll(values, 2, axis=0) for key, values in buffer.items()}
     assert load(turned | {"pos": 2, "full": True}).fingerprint() == load(buffer).fingerprint()
     assert len(load(buffer | {"pos": 2, "full": False})) == 2
@@ -140,14 +154,14 @@ def test_a_buffer_of_state_ids_or_images():
 
 
 def test_the_time_axis_of_stacked_episodes():
-    episodes = logs.play(0, lengths=(6, 7), terminal=1)
+    episodes = known.play(0, lengths=(6, 7), terminal=1)
     for axis in (0, 1):
-        stored = logs.padded(episodes, axis)
-        right, following = logs.expected(episodes, True), stored.pop("next_obs")
-        assert logs.contents(load(stored)) == right
+        stored = layouts.padded(episodes, axis)
+        right, following = known.expected(episodes, True), stored.pop("next_obs")
+        assert known.contents(load(stored)) == right
         longer = np.concatenate([stored["obs"], following.take([-1], axis)], axis)
         never = np.zeros((6, 6))
-        open_ended = logs.without(stored, "done", "truncated") | {"terminated": never}
+        open_ended = layouts.without(stored, "done", "truncated") | {"terminated": never}
         assert len(load(open_ended | {"obs": longer})) == 36
         assert f"along axis {axis}" in load(open_ended).warnings[0]
 
@@ -161,8 +175,8 @@ def test_scope_rl_steps_on_after_the_task_has_ended():
 
 
 def test_torchrl_keeps_the_outcome_under_next():
-    own = logs.arrays([logs.flagged(step, "next_obs", "done") for step in STEPS])
+    own = containers.arrays([structures.flagged(step, "next_obs", "done") for step in STEPS])
     outcome = {key: own[key] for key in ("reward", "done", "terminated", "truncated")}
     stored = {"observation": own["obs"], "action": own["action"], "done": own["done"] & False}
     data = load(stored | {"next": outcome | {"observation": own["next_obs"]}})
-    assert logs.contents(data) == logs.expected(EPISODES, True)
+    assert known.contents(data) == known.expected(EPISODES, True)

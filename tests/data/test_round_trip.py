@@ -5,28 +5,28 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from adaptlam import load
-from tests.data import logs
+from tests.data.logs import containers, known, layouts, structures
 
 SEEDS = st.integers(0, 2**32)
 
 
-@pytest.mark.parametrize("structure", logs.STRUCTURES)
+@pytest.mark.parametrize("structure", structures.STRUCTURES)
 @settings(max_examples=2)
 @given(seed=SEEDS)
 def test_every_structure_in_every_container(structure, tmp_path_factory, seed):
-    final_known, as_rows, *columns = logs.STRUCTURES[structure]
+    final_known, as_rows, *columns = structures.STRUCTURES[structure]
     path = tmp_path_factory.getbasetemp() / "log"
-    for number, (container, write) in enumerate(logs.CONTAINERS.items(), seed):
-        episodes = logs.play(number, discrete=number % 2)
+    for number, (container, write) in enumerate(containers.CONTAINERS.items(), seed):
+        episodes = known.play(number, discrete=number % 2)
         data = load(write(path, as_rows(episodes)), columns="".join(columns))
-        assert logs.contents(data) == logs.expected(episodes, final_known), container
+        assert known.contents(data) == known.expected(episodes, final_known), container
 
 
-@pytest.mark.parametrize("layout", logs.LAYOUTS)
+@pytest.mark.parametrize("layout", layouts.LAYOUTS)
 @settings(max_examples=4)
 @given(seed=SEEDS, discrete=st.booleans())
 def test_every_layout(layout, tmp_path_factory, seed, discrete):
-    final_known, write = logs.LAYOUTS[layout]
-    episodes = logs.play(seed, discrete, time_limit=layout == "SCOPE-RL")
+    final_known, write = layouts.LAYOUTS[layout]
+    episodes = known.play(seed, discrete, time_limit=layout == "SCOPE-RL")
     data = load(write(tmp_path_factory.mktemp("layout") / "data", episodes))
-    assert logs.contents(data) == logs.expected(episodes, final_known)
+    assert known.contents(data) == known.expected(episodes, final_known)
