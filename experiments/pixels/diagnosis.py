@@ -13,6 +13,7 @@ from adaptlam.dynamics.ridge import Ridge
 from adaptlam.jobs.collect import collect
 from adaptlam.prediction.predictor import Predictor, predict_mix, train_pilots
 from adaptlam.prediction.regressions import MOST_FREEDOM
+from adaptlam.prediction.theory.bounds import optimal_lambda
 from adaptlam.progress import Progress
 from adaptlam.settings.spec import make_spec
 from experiments.benchmark.store import publish
@@ -32,20 +33,27 @@ def compare(pair, plenty):
     ours, theirs = predictor.pair.target, predictor.pair.source
     y = {data: pilots.backups(predictor, data) for data in (ours, theirs, plenty)}
     found = predict_mix(predictor, (y[ours], y[theirs]))[0]
-    basis, centre = Basis(predictor.pair, SPEC.seed), y[theirs].mean()
-    at = basis(splits.at_most(plenty, 4000, 1))
-
-    def fitted(data):
-        ridge = Ridge(basis(data))
-        return at @ ridge.weights(y[data][:, None] - centre, ridge.least_penalty(MOST_FREEDOM))
-
-    truth = fitted(plenty)
-    varsigma, xi = (float(np.square(fitted(data) - truth).mean()) for data in (ours, theirs))
     beta = Predictor(Pair(plenty, theirs), SPEC).density.beta
+
+    def with_plenty(whitened_on):
+        basis, centre = Basis(Pair(whitened_on, theirs), SPEC.seed), y[theirs].mean()
+        at = basis(splits.at_most(plenty, 4000, 1))
+
+        def fitted(data):
+            ridge = Ridge(basis(data))
+            return at @ ridge.weights(y[data][:, None] - centre, ridge.least_penalty(MOST_FREEDOM))
+
+        truth = fitted(plenty)
+        varsigma, xi = (float(np.square(fitted(data) - truth).mean()) for data in (ours, theirs))
+        return np.round([varsigma, xi, beta, optimal_lambda(varsigma, xi, beta)], 2).tolist()
+
     return {
-        "estimated ς, ξ, β": np.round([found.varsigma, found.xi, found.beta], 2).tolist(),
-        "with plenty": np.round([varsigma, xi, beta], 2).tolist(),
-        "λ of each": np.round([found.lam, beta * varsigma / (beta * varsigma + xi)], 2).tolist(),
+        "estimated ς, ξ, β, λ": np.round(
+            [found.varsigma, found.xi, found.beta, found.lam], 2
+        ).tolist(),
+        # The estimate's whitening has seen the frames that are held out, as this one has.
+        "with plenty": with_plenty(plenty),
+        "with plenty, whitened without it": with_plenty(ours),
         "second estimate": round(found.shortfall_lambda, 2),
     }
 
