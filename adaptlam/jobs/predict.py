@@ -66,7 +66,7 @@ def predict_with(
         pair, spec, progress, sources, reviews, correct if CORRECTED in spec.methods else (), train
     )
     calibrated = past_jobs.calibrate(formula, inputs, past)
-    found = recommend(calibrated, reviews, inputs.source_names, spec, pair.layout)
+    found = recommend(calibrated, reviews, inputs.source_names, spec, pair)
     cost = found.cost.model_copy(update={"cpu_seconds": time.process_time() - started})
     return found.model_copy(update={"cost": cost})
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from adaptlam.data.pair import Layout
+from adaptlam.data.pair import Pair
 from adaptlam.prediction.predictor import LOW_OVERLAP
 from adaptlam.prediction.review import Review
 from adaptlam.runs.results import Prediction, Recommendation
@@ -12,7 +12,10 @@ from adaptlam.settings.groups import MixSettings
 
 # A useless source, once corrected, is only an extrapolation of the target, which should lead.
 MOST_FOR_COVERAGE = 0.5
-ACTOR_APART = "The datasets barely overlap, so the actor learns from the target's rows alone."
+ACTOR_APART = (
+    "The datasets barely overlap and an episode can end early, so the actor learns from the "
+    "target's rows alone."
+)
 
 
 def recommend(
@@ -20,18 +23,17 @@ def recommend(
     reviews: Sequence[Review],
     names: Sequence[str],
     settings: MixSettings,
-    layout: Layout,
+    pair: Pair,
 ) -> Prediction:
     """The prediction with its recommendation, and a row for each source."""
     candidate, reason = _choose(prediction, reviews, names, settings)
     shares = candidate.shares or (1.0,)
     rows = tuple(
-        review.row(name, candidate.lam * share, share > 0, layout)
+        review.row(name, candidate.lam * share, share > 0, pair.layout)
         for review, name, share in zip(reviews, names, shares, strict=True)
     )
     actor_lam = settings.actor_lams[0]
-    if settings.actor_lam == AUTO and candidate.lam and prediction.overlap < LOW_OVERLAP:
-        # An actor that imitates two unlike controllers may mix them into one that fails.
+    if settings.actor_lam == AUTO and candidate.lam and _risky_to_imitate(prediction, pair):
         actor_lam, reason = 0.0, f"{reason} {ACTOR_APART}".strip()
     chosen = Recommendation(
         method=candidate.method,
@@ -41,6 +43,15 @@ def recommend(
         reason=reason,
     )
     return prediction.model_copy(update={"sources": rows, "recommended": chosen})
+
+
+def _risky_to_imitate(prediction: Prediction, pair: Pair) -> bool:
+    """An actor that imitates two unlike controllers may mix them into one that falls.
+
+    Where nothing ends an episode, no mistake is final, and the source shows ways to recover.
+    """
+    can_end = pair.target.terminated.any() or pair.source.terminated.any()
+    return bool(can_end) and prediction.overlap < LOW_OVERLAP
 
 
 def _choose(

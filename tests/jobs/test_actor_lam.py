@@ -1,6 +1,7 @@
 """The actor's weight, from the settings to the policies and through every tuner."""
 
 import hashlib
+from dataclasses import replace
 
 import numpy as np
 import optuna
@@ -127,6 +128,20 @@ def test_auto_keeps_the_actor_from_a_source_that_acts_otherwise(
     given = {"actor_lam": "auto", "steps": 2, "gamma": 0.5, "method": "plain"} | options
     (row,) = adaptlam.train(TARGET, source, out=tmp_path, **OPTIONS | given).comparison
     assert row.lam > 0 and row.settings == expected
+
+
+@pytest.mark.parametrize(("source_ends", "expected"), [(False, {}), (True, {"actor_lam": 0})])
+def test_auto_lets_the_actor_imitate_it_where_no_episode_can_end_early(
+    source_ends, expected, tmp_path
+):
+    def timed_out(data):
+        return replace(data, terminated=data.truncated, truncated=data.terminated)
+
+    given = OPTIONS | {"actor_lam": "auto", "steps": 2, "gamma": 0.5, "method": "plain"}
+    source = SOURCE if source_ends else timed_out(SOURCE)
+    result = adaptlam.train(timed_out(TARGET), source, out=tmp_path, **given)
+    assert result.predicted.overlap < 0.25 and result.comparison[0].lam > 0
+    assert result.comparison[0].settings == expected
 
 
 def test_auto_yields_to_a_search_and_to_an_algorithm_with_no_actor():
