@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from torch import nn
 
 from adaptlam import InputError
-from adaptlam.data.pair import Layout
+from adaptlam.data.pair import Layout, Pair
 from adaptlam.settings.spec import make_spec
 from adaptlam.training.networks.encoders import make_encoder
 from adaptlam.training.networks.layers import Init
@@ -45,6 +45,25 @@ def test_one_observation_or_a_batch():
         policy.act(np.ones(4))
     with pytest.raises(InputError, match="NaN"):
         policy.act([0, np.nan, 0])
+
+
+def test_drawn_actions_are_as_frequent_as_equally_good_logged_ones():
+    data = samples.one_step(np.zeros(100), np.repeat([0, 1, 2], [60, 30, 10]), np.ones(100))
+    options = {"algo": "iql", "steps": 300, "batch_size": 256, "learning_rate": 0.01}
+    spec = make_spec(samples.TINY | options | {"average_last": 0.5})
+    pack = Pack(Pair(data, data), [Member(0.5, 0)], spec)
+    pack.train(spec.steps)
+    policy, seen = pack.actors().policy(0, 0.5, 0), np.zeros((4000, 1))
+    drawn, again = (policy.act(seen, rng=np.random.default_rng(0)) for _ in range(2))
+    assert np.bincount(drawn) / len(seen) == pytest.approx([0.6, 0.3, 0.1], abs=0.03)
+    assert (drawn == again).all() and not policy.act(seen).any()
+
+
+def test_drawing_needs_discrete_actions_and_a_generator():
+    with pytest.raises(InputError, match="Only discrete"):
+        trained(discrete=False).actors().policy(0, 0, 0)([0, 1, 2], rng=np.random.default_rng())
+    with pytest.raises(InputError, match="default_rng"):
+        trained().actors().policy(0, 0, 0)([0, 1, 2], rng=0)
 
 
 def test_images_in_any_form_that_datasets_accept():

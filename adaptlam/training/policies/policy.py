@@ -42,17 +42,21 @@ class Actors(nn.Module):
     def __len__(self) -> int:
         return len(self.scaler.reward_scale)
 
-    def forward(self, raw: Tensor) -> Tensor:
-        return self.scaler.raw_actions(self.net(self.scaler.observations(raw)))
+    def forward(self, raw: Tensor, rng: np.random.Generator | None = None) -> Tensor:
+        outputs = self.net(self.scaler.observations(raw))
+        if rng is not None:
+            # With Gumbel noise, the largest output is a draw from their softmax.
+            outputs = outputs + as_tensor(rng.gumbel(size=tuple(outputs.shape)), outputs.device)
+        return self.scaler.raw_actions(outputs)
 
     @torch.inference_mode()
-    def act(self, raw: np.ndarray) -> np.ndarray:
+    def act(self, raw: np.ndarray, rng: np.random.Generator | None = None) -> np.ndarray:
         """Actions `[K, B, ...]` for observations `[K, B, ...]` in the form datasets hold them."""
         device = self.scaler.reward_scale.device
         # Checked first, because a controller calls this at every step.
         rounds = torch.is_autocast_enabled(device.type)
         with torch.autocast(device.type, enabled=False) if rounds else nullcontext():
-            return self(as_tensor(raw, device)).cpu().numpy()
+            return self(as_tensor(raw, device), rng).cpu().numpy()
 
     def policy(self, member: int, lam: float, seed: int) -> "Policy":
         """A copy of one member, on the CPU."""
@@ -90,13 +94,18 @@ class Policy:
     def action_names(self) -> tuple[str, ...]:
         return layout_of(self).action_names
 
-    def act(self, observation: Any) -> Any:
+    def act(self, observation: Any, *, rng: np.random.Generator | None = None) -> Any:
         """The greedy action for one observation, or an array of them for a batch.
 
         A single discrete action is an int; a continuous one is a float32 array. Where the data
-        named its columns, one observation may also be a dict.
+        named its columns, one observation may also be a dict. With `rng`, a discrete action is
+        drawn from the softmax of the network's outputs, which frees a policy that is stuck.
         """
         layout, columns = layout_of(self), self.observation_names
+        if rng is not None and not layout.discrete:
+            raise InputError("Only discrete actions can be drawn at random. Leave out rng.")
+        if not isinstance(rng, np.random.Generator | None):
+            raise InputError("rng must be a NumPy generator. Give numpy.random.default_rng(seed).")
         nested = isinstance(observation, tuple) and columns and re.match(r"0([.=[]|$)", columns[0])
         if isinstance(observation, Mapping) and not columns:
             raise InputError("The policy's data did not name its columns. Give an array.")
@@ -109,7 +118,7 @@ class Policy:
             readings.reverse()
         for single, rows in readings:
             if (batch := _conform(rows, layout)) is not None:
-                actions = self._actors.act(batch[None])[0]
+                actions = self._actors.act(batch[None], rng)[0]
                 if not single:
                     return actions
                 return int(actions[0]) if layout.discrete else actions[0]
