@@ -1,5 +1,5 @@
 # The paper's study at a size that two cores can run.
-# The settings were chosen on Maze levels 250-399, which the study does not use.
+# The settings were chosen on other levels (procgen_tuning.yaml), which the study does not use.
 name: Procgen at CPU scale
 reference: paper_values.yaml
 policy: expert
@@ -12,10 +12,11 @@ source_size: 40000
 lambdas: [0, 0.2, 0.5, 0.8, 1]
 replicates: 3
 settings:
-  encoder: whitened
+  encoder: learned
   hidden: [64, 64]
   steps: 2000
   batch_size: 64
+  average_last: 0.3
   gamma: 0.9
   cql_alpha: 4
   inverse_temperature: 2

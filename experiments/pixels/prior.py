@@ -1,8 +1,8 @@
 """Store finished Procgen studies as past jobs, write the prior for images, and score it.
 
-    python -m experiments.pixels.prior [--tuning FOLDER] [--learned FOLDER]
+    python -m experiments.pixels.prior [--tuning FOLDER] [--cpu FOLDER]
 
-Each folder is the `--out` of `procgen_tuning.yaml` or `procgen_learned.yaml`.
+Each folder is the `--out` of `procgen_tuning.yaml` or `procgen_cpu.yaml`.
 """
 
 import argparse
@@ -89,7 +89,7 @@ def scored(jobs, known):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    for study in ("tuning", "learned"):
+    for study in ("tuning", "cpu"):
         parser.add_argument(f"--{study}", type=Path)
     STORED.mkdir(exist_ok=True)
     for study, folder in vars(parser.parse_args()).items():
