@@ -115,6 +115,9 @@ def d3rlpy_steps(pair: Pair, spec: Spec, compiled: bool = False) -> Steps:
     """The body of its `fit`, without the logging."""
     from experiments import peer
 
+    if compiled:
+        # Past a few shapes for one function, PyTorch would stop compiling it.
+        torch.compiler.reset()
     buffers = [peer.buffer(pair.target), peer.buffer(pair.source)]
     learner, mixed = peer.learner(pair, buffers, spec, 0.5, 0, compiled)
     return lambda count: [
