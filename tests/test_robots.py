@@ -87,11 +87,12 @@ def test_the_tables_by_hand():
     # The sums are 65, 66 and 67, and Student's t for three values is 4.30.
     for line in (
         "| default | 66.0 ± 2.5 | 16.0 ± 0.0 | 11 |",
-        "| default ≥ 1.3 × λ = 0.5 | yes | margin 14.0 ± 2.5 |",
-        "| default ≥ 1 × igdf | yes | margin 6.0 ± 2.5 |",
-        "| searched ≥ 1.15 × igdf | no | margin -29.0 ± 0.0 |",
+        "| default ≥ 1.3 × λ = 0.5 | yes | 1.65 times, margin 14.0 ± 2.5 |",
+        "| default ≥ 1 × igdf | yes | 1.10 times, margin 6.0 ± 2.5 |",
+        "| searched ≥ 1.15 × igdf | no | 0.67 times, margin -29.0 ± 0.0 |",
         f"on every task | no | {walker.name} |",
-        f"| no | 4 called better; {walker.name} seed 2: recommended |",
+        f"| no | 4 better; {walker.name} seed 2: recommended |",
+        "| Mean distance from the searched λ* | 0.40 | 0.30 | 0.00 |",
     ):
         assert line in text
 

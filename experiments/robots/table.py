@@ -1,5 +1,6 @@
 """From the cases to the study's tables, in Markdown."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -32,6 +33,7 @@ def tables(cases: Sequence[Case], tasks: Sequence[Task]) -> str:
         _by_task(scores, tasks),
         _goals(scores, tasks, used),
         _lambdas(grid),
+        _distances(used),
     ]
     return "\n\n".join(parts) + "\n"
 
@@ -70,7 +72,8 @@ def _goals(scores: Scores, tasks: Sequence[Task], cases: list[Case]) -> str:
     ):
         margin = sums[ours] - factor * sums[other]
         goal = f"{TITLES.get(ours, ours)} ≥ {factor} × {other}"
-        lines.append([goal, _met(margin.mean() >= 0), f"margin {_spread(margin)}"])
+        detail = f"{sums[ours].mean() / sums[other].mean():.2f} times, margin {_spread(margin)}"
+        lines.append([goal, _met(margin.mean() >= 0), detail])
     means = {row: table.mean(axis=1) for row, table in scores.items()}
     better = np.maximum(means["target only"], means[HALF])
     low = means[DEFAULT] < better - 0.15 * np.abs(better)
@@ -81,7 +84,8 @@ def _goals(scores: Scores, tasks: Sequence[Task], cases: list[Case]) -> str:
     wrong = [
         f"{c.task.name} seed {c.seed}: {n}" for c, n in praised if _score(c, n) < _score(c, LOGS)
     ]
-    detail = "; ".join([f"{len(praised)} called better", *wrong])
+    said = Counter(row.verdict for case in cases for row in case.rows.values() if row.verdict)
+    detail = "; ".join([", ".join(f"{n} {verdict}" for verdict, n in said.most_common()), *wrong])
     lines.append(["no policy below its logs is called better", _met(not wrong), detail])
     return _markdown(["Goal", "Met", ""], lines)
 
@@ -101,6 +105,14 @@ def _lambdas(grid: list[list[Case]]) -> str:
     return _markdown(
         ["By seed", "Predicted λ*", "Calibrated", "Searched", "Searched method"], lines
     )
+
+
+def _distances(cases: list[Case]) -> str:
+    chosen = np.array([(case.predicted, case.calibrated, 0.5) for case in cases])
+    searched = np.array([[case.rows["searched"].lam] for case in cases])
+    means = (f"{mean:.2f}" for mean in np.abs(chosen - searched).mean(axis=0))
+    header = ["", "Predicted λ*", "Calibrated", HALF]
+    return _markdown(header, [["Mean distance from the searched λ*", *means]])
 
 
 def _spread(values: np.ndarray) -> str:
