@@ -92,6 +92,8 @@ def test_the_tables_by_hand():
         "| searched ≥ 1.15 × igdf | no | 0.67 times, margin -29.0 ± 0.0 |",
         f"on every task | no | {walker.name} |",
         f"| no | 4 better; {walker.name} seed 2: recommended |",
+        "| Below their logs | 1 | 1 | 0 | 0 | 0 |",
+        "| Not below | 3 | 3 | 0 | 0 | 0 |",
         "| Mean distance from the searched λ* | 0.40 | 0.30 | 0.00 |",
     ):
         assert line in text

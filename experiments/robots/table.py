@@ -32,6 +32,7 @@ def tables(cases: Sequence[Case], tasks: Sequence[Task]) -> str:
         _summary(scores, untuned, used),
         _by_task(scores, tasks),
         _goals(scores, tasks, used),
+        _verdicts(used),
         _lambdas(grid),
         _distances(used),
     ]
@@ -88,6 +89,20 @@ def _goals(scores: Scores, tasks: Sequence[Task], cases: list[Case]) -> str:
     detail = "; ".join([", ".join(f"{n} {verdict}" for verdict, n in said.most_common()), *wrong])
     lines.append(["no policy below its logs is called better", _met(not wrong), detail])
     return _markdown(["Goal", "Met", ""], lines)
+
+
+def _verdicts(cases: list[Case]) -> str:
+    verdicts = "better", "unclear", "unknown", "worse"
+    said = Counter(
+        (_score(case, name) < _score(case, LOGS), row.verdict)
+        for case in cases
+        for name, row in case.rows.items()
+    )
+    lines = []
+    for title, below in (("Below their logs", True), ("Not below", False)):
+        counts = [said[below, verdict] for verdict in verdicts]
+        lines.append([title, *map(str, (sum(counts), *counts))])
+    return _markdown(["Policies", "Assessed", *verdicts], lines)
 
 
 def _lambdas(grid: list[list[Case]]) -> str:
