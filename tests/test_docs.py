@@ -99,7 +99,7 @@ def test_the_tutorial(ray_cluster):
     about = json.loads(exported.get_modelmeta().custom_metadata_map["adaptlam"])
     assert " ".join(about["observation_names"]).lower() == "position speed angle spin"
     logged = np.array(names["rows"], np.float32)[:, 1:5]
-    pushes, flagged = exported.run(None, {"observations": logged})
+    pushes, flagged = exported.run(["actions", "flagged"], {"observations": logged})
     assert not flagged.any() and about["verdict"] == names["policy"].assessment.verdict
     assert names["own"].estimate > 2 * names["own"].logged
     assert pushes.tolist() == names["policy"].act(logged).tolist()

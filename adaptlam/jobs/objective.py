@@ -10,13 +10,16 @@ import numpy as np
 import torch
 
 from adaptlam.data.pair import Pair
+from adaptlam.data.transitions import Transitions
 from adaptlam.jobs import schedules
 from adaptlam.jobs.checkpoints import part_end, part_of
 from adaptlam.jobs.sources import TrainingData
 from adaptlam.prediction.predictor import Predictor
+from adaptlam.runs.assessment import Interval
 from adaptlam.runs.results import Cost, Score
 from adaptlam.runs.trials import CurvePoint, Round, candidate_of
 from adaptlam.scoring import stats
+from adaptlam.scoring.assessment.coverage import observation_names
 from adaptlam.scoring.base import Scorer
 from adaptlam.settings.candidate import Candidate, Schedule
 from adaptlam.settings.groups import LearnerSettings, PredictorSettings
@@ -24,6 +27,7 @@ from adaptlam.training.allocator import keep_freed_memory
 from adaptlam.training.build import make_pack
 from adaptlam.training.pack import Member
 from adaptlam.training.policies.policy import to_bytes
+from adaptlam.training.policies.ranges import ColumnRange, extremes
 from tuners.history import Point
 from tuners.objective import Outcome
 
@@ -51,6 +55,8 @@ class Training:
     scorer: Scorer | None
     keep: bool = False
     """Hand back the policies."""
+    logged: Sequence[Interval] = ()
+    """Each column's range in the whole target. With it, the policies hold their ranges."""
     curve_scorer: Scorer | None = None
     checks: tuple[float, ...] = ()
     """Shares of the steps after which policies are scored too, besides at the end."""
@@ -199,7 +205,19 @@ class PackObjective:
 
     def _policy(self, member: int) -> bytes:
         pack = self._pack
-        return to_bytes(pack.actors().policy(member, self._lam(member), pack.seeds[member]))
+        policy = pack.actors().policy(member, self._lam(member), pack.seeds[member])
+        if logged := self._training.logged:
+            columns = observation_names(pack.pair.layout)
+            trained = extremes(self._trained_on(member))
+            policy.ranges = tuple(map(ColumnRange, columns, trained, logged))
+        return to_bytes(policy)
+
+    def _trained_on(self, member: int) -> list[Transitions]:
+        """The datasets that have had weight in any of its losses, at any step."""
+        own, pair = self._members[member], self._pack.pair
+        weights = [lambdas[member] for _, lambdas in self._legs] or [own.lam]
+        weights += [] if own.actor_lam is None else [own.actor_lam]
+        return [pair.target] * (min(weights) < 1) + [own.source or pair.source] * (max(weights) > 0)
 
     def _score(self, scorer: Scorer | None, reasons: list[str | None]) -> dict[int, Score]:
         """By member, for those that get one."""

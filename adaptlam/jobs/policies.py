@@ -4,10 +4,12 @@ from pathlib import Path
 
 from adaptlam.errors import InputError
 from adaptlam.runs import rundir
+from adaptlam.runs.results import Result
 from adaptlam.runs.rundir import RunDir
 from adaptlam.runs.trials import TrialRow, candidate_of
 from adaptlam.settings.candidate import PLAIN
 from adaptlam.training.policies.policy import Policy, read_policy
+from adaptlam.training.policies.ranges import inferred
 
 # Lets a λ be named as the summary prints it.
 LAMBDA_TOLERANCE = 5e-3
@@ -29,7 +31,7 @@ def load_policy(path: str | Path, *, lam: float | None = None, seed: int | None 
         if seed in (None, result.policy.seed):
             policy = stored_policy(run, rundir.POLICY)
             policy.assessment = result.assessment
-            return policy
+            return _with_ranges(policy, result, result.policy.method)
         lam, rows = result.policy.lam, [r for r in rows if r.name == result.policy.candidate]
     wanted = -1.0 if lam is None else lam
     # At one λ, the policy that was trained with just that comes first, and then the run's method.
@@ -54,7 +56,15 @@ def load_policy(path: str | Path, *, lam: float | None = None, seed: int | None 
             f"{run}/{name} has been deleted. To train it again, remove {run}/{rundir.RESULT} and "
             "repeat the run's command."
         )
-    return stored_policy(run, name)
+    return _with_ranges(stored_policy(run, name), result, row.method)
+
+
+def _with_ranges(policy: Policy, result: Result, method: str) -> Policy:
+    """Where its file has no ranges, those that its run can vouch for."""
+    policy.source_as_given = method == PLAIN and len(result.source_names) == 1
+    if result.assessment and not policy.ranges:
+        policy.ranges = inferred(result.assessment, policy.lam, policy.source_as_given)
+    return policy
 
 
 def policy_file(row: TrialRow, seed: int) -> str:

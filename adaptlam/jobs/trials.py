@@ -16,6 +16,7 @@ from adaptlam.progress import Advance
 from adaptlam.runs import rundir
 from adaptlam.runs.trials import TrialRow, Trials, candidate_of, point_of, round_of
 from adaptlam.settings.candidate import Candidate
+from adaptlam.training.policies.ranges import extremes
 from tuners.history import History, Point
 from tuners.objective import Outcome
 from tuners.search import Search, in_process
@@ -33,6 +34,8 @@ def training_for(
     data = prepare_sources(scoring.pair, job.inputs.sources, methods, job.models, job.as_given)
     settings = job.spec.model_copy(update={"average_last": job.spec.averaged_share})
     options["threads"] = math.ceil(job.resources.cpus) if job.resources else None
+    if scoring.pair.layout.observation_kind == "vector":
+        options["logged"] = extremes([job.inputs.pair.target])
     return Training(
         data, settings, seeds, scoring.scorer, curve_scorer=scoring.curve_scorer, **options
     )

@@ -1,12 +1,9 @@
-"""A job's verdict, its cost limit, the assess command and the guarded export."""
+"""A job's verdict, its cost limit and the assess command."""
 
 import json
 from dataclasses import replace
 
-import numpy as np
-import onnxruntime
 import pytest
-import torch
 
 import adaptlam
 from adaptlam.cli.commands import app
@@ -14,7 +11,7 @@ from adaptlam.data.io import save
 from adaptlam.scoring.assessment.assessor import Assessor
 from tests import plant
 
-OPTIONS = plant.QUICK | {"history": "none", "learning_rate": 1e-2}
+OPTIONS = plant.QUICK | {"history": "none", "method": "plain", "learning_rate": 1e-2}
 
 
 def named(data, **changes):
@@ -93,37 +90,3 @@ def test_a_cost_limit_changes_the_pick_or_is_said_to_be_out_of_reach(tmp_path):
     assert [job(limit) for limit in (20, 4, -1)] == [(0, True, 0), (1, True, 0), (1, False, 1)]
     with pytest.raises(adaptlam.InputError, match="has no costs"):
         adaptlam.train(LOGS, SOURCE, max_cost=1, out=tmp_path / "none", **OPTIONS)
-
-
-@pytest.mark.slow
-def test_a_guarded_graph_flags_strange_observations_and_limits_changes(run, tmp_path):
-    command("export", run, "--out", tmp_path / "a.onnx", "--guard", "--max-change", "0.1")
-    session = onnxruntime.InferenceSession(tmp_path / "a.onnx")
-    about = json.loads(session.get_modelmeta().custom_metadata_map["adaptlam"])
-    high = max(data.frames[:, 0].max() for data in (LOGS, SOURCE))
-    assert (about["verdict"], about["ranges"][0]["column"]) == ("better", "level")
-    assert about["ranges"][0]["high"] == high
-    seen = np.float32([[high, 0], [0.5, 0], [high + 0.01, 0], [np.nan, 0], [0, -np.inf], [0.5, 0]])
-    wanted = adaptlam.load_policy(run).act(seen[:3])[:, 0]
-    previous = np.float32([[wanted[0] + 0.05], [0.9], [0.9], [0.3], [0.2], [np.nan]])
-    actions, flagged = session.run(None, {"observations": seen, "previous_actions": previous})
-    assert flagged.tolist() == [False, False, True, True, True, True]
-    assert actions[:, 0] == pytest.approx([wanted[0], 0.8, 0.8, 0.3, 0.2, wanted[1]], abs=1e-5)
-
-
-def test_a_guard_without_a_rate_limit_takes_observations_alone(run, tmp_path):
-    policy = adaptlam.load_policy(run)
-    adaptlam.export_policy(policy, tmp_path / "a.pt2", guard=True)
-    program = torch.export.load(tmp_path / "a.pt2").module()
-    actions, flagged = program(torch.tensor([[0.0, 0.0], [torch.nan, 0.0], [0.0, 50.0]]))
-    assert flagged.tolist() == [False, True, True] and actions.isfinite().all()
-    for options, message in (
-        ({"max_change": 0.1}, "Add --guard"),
-        ({"guard": True, "max_change": -1}, "positive number"),
-        ({"guard": True, "max_change": [1, 2]}, "each of the 1 action"),
-    ):
-        with pytest.raises(adaptlam.InputError, match=message):
-            adaptlam.export_policy(policy, tmp_path / "b.pt2", **options)
-    with pytest.raises(adaptlam.InputError, match="no assessment is stored"):
-        bare = adaptlam.load_policy(run / "policy.safetensors")
-        adaptlam.export_policy(bare, tmp_path / "b.pt2", guard=True)

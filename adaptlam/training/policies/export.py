@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from adaptlam import files
 from adaptlam.errors import InputError, RunError
 from adaptlam.runs.assessment import Assessment
-from adaptlam.training.policies.guard import Guarded, MaxChange
+from adaptlam.training.policies.guard import OUTPUTS, Guarded, MaxChange
 from adaptlam.training.policies.policy import Actors, Policy, actors_of, layout_of
 from adaptlam.training.torch_state import usual_modes
 
@@ -52,9 +52,9 @@ def export_policy(
 
     Args:
         policy, path: What to write, and where.
-        guard: Add the output `flagged`, true for an observation that is NaN or outside the range
-            trained on. True takes the ranges and the verdict from the policy's run; an
-            `Assessment` of the policy gives its own.
+        guard: Add the outputs `flagged`, true for an observation that is NaN or outside the range
+            trained on, and `outside_logs`, the same for the range of the target's logs. True takes
+            the verdict from the policy's run; an `Assessment` of the policy gives its own.
         max_change: With a guard, the most that an action may change in a step: one number, or one
             for each column. It adds the input `previous_actions`.
     """
@@ -76,7 +76,7 @@ def export_policy(
             dynamic_shapes=(batch,) * len(feeds),
         )
         text = json.dumps(about | names | (guarded.about() if guarded else {}))
-        outputs = ["actions", "flagged"] if guarded else ["actions"]
+        outputs = list(OUTPUTS) if guarded else ["actions"]
         onnx = path.suffix == ".onnx"
         content, run = _onnx(program, text, list(feeds), outputs) if onnx else _pt2(program, text)
     parts = [{name: feed[rows] for name, feed in feeds.items()} for rows in np.s_[:1, 1:]]
@@ -89,7 +89,7 @@ def export_policy(
             f"The exported policy's actions are off by up to {gaps.max():g}, so nothing was "
             f"written. {remedy}"
         )
-    if guarded and not run(feeds | {"observations": probes * np.nan})[1].all():
+    if guarded and not np.all(run(feeds | {"observations": probes * np.nan})[1:]):
         raise RunError(f"The exported guard misses NaN, so nothing was written. {remedy}")
     files.write(path, content)
 
@@ -100,11 +100,6 @@ def _guard(policy: Policy, guard: bool | Assessment, max_change: MaxChange) -> G
             raise InputError("max_change is a part of the guard. Add --guard.")
         return None
     assessment = guard if isinstance(guard, Assessment) else policy.assessment
-    if assessment is None:
-        raise InputError(
-            "A guard needs the data's ranges, and no assessment is stored with this policy. Give "
-            "--target and --source, or in Python guard=adaptlam.assess(policy, target, source)."
-        )
     return Guarded(policy, assessment, max_change)
 
 

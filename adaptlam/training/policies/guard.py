@@ -1,4 +1,4 @@
-"""What a guarded export adds to a policy: a flag on strange observations, and a rate limit."""
+"""What a guarded export adds to a policy: flags on strange inputs, and limits on its actions."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -11,57 +11,97 @@ from adaptlam.data import names
 from adaptlam.errors import InputError
 from adaptlam.runs.assessment import Assessment
 from adaptlam.training.policies.policy import Policy, actors_of, layout_of
+from adaptlam.training.policies.ranges import ColumnRange, inferred
 
 MaxChange = float | Sequence[float] | None
+OUTPUTS = ("actions", "flagged", "outside_logs")
+# An action's bounds are stored as a middle and a radius, which loses about this share of them.
+ROUNDING = 1e-6
+_ASSESSED = ("verdict", "reasons", "estimate", "interval", "logged", "cost", "within_limit")
 
 
 class Guarded(nn.Module):
-    """Observations `[B, D]`, and with a rate limit the previous actions, to actions and flags."""
+    """Observations `[B, D]`, and with a rate limit the previous actions, to `OUTPUTS`."""
 
-    bounds: Tensor
+    trained: Tensor
+    logged: Tensor
+    action_bounds: Tensor
     max_change: Tensor | None
 
-    def __init__(self, policy: Policy, assessment: Assessment, max_change: MaxChange) -> None:
+    def __init__(
+        self, policy: Policy, assessment: Assessment | None, max_change: MaxChange
+    ) -> None:
         super().__init__()
-        layout = layout_of(policy)
-        if layout.observation_kind != "vector":
+        if layout_of(policy).observation_kind != "vector":
             raise InputError("A guard needs observations that are vectors. Leave out --guard.")
-        if len(assessment.ranges) != layout.observation_shape[0]:
-            raise InputError("The assessment is of data with other columns. Assess this policy.")
-        own, theirs = layout.observation_names, tuple(r.column for r in assessment.ranges)
-        self.ranges = [assessment.ranges[j] for j in names.order(theirs, own) or range(len(theirs))]
-        # A dataset with no weight has taught the policy nothing.
-        used = {"logged": policy.lam < 1, "source": policy.lam > 0}
-        ends = np.array([[getattr(r, k) for k in used if used[k]] for r in self.ranges])
-        bounds = np.stack([ends[..., 0].min(axis=1), ends[..., 1].max(axis=1)])
         self.actors, self.assessment = actors_of(policy), assessment
-        self.register_buffer("bounds", torch.tensor(bounds, dtype=torch.float32))
+        self.ranges = _ranges(policy, assessment)
+        middle, radius = self.actors.scaler.action_middle[0], self.actors.scaler.action_radius[0]
+        self.register_buffer("trained", _bounds([column.trained for column in self.ranges]))
+        self.register_buffer("logged", _bounds([column.logged for column in self.ranges]))
+        self.register_buffer("action_bounds", torch.cat([middle - radius, middle + radius]))
         self.register_buffer("max_change", _limits(max_change, policy))
 
-    def forward(self, seen: Tensor, previous: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        low, high = self.bounds[0], self.bounds[1]
-        # Every comparison with NaN is false.
+    def forward(self, seen: Tensor, previous: Tensor | None = None) -> tuple[Tensor, ...]:
+        flagged, outside_logs = (~_within(seen, b).all(dim=1) for b in (self.trained, self.logged))
         finite = seen.abs() < torch.inf
-        flagged = ~((seen >= low) & (seen <= high)).all(dim=1)
-        actions = self.actors(torch.where(finite, seen, (low + high) / 2)[None])[0]
+        middle = (self.trained[0] + self.trained[1]) / 2
+        actions = self.actors(torch.where(finite, seen, middle)[None])[0]
         if previous is None or self.max_change is None:
-            return actions, flagged
-        known = previous.abs() < torch.inf
-        last = torch.where(known, previous, actions)
-        limited = torch.clamp(actions, last - self.max_change, last + self.max_change)
-        return torch.where(finite.all(1, keepdim=True), limited, last), flagged | ~known.all(dim=1)
+            return actions, flagged, outside_logs
+        bounds, change = self.action_bounds, self.max_change
+        rounding = ROUNDING * (bounds[0].abs() + bounds[1].abs())
+        flagged = flagged | ~_within(previous, bounds, rounding).all(dim=1)
+        # From further out no action keeps to both the bounds and the rate, so it is a bad reading.
+        last = torch.where(_within(previous, bounds, rounding + change), previous, actions)
+        limited = torch.clamp(actions, last - change, last + change)
+        actions = torch.where(finite.all(dim=1, keepdim=True), limited, last)
+        return torch.clamp(actions, bounds[0], bounds[1]), flagged, outside_logs
 
     def about(self) -> dict[str, Any]:
         """For the file's metadata."""
-        found, (low, high) = self.assessment, self.bounds.tolist()
-        kept = {"verdict", "reasons", "estimate", "interval", "logged", "cost", "within_limit"}
-        return found.model_dump(mode="json", include=kept) | {
+        found = self.assessment.model_dump(mode="json") if self.assessment else {}
+        discrete = self.actors.scaler.layout.discrete
+        return {key: found.get(key) for key in _ASSESSED} | {
             "ranges": [
-                {"column": column.column, "low": low[j], "high": high[j]}
-                for j, column in enumerate(self.ranges)
+                {"column": r.column, "low": r.trained[0], "high": r.trained[1], "logged": r.logged}
+                for r in self.ranges
             ],
+            "action_bounds": None if discrete else self.action_bounds.T.tolist(),
             "max_change": None if self.max_change is None else self.max_change.tolist(),
         }
+
+
+def _bounds(intervals: Sequence[tuple[float, float]]) -> Tensor:
+    """`[2, D]`."""
+    return torch.tensor(intervals, dtype=torch.float32).T.contiguous()
+
+
+def _within(values: Tensor, bounds: Tensor, margin: Tensor | float = 0) -> Tensor:
+    """False for NaN, as every comparison with it is."""
+    return (values >= bounds[0] - margin) & (values <= bounds[1] + margin)
+
+
+def _ranges(policy: Policy, assessment: Assessment | None) -> tuple[ColumnRange, ...]:
+    """In the order of the policy's columns."""
+    layout = layout_of(policy)
+    if assessment and len(assessment.ranges) != layout.observation_shape[0]:
+        raise InputError("The assessment is of data with other columns. Assess this policy.")
+    if policy.ranges:
+        return policy.ranges
+    if assessment is None:
+        raise InputError(
+            "A guard needs the data's ranges, and this policy's file has none. Give --target and "
+            "--source, or in Python guard=adaptlam.assess(policy, target, source)."
+        )
+    if not (found := inferred(assessment, policy.lam, policy.source_as_given)):
+        raise InputError(
+            "This policy trained on the sources alone, and its file does not say over what range. "
+            "With one uncorrected source, export it from its run directory. Otherwise train it "
+            "again with another --out."
+        )
+    places = names.order(tuple(r.column for r in found), layout.observation_names)
+    return tuple(found[j] for j in places) if places else found
 
 
 def _limits(max_change: MaxChange, policy: Policy) -> Tensor | None:

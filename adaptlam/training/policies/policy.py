@@ -25,6 +25,7 @@ from adaptlam.training.networks.layers import Init
 from adaptlam.training.networks.memory import as_tensor
 from adaptlam.training.networks.nets import Architecture, Net, PolicyNet, Screened
 from adaptlam.training.networks.scaler import Scaler
+from adaptlam.training.policies.ranges import ColumnRange
 from adaptlam.training.torch_state import usual_modes
 
 FORMAT = 1
@@ -81,6 +82,10 @@ class Policy:
         self.lam, self.seed = lam, seed
         self.assessment: Assessment | None = None
         """What its run found of it, if it is the policy that the run chose."""
+        self.ranges: tuple[ColumnRange, ...] = ()
+        """Of each column in order, where observations are vectors."""
+        self.source_as_given = False
+        """Its run shows that it had one source, which no method changed."""
 
     def __repr__(self) -> str:
         return f"<Policy λ={self.lam:.3g} seed={self.seed}>"
@@ -169,6 +174,7 @@ def to_bytes(policy: Policy) -> bytes:
         "outputs": actors.net.outputs,
         "lambda": policy.lam,
         "seed": policy.seed,
+        "ranges": [asdict(column) for column in policy.ranges],
         "checksum": _checksum(actors.state_dict()),
     }
     return save(actors.state_dict(), metadata={"adaptlam_policy": json.dumps(about)})
@@ -192,7 +198,11 @@ def read_policy(path: Path, in_run: str | None = None) -> Policy:
             if about.get("checksum") not in (None, _checksum(state)):
                 raise ValueError("the weights have changed")
             shape = TypeAdapter(Architecture).validate_python(about["architecture"])
-            return Policy(_rebuild(shape, about["outputs"], state), about["lambda"], about["seed"])
+            actors = _rebuild(shape, about["outputs"], state)
+            policy = Policy(actors, about["lambda"], about["seed"])
+            ranges = about.get("ranges", ())
+            policy.ranges = TypeAdapter(tuple[ColumnRange, ...]).validate_python(ranges)
+            return policy
     except (SafetensorError, OSError, KeyError, TypeError, ValueError, RuntimeError):
         if in_run:
             raise InputError(
