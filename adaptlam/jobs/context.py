@@ -29,6 +29,8 @@ class Context:
     """With these, training runs on the connected Ray; without, in this process."""
     as_given: set[int] = field(default_factory=set)
     """The places of the sources that the prediction has decided not to correct."""
+    failures: list[str] = field(default_factory=list)
+    """What has gone wrong in assessing, which a repeat of the job tries again."""
 
     @classmethod
     def begin(
@@ -40,7 +42,9 @@ class Context:
     ) -> "Context":
         """For the plan's inputs, in a run directory that the job has claimed."""
         models = scoring.inputs.models(run.folder.child(rundir.DYNAMICS))
-        inputs = with_features(scoring.inputs, models, progress)
+        inputs = with_features(
+            scoring.inputs, models, progress, scoring.rows_outside(*scoring.scorings)
+        )
         return cls(inputs, replace(scoring, inputs=inputs), run, progress, resources)
 
     @property

@@ -18,14 +18,20 @@ class Encoder(Storable):
     weights: np.ndarray
 
 
-def with_features(inputs: Inputs, models: Models, progress: Progress) -> Inputs:
-    """With every frame encoded, if the job's encoder is the learned one."""
+def with_features(
+    inputs: Inputs, models: Models, progress: Progress, rows: np.ndarray | None = None
+) -> Inputs:
+    """With every frame encoded, if the job's encoder is the learned one.
+
+    Given `rows` of the target, it learns from no others.
+    """
     pair, spec = inputs.pair, on_driver(inputs.spec)
     if not features.lacks_features(pair, spec):
         return inputs
+    seen = pair if rows is None else pair.replacing(target=pair.target.take(rows))
     with progress.stage("Learning the image encoder", 2) as advance:
         weights = models.once(
-            "encoder", Encoder, lambda: Encoder(features.fit(pair, spec)), pair.target, pair.source
+            "encoder", Encoder, lambda: Encoder(features.fit(seen, spec)), pair.target, pair.source
         ).weights
         advance(1)
         target, *sources = (

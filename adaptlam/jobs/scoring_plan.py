@@ -19,6 +19,7 @@ CURVE_EPISODES = 2
 # One part scores the search, one scores the comparison, and both train on the third.
 OFFLINE_PARTS = 3
 Stage = Literal["search", "comparison"]
+HELD_OUT: dict[Stage, int] = {"search": 0, "comparison": 1}
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,25 @@ class ScoringPlan:
             return 0
         return min(self.inputs.spec.episodes, int(2 * self._episodes_each))
 
+    def rows_outside(self, *stages: Stage) -> np.ndarray | None:
+        """The target's rows that score none of these stages. None where no row scores any."""
+        if self.kind != "offline":
+            return None
+        _, part = splits.split(self.inputs.pair.target, OFFLINE_PARTS, self.inputs.spec.seed)
+        return np.flatnonzero(~np.isin(part, [HELD_OUT[stage] for stage in stages]))
+
+    def for_prediction(self) -> Inputs:
+        """The comparison judges the predicted candidates, so its rows have no say in them."""
+        pair, spec = self.inputs.pair, self.inputs.spec
+        if (rows := self.rows_outside("comparison")) is None:
+            return self.inputs
+        folds = max(2, min(spec.folds, len(rows) // splits.MIN_ROWS_PER_FOLD))
+        return replace(
+            self.inputs,
+            spec=spec.model_copy(update={"folds": folds}),
+            pair=pair.replacing(target=pair.target.take(rows)),
+        )
+
     def for_stage(
         self, stage: Stage, seeds: tuple[int, ...], models: Models | None = None
     ) -> StageScoring:
@@ -60,7 +80,7 @@ class ScoringPlan:
         if self.kind == "offline":
             # No policy is scored on rows that it trained on, nor the winner on rows that chose it.
             groups, part = splits.split(pair.target, OFFLINE_PARTS, spec.seed)
-            held = part == (0 if stage == "search" else 1)
+            held = part == HELD_OUT[stage]
             setup = replace(setup, held_out=np.flatnonzero(held), groups=groups[held])
             pair = pair.replacing(target=pair.target.take(np.flatnonzero(~held)))
         scorer = scorer_named(self.scorer_name).build(setup)
