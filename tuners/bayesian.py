@@ -121,14 +121,14 @@ class Bayesian:
         return self._running[point.id]
 
     def tell(self, row: Row, last: bool) -> bool:
-        trial = self._running[row.point.id]
+        trial, score = self._running[row.point.id], row.whole_score
         with _quiet():
-            if row.score is not None:
-                trial.report(row.score, row.round)
+            if score is not None:
+                trial.report(score, row.round)
             if last:
-                state = TrialState.FAIL if row.score is None else TrialState.COMPLETE
-                self._study.tell(trial, row.score, state)
-            elif row.score is not None and trial.should_prune():
+                state = TrialState.FAIL if score is None else TrialState.COMPLETE
+                self._study.tell(trial, score, state)
+            elif score is not None and trial.should_prune():
                 self._study.tell(trial, state=TrialState.PRUNED)
                 return False
         return True
@@ -182,12 +182,12 @@ def _frozen_trial(history: History, row: Row, name: str, others: Space) -> Froze
     own = (r for r in history.rows if (r.trial, r.point.id) == (row.trial, row.point.id))
     ended = TrialState.PRUNED if row.stopped else TrialState.COMPLETE
     return optuna.trial.create_trial(
-        state=TrialState.FAIL if row.score is None else ended,
-        value=row.score,
+        state=TrialState.FAIL if row.whole_score is None else ended,
+        value=row.whole_score,
         params={name: row.point.value} | row.point.settings,
         distributions=_space(name, others),
         user_attrs={"error": row.error} if row.error else {},
-        intermediate_values={r.round: r.score for r in own if r.score is not None},
+        intermediate_values={r.round: r.whole_score for r in own if r.whole_score is not None},
     )
 
 

@@ -39,6 +39,18 @@ class Row(Generic[D]):
     """The trial was given up after this round."""
     node: str | None = None
     """The start of the id of the Ray node that did the round."""
+    failures: int = 0
+    """How many of the point's repeats failed. A row with more ranks lower, whatever its score."""
+
+    @property
+    def whole_score(self) -> float | None:
+        """None where some repeats failed: a mean over the survivors flatters the point."""
+        return None if self.failures else self.score
+
+    @property
+    def rank(self) -> tuple[int, float]:
+        """Among rows with a score, higher is better."""
+        return -self.failures, self.score or 0
 
 
 @dataclass
@@ -59,10 +71,10 @@ class History(Generic[D]):
         return [row for row in self.final_rows() if row.score is not None and not row.stopped]
 
     def best(self) -> Row[D] | None:
-        """The best completed row. Among equal scores, the middle value: it is the safest."""
+        """The best completed row. Among equals, the middle value: it is the safest."""
         rows = self.completed()
-        top = max((row.score or 0 for row in rows), default=None)
-        tied = sorted((row for row in rows if row.score == top), key=lambda row: row.point.value)
+        top = max((row.rank for row in rows), default=None)
+        tied = sorted((row for row in rows if row.rank == top), key=lambda row: row.point.value)
         return tied[len(tied) // 2] if tied else None
 
     def lineage(self, row: Row[D]) -> list[Row[D]]:

@@ -19,6 +19,8 @@ class Outcome(Generic[D]):
     """Kept in the history."""
     payload: Any = None
     """Anything else for the caller, handed over once and not kept."""
+    failures: int = 0
+    """How many of the point's repeats failed, and are left out of `score`."""
 
     @property
     def finite_score(self) -> float | None:

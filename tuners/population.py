@@ -196,6 +196,7 @@ class _Generations:
             round=1 + sum(row.trial == number for row in self.history.rows),
             point=Point(config["value"], self.initial[config["member"]].settings),
             score=outcome.finite_score,
+            failures=outcome.failures,
             node=round_.node,
             details=outcome.details,
             parent=None if round_.parent == trial else self._numbers[round_.parent],

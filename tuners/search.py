@@ -93,8 +93,8 @@ class Search:
     def record(self, trial: Trial, outcomes: Sequence[Outcome], node: str | None = None) -> bool:
         """Take in a trial's next round, and say whether the trial goes on."""
         rows = [
-            replace(row, score=outcome.finite_score, details=outcome.details, node=node)
-            for row, outcome in zip(self._next_rows(trial), outcomes, strict=True)
+            replace(row, score=x.finite_score, failures=x.failures, details=x.details, node=node)
+            for row, x in zip(self._next_rows(trial), outcomes, strict=True)
         ]
         if self._on_outcome:
             for row, outcome in zip(rows, outcomes, strict=True):

@@ -102,12 +102,11 @@ class Trainable(tune.Trainable):
         if round_.outcomes and self._is_member:
             self._line, self._parent, self._is_new = line, None, True
         round_.node = ray.get_runtime_context().get_node_id()[:8]
-        score = round_.outcomes[0].finite_score if round_.outcomes else None
         # Tune's synchronous scheduler hangs unless its clock starts at 1.
         skipped = len(self._earlier[0].points) - 1 if self._earlier else 0
         return {
             "round": round_,
-            "score": _FAILED if score is None else score,
+            "score": _for_scheduler(round_.outcomes),
             CLOCK: len(self._line) - skipped,
         }
 
@@ -135,7 +134,7 @@ class Trainable(tune.Trainable):
         for checkpoint in (*own, *self._begun):
             if [point.id for point in checkpoint.points] == wanted:
                 restore(self._current(), checkpoint.state)
-                return [Outcome(row.score, row.details) for row in checkpoint.rows]
+                return [Outcome(r.score, r.details, failures=r.failures) for r in checkpoint.rows]
         return []
 
     def save_checkpoint(self, checkpoint_dir: str) -> None:
@@ -148,3 +147,10 @@ class Trainable(tune.Trainable):
         self._current().load(Path(checkpoint))
         origin = json.loads(Path(checkpoint, _ORIGIN).read_text())
         self._parent, self._line = origin["owner"], [Point(**point) for point in origin["line"]]
+
+
+def _for_scheduler(outcomes: Sequence[Outcome]) -> float:
+    """A round in which some repeats failed ranks between whole ones and those with no score."""
+    if not outcomes or (score := outcomes[0].finite_score) is None:
+        return _FAILED
+    return _FAILED / 2 if outcomes[0].failures else score

@@ -95,7 +95,7 @@ class _Unfinished:
 
 
 class PackObjective:
-    """Each candidate has one member per seed, and its score is their mean."""
+    """Each candidate has one member per seed. Its score is the mean of those that get one."""
 
     def __init__(self, training: Training, candidates: Sequence[Candidate]) -> None:
         """The candidates agree in `Candidate.pack`."""
@@ -176,7 +176,9 @@ class PackObjective:
             )
             kept = healthy if training.keep and round_ == rounds else []
             mean = _mean([score.value for score in details.scores.values()])
-            outcomes.append(Outcome(mean, details, {pack.seeds[k]: self._policy(k) for k in kept}))
+            policies = {pack.seeds[k]: self._policy(k) for k in kept}
+            lost = 0 if mean is None else len(members) - len(details.scores)
+            outcomes.append(Outcome(mean, details, policies, failures=lost))
         return outcomes
 
     def _train(self, round_: _Unfinished, stop: int, steps: int, deadline: float | None) -> None:

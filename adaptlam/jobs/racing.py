@@ -10,6 +10,7 @@ from adaptlam.jobs.context import Context
 from adaptlam.jobs.policies import policy_file, stored_policy
 from adaptlam.runs.results import Cost
 from adaptlam.runs.trials import TrialRow, Trials, round_of
+from adaptlam.scoring import stats
 from adaptlam.scoring.rollouts import Purpose, episode_seeds, rollouts
 from adaptlam.training.policies.policy import stack
 from tuners.history import History
@@ -51,7 +52,8 @@ def race(trials: Trials, play: Play, budget: int, most: int) -> Trials:
     tables, episodes, spent = {played: means.copy()}, np.full(len(rows), played), [0] * len(rows)
     field = list(range(len(rows)))
     for halvings_left in range(max(math.ceil(math.log2(len(rows))) - 1, 1), 0, -1):
-        field = sorted(field, key=lambda i: -np.nanmean(means[i]))[: max(2, -(-len(field) // 2))]
+        field.sort(key=lambda i: stats.rank(means[i]), reverse=True)
+        field = field[: max(2, -(-len(field) // 2))]
         more = min(
             most - played, (budget - sum(spent)) // halvings_left // len(field) // len(seeds)
         )
@@ -65,7 +67,7 @@ def race(trials: Trials, play: Play, budget: int, most: int) -> Trials:
         played += more
         tables[played] = means.copy()
 
-    winner = max(field, key=lambda i: np.nanmean(means[i]))
+    winner = max(field, key=lambda i: stats.rank(means[i]))
     raced = {}
     for i, row in enumerate(rows):
         drift = means[winner] - tables[episodes[i]][winner]
@@ -79,6 +81,7 @@ def race(trials: Trials, play: Play, budget: int, most: int) -> Trials:
         raced[id(row)] = replace(
             row,
             score=float(np.mean([score.value for score in scores.values()])) if scores else None,
+            failures=row.failures + len(before[i]) - len(scores),
             details=round_of(row).model_copy(
                 update={"scores": scores, "cost": cost, "raced": True}
             ),

@@ -28,10 +28,13 @@ def summaries(rows: Sequence[TrialRow], seeds: Sequence[int]) -> list[ScoreSumma
         for row in rows
     ]
     table = np.array([[found.get(seed, np.nan) for seed in seeds] for found in by_seed])
-    found = []
+    found, most_seeds = [], max(map(len, by_seed))
     for row, own, values, regret in zip(rows, by_seed, table, stats.regrets(table), strict=True):
         (mean, interval), last = stats.estimate(values), round_of(row)
-        candidate = candidate_of(row.point)
+        candidate, tied = candidate_of(row.point), stats.includes_zero(regret)
+        if 0 < len(own) < most_seeds:
+            # It is behind the best by the seeds that it lost, however well the others did.
+            regret, tied = stats.Estimate(None, None), False
         found.append(
             ScoreSummary(
                 lam=schedules.mean_lambda(last.schedule, last.step)
@@ -47,7 +50,7 @@ def summaries(rows: Sequence[TrialRow], seeds: Sequence[int]) -> list[ScoreSumma
                 interval=interval,
                 regret=regret.mean,
                 regret_interval=regret.interval,
-                tied_with_best=stats.includes_zero(regret),
+                tied_with_best=tied,
                 seed_scores=own,
                 diverged=last.diverged,
             )
@@ -179,6 +182,6 @@ def failures(trials: Trials, stage: str) -> list[str]:
         elif diverged := round_of(row).diverged:
             notes.append(
                 f"{stage}, {described(row)} diverged on seed {', '.join(map(str, diverged))}, "
-                f"which was left out: {next(iter(diverged.values()))}."
+                f"so it ranks below those that did not: {next(iter(diverged.values()))}."
             )
     return notes

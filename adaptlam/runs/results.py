@@ -178,7 +178,10 @@ class ScoreSummary(Record):
     score: float | None = None
     interval: Interval | None = None
     regret: float | None = None
-    """Return lost against the best λ beside it, on the same seeds and episodes."""
+    """Return lost against the best λ beside it, on the same seeds and episodes.
+
+    None for a candidate that lost more seeds than the best, which puts it behind.
+    """
     regret_interval: Interval | None = None
     tied_with_best: bool | None = None
     """The regret's interval includes 0. None when there are too few seeds to say."""
@@ -234,6 +237,12 @@ class ComparisonRow(ScoreSummary):
     """Of choosing this λ and training one policy with it."""
     curve: LearningCurve
 
+    @property
+    def lost_seeds(self) -> int:
+        """How many diverged, or got no score where others did."""
+        unscored = len(self.seeds) - len(self.seed_scores) if self.seed_scores else 0
+        return len(self.diverged) + unscored
+
 
 class ChosenPolicy(Record):
     candidate: str
@@ -278,5 +287,6 @@ class Result(Record):
 
 
 def best(rows: Sequence[ComparisonRow]) -> ComparisonRow | None:
+    """The highest score among the rows that lost the fewest seeds."""
     scored = [row for row in rows if row.score is not None]
-    return max(scored, key=lambda row: row.score or 0, default=None)
+    return max(scored, key=lambda row: (-row.lost_seeds, row.score or 0), default=None)

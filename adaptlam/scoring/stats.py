@@ -28,10 +28,15 @@ def estimate(values: ArrayLike) -> Estimate:
     return Estimate(mean, (mean - half, mean + half))
 
 
+def rank(scores: np.ndarray) -> tuple[int, float]:
+    """Higher is better. A lost seed outweighs any mean, which the survivors would flatter."""
+    return int(np.count_nonzero(~np.isnan(scores))), estimate(scores).mean or 0
+
+
 def best_row(scores: np.ndarray) -> int | None:
-    """The row of `[options, seeds]` with the highest mean; the first of equals."""
-    means = {i: m for i, row in enumerate(scores) if (m := estimate(row).mean) is not None}
-    return max(means, key=means.__getitem__, default=None)
+    """The row of `[options, seeds]` that ranks highest; the first of equals."""
+    scored = np.flatnonzero(~np.isnan(scores).all(axis=-1)).tolist()
+    return max(scored, key=lambda i: rank(scores[i]), default=None)
 
 
 def regrets(scores: np.ndarray) -> list[Estimate]:

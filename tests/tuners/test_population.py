@@ -128,10 +128,12 @@ def test_an_interrupted_round_is_finished_as_it_would_have_been(tmp_path, monkey
     assert ((tmp_path / "halves").read_text(), shelf) == ("h" * unfinished, {})
 
 
-def test_a_member_with_no_score_is_replaced(tmp_path):
-    failing = diary(fail=lambda: [Outcome(float("-inf"))])
-    history = evolve("pb2", [0.1, 0.5, 0.9], failing, tmp_path, rounds=3)
-    (failed,) = [row for row in history.rows if row.score is None]
+@pytest.mark.parametrize(
+    ("kind", "outcome"), [("pb2", Outcome(float("-inf"))), ("pbt", Outcome(99, failures=1))]
+)
+def test_a_member_with_no_score_or_a_failed_repeat_is_replaced(kind, outcome, tmp_path):
+    history = evolve(kind, [0.1, 0.5, 0.9], diary(fail=lambda: [outcome]), tmp_path, rounds=3)
+    (failed,) = [row for row in history.rows if row.whole_score is None]
     (heir,) = [row for row in history.rows if (row.trial, row.round) == (failed.trial, 2)]
     assert heir.details["seen"][0] == 0.9
 

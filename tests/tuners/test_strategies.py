@@ -170,3 +170,21 @@ def test_a_resumed_optuna_tries_what_an_uninterrupted_one_does(sampler):
 
     whole = history()
     assert history(History(whole.rows[:6])) == whole
+
+
+def test_a_point_with_a_failed_repeat_neither_wins_nor_draws_the_search(tmp_path):
+    class Unstable(Stateless):
+        def __init__(self, points):
+            self.value = points[0].value
+
+        def advance(self, deadline=None):
+            lucky = self.value > 0.8
+            return [Outcome(9.0, failures=1) if lucky else Outcome(-((self.value - 0.3) ** 2))]
+
+    search = Search(Bayesian(8, 0), 1)
+    in_process(Unstable, search)
+    assert sum(row.failures for row in search.history.rows) == 1
+    assert search.history.best().point.value == pytest.approx(0.3, abs=0.06)
+    (tmp_path / "study.db").write_bytes(export_study(search.history, "x"))
+    study = optuna.load_study(study_name="x", storage=f"sqlite:///{tmp_path}/study.db")
+    assert study.best_value == search.history.best().score
