@@ -9,6 +9,8 @@ pytest_plugins = ["tests.procgen_fixtures", "tests.ray_fixtures"]
 pytest.register_assert_rewrite("tests.commands", "tests.release.program")
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# A job outlives a failure in assessing. Here, and in the commands that tests start, it must not.
+NO_HIDDEN_FAILURES = os.environ["PYTHONWARNINGS"] = "error:Assessing failed:RuntimeWarning"
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("quick")
 # The networks here are tiny, and a second thread only gets in the way.
@@ -17,6 +19,10 @@ for library in ("OMP", "OPENBLAS", "MKL"):
     os.environ[f"{library}_NUM_THREADS"] = "1"
 
 MARKERS = {"ray_cluster": "ray", "chromium": "browser", "procgen_wheel": "slow", "s3": "slow"}
+
+
+def pytest_configure(config):
+    config.addinivalue_line("filterwarnings", NO_HIDDEN_FAILURES)
 
 
 @pytest.hookimpl(tryfirst=True)

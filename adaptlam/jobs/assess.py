@@ -17,15 +17,12 @@ from adaptlam.runs import rundir
 from adaptlam.runs.assessment import Assessment
 from adaptlam.runs.rundir import RunDir
 from adaptlam.scoring.assessment.acting import Function
+from adaptlam.settings.groups import DataSettings
 from adaptlam.settings.specfile import read_options
 from adaptlam.training.policies.policy import Policy, layout_of
 
-# What is taken from a run's settings unless given: always, and with its target or its sources.
-_FROM_RUN = ("action_kind", "columns", "horizon", "max_cost", "seed")
-_WITH_DATA = {
-    "target": ("target", "target_size", "target_levels"),
-    "source": ("source", "source_size", "source_levels", "source_names"),
-}
+# What is taken from a run's settings unless given.
+_FROM_RUN = (*DataSettings.model_fields, "horizon", "max_cost", "seed")
 
 
 def assess(
@@ -59,7 +56,9 @@ def with_run_settings(path: str | Path, options: dict[str, Any]) -> dict[str, An
         return given
     with run.folder.fetched(rundir.SPEC) as file:
         stored = read_options(file)
-    kept = [*_FROM_RUN, *(n for role in _WITH_DATA.keys() - given for n in _WITH_DATA[role])]
+    # A setting of one dataset, such as target_size, does not carry over to another in its place.
+    replaced = tuple(role for role in ("target", "source") if role in given)
+    kept = [name for name in _FROM_RUN if not name.startswith(replaced)]
     return {name: stored[name] for name in kept if stored.get(name) not in (None, [])} | given
 
 

@@ -1,10 +1,12 @@
 """The stage that assesses a run's policy against the logs, and the choice within a cost limit."""
 
-from contextlib import suppress
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
-from adaptlam.errors import StorageError
+from adaptlam.errors import StorageError, printable
 from adaptlam.jobs.comparison import Comparison
 from adaptlam.jobs.context import Context
 from adaptlam.jobs.policies import stored_policy
@@ -17,6 +19,8 @@ from adaptlam.scoring.model import mean_returns
 from adaptlam.training.pack import Member
 from adaptlam.training.policies.policy import Policy, stack
 
+FAILED = "Assessing failed"
+RETRY = "Repeat the command to assess the policy again. Its training is kept."
 Trained = tuple[ComparisonRow, int]
 """A policy, by its row and its seed."""
 
@@ -25,36 +29,57 @@ def stored_assessment(
     job: Context, comparison: Comparison, chosen: ChosenPolicy | None
 ) -> Assessment:
     """Of the chosen policy, or if none was chosen, of the one that the model rates highest."""
-    if stored := job.run.read(rundir.ASSESSMENT, Assessment):
-        return stored
-    assessor, measured = job.assessor, _measured(job, chosen)
+    found, measured = job.run.read(rundir.ASSESSMENT, Assessment), _measured(job, chosen)
     about = {"candidate": chosen.candidate, "seed": chosen.seed} if chosen else {}
-    with job.progress.stage("Assessing", 1):
-        try:
-            if reason := assessor.objection:
-                found = assessor.unknown(reason, measured)
-            elif chosen:
-                found = assessor.assess(stored_policy(job.run, rundir.POLICY), measured)
-            else:
-                row, seed = _in_order(job, comparison)[0]
-                found = assessor.assess(_policy(job, (row, seed)))
-                about = {"candidate": row.name, "seed": seed}
-        except (StorageError, OSError):
-            raise
-        except Exception as error:
-            # The policy is trained and saved, and the job must not be lost for want of a verdict.
-            found = assessor.unknown(f"Assessing failed: {type(error).__name__}: {error}", measured)
+    # Stages that were done again may have chosen another policy than the one assessed.
+    done = found and not has_failed(found) and about.items() <= dict(found).items()
+    if not (done or job.failures):
+        with job.progress.stage("Assessing", 1), _surviving_failure(job):
+            found = _assess(job, comparison, chosen, measured)
+    if job.failures:
+        found = job.assessor.unknown(job.failures[0], measured).model_copy(update={"advice": RETRY})
+    assert found
     found = found.model_copy(update=about)
     job.run.write(rundir.ASSESSMENT, found)
     return found
 
 
+def has_failed(assessment: Assessment) -> bool:
+    """Whether it only reports a failure, so that the stage is still to be done."""
+    return any(reason.startswith(FAILED) for reason in assessment.reasons)
+
+
+def _assess(
+    job: Context, comparison: Comparison, chosen: ChosenPolicy | None, measured: Estimate | None
+) -> Assessment:
+    if reason := job.assessor.objection:
+        return job.assessor.unknown(reason, measured)
+    if chosen:
+        return job.assessor.assess(stored_policy(job.run, rundir.POLICY), measured)
+    row, seed = _in_order(job, comparison)[0]
+    found = job.assessor.assess(_policy(job, (row, seed)))
+    return found.model_copy(update={"candidate": row.name, "seed": seed})
+
+
+@contextmanager
+def _surviving_failure(job: Context) -> Iterator[None]:
+    """The policies are trained and saved, and the job must not be lost for want of a verdict."""
+    try:
+        yield
+    except (StorageError, OSError):
+        raise
+    except Exception as error:
+        job.failures.append(printable(f"{FAILED}: {type(error).__name__}: {error}"))
+        # The tests make this warning an error, so that a bug cannot pass for an unknown verdict.
+        warnings.warn(job.failures[-1], RuntimeWarning, stacklevel=1)
+
+
 def best_within_limit(job: Context, comparison: Comparison) -> Trained | None:
     """The best policy that is shown to keep to the cost limit, or else the one that costs least.
 
-    None if the model fails, which the assessment of the usual choice then reports.
+    None if checking fails. The assessment then reports that, and a repeat chooses again.
     """
-    with suppress(ArithmeticError, ValueError):
+    with _surviving_failure(job):
         return _best_within_limit(job, comparison)
     return None
 
@@ -83,7 +108,8 @@ def _in_order(job: Context, comparison: Comparison) -> list[Trained]:
         members = [Member(row.lam, job.spec.seed) for row, _ in trained]
         starts = assessor.target.first_observations()
         returns = mean_returns(assessor.ensemble, actors, members, starts, assessor.horizon)
-    return [trained[k] for k in np.argsort(-returns, kind="stable")]
+    lost = np.array([row.lost_seeds for row, _ in trained])
+    return [trained[k] for k in np.lexsort((-returns, lost, np.isnan(returns)))]
 
 
 def _policy(job: Context, trained: Trained) -> Policy:

@@ -1,6 +1,7 @@
-"""Repeating the command of a finished run, which rebuilds what is damaged."""
+"""Repeating the command of a finished run, which does again what is damaged or failed."""
 
 from adaptlam.errors import InputError
+from adaptlam.jobs.assessing import has_failed
 from adaptlam.jobs.policies import stored_policy
 from adaptlam.progress import Progress
 from adaptlam.report.page import write_report
@@ -13,13 +14,17 @@ from adaptlam.settings.spec import Spec
 def finished_result(run: RunDir, spec: Spec, progress: Progress) -> Result | None:
     """The result of a run that has nothing left to do.
 
-    None for one that is unfinished, or has a damaged file that its stages must make again.
+    None for one that is unfinished, whose assessing failed, or that has a damaged file which its
+    stages must make again.
     """
     if (result := run.read(rundir.RESULT, Result)) is None:
         return None
     run.mend(spec)
     if damaged := _damaged(run, result, progress):
         progress.note(f"Warning: {run}/{damaged[0]} is damaged, so it is made again.")
+        return None
+    if result.assessment and has_failed(result.assessment):
+        progress.note(f"Assessing failed in {run}, so it is tried again.")
         return None
     progress.note(f"{run} already holds this run, finished.")
     if not (run.folder.read(rundir.REPORT) or b"").rstrip().endswith(b"</html>"):
