@@ -6,7 +6,7 @@ import torch
 from hypothesis import settings
 
 pytest_plugins = ["tests.procgen_fixtures", "tests.ray_fixtures"]
-pytest.register_assert_rewrite("tests.commands", "tests.release.program")
+pytest.register_assert_rewrite("tests.commands")
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 # A job outlives a failure in assessing. Here, and in the commands that tests start, it must not.

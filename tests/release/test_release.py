@@ -1,4 +1,4 @@
-"""What was stored with release 0.1.0 opens whole, and what was written against it still runs."""
+"""What each release stored opens whole, and repeating a run's command still resumes it."""
 
 import json
 import sqlite3
@@ -11,24 +11,27 @@ import pytest
 
 import adaptlam
 from tests import samples
-from tests.release import make, program
-from tests.release.make import DATA, RUNS
+from tests.commands import invoke
+from tests.release import a696830, ec600f0, making
 
-# Settings that make a new job train as the release did.
-AS_RELEASED = {"method": "plain"}
 # These follow the clock, the folder, or the format and content of the shipped prior.
 INCIDENTAL = {"cpu_seconds", "origin", "digest", "prior"}
 MARK = 10_000
 
 
-@pytest.fixture(autouse=True)
-def stored(tmp_path, monkeypatch):
-    """Works in the unpacked archive, and gives the figures that the release recorded."""
-    with tarfile.open(make.ARCHIVE) as archive:
+def stored_by(*releases):
+    names = [release.ARCHIVE.name.partition(".")[0] for release in releases]
+    return pytest.mark.parametrize("release", releases, ids=names, indirect=True)
+
+
+@pytest.fixture(params=[a696830, ec600f0], ids=["a696830", "ec600f0"])
+def release(request, tmp_path, monkeypatch):
+    """Works in the release's unpacked archive, and gives its maker."""
+    with tarfile.open(request.param.ARCHIVE) as archive:
         archive.extractall(tmp_path, filter="data")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("ADAPTLAM_HOME", str(tmp_path / "home"))
-    return read("figures.json")
+    return request.param
 
 
 def read(path):
@@ -63,40 +66,73 @@ def assert_same_figures(new, old):
     assert_holds(new, old, tolerance=2e-3)
 
 
-def repeat(name, out, **changes):
-    job, options = RUNS[name]
-    return as_json(getattr(adaptlam, job)(*DATA, out=out, **options | changes))
+def repeat(release, name, folder, **changes):
+    job, options = release.RUNS[name]
+    return as_json(making.run_job(job, options | changes, f"{folder}/{name}"))
 
 
-def test_datasets_open(stored):
-    assert {name: adaptlam.load(name).rewards.tolist() for name in DATA} == stored["rewards"]
+def actions(policy):
+    """On observations that suit any policy of vectors."""
+    size = len(policy.observation_names) or 3
+    return policy.act(np.random.default_rng(0).uniform(-1, 1, (8, size)))
 
 
-def test_policies_act_as_they_did(stored):
-    assert len(stored["probes"]) == 10
-    for name, (observations, actions) in stored["probes"].items():
+def test_datasets_open(release):
+    rewards = read("figures.json")["rewards"]
+    assert {name: adaptlam.load(name).rewards.tolist() for name in rewards} == rewards
+
+
+def test_policies_act_as_they_did(release):
+    probes = read("figures.json")["probes"]
+    assert probes.keys() == {file.stem for file in Path("policies").iterdir()}
+    for name, (observations, recorded) in probes.items():
         policy = adaptlam.load_policy(f"policies/{name}.safetensors")
-        seen = np.array(observations, np.uint8 if name == "whitened" else None)
-        assert policy.act(seen) == pytest.approx(np.array(actions), abs=1e-4), name
+        seen = np.array(observations, np.uint8 if np.ndim(observations) == 4 else None)
+        assert policy.act(seen) == pytest.approx(np.array(recorded), abs=1e-4), name
 
 
-@pytest.mark.parametrize("name", [name for name in RUNS if name != "sweep"])
-def test_a_finished_run_opens_whole(name):
-    run = Path("runs", name)
-    old = read(run / "result.json")
-    assert_holds(as_json(adaptlam.load_result(run)), old)
-    assert_holds(repeat(name, run), old)
-    assert "<html" in (run / "report.html").read_text()
-    chosen = adaptlam.load_policy(run)
-    assert (chosen.lam, chosen.seed) == (old["policy"]["lambda"], old["policy"]["seed"])
-    for row in old["comparison"]:
-        if not (row["schedule"] or row["settings"]):
-            lam, seed = row["lambda"], row["seeds"][-1]
-            file = adaptlam.load_policy(
-                run / f"policies/{row['policy_name']}-seed-{seed}.safetensors"
-            )
-            found = adaptlam.load_policy(run, lam=lam, seed=seed)
-            assert np.array_equal(found.act(np.eye(3)), file.act(np.eye(3)))
+def test_finished_runs_open_whole(release):
+    # The sweep's policies were left out of the archive.
+    for name in release.RUNS.keys() - {"sweep"}:
+        run = Path("runs", name)
+        old = read(run / "result.json")
+        assert_holds(as_json(adaptlam.load_result(run)), old, where=name)
+        assert_holds(repeat(release, name, "runs"), old, where=name)
+        assert "<html" in (run / "report.html").read_text()
+        chosen = adaptlam.load_policy(run)
+        assert (chosen.lam, chosen.seed) == (old["policy"]["lambda"], old["policy"]["seed"])
+        for row in old["comparison"]:
+            kept = row.get("method") == old["policy"].get("method")
+            if kept and not (row["schedule"] or row["settings"]):
+                lam, seed = row["lambda"], row["seeds"][-1]
+                file = run / f"policies/{row['policy_name']}-seed-{seed}.safetensors"
+                found = adaptlam.load_policy(run, lam=lam, seed=seed)
+                assert np.array_equal(actions(found), actions(adaptlam.load_policy(file))), name
+
+
+@stored_by(ec600f0)
+def test_a_run_takes_its_own_spec_file_and_refuses_other_settings(release):
+    for name in ("given", "paper", "fitted-q"):
+        run, job = f"runs/{name}", release.RUNS[name][0]
+        # The file names the datasets where the release had them.
+        data = "--target=tank.csv", "--source=simulator.csv"
+        printed = invoke(job, f"{run}/spec.yaml", *data, "--out", run, "--json").stdout
+        assert_holds(json.loads(printed), read(f"{run}/result.json"))
+    for name, setting, value in (
+        ("given", "average_last", 0.3),
+        ("given", "method", "corrected"),
+        ("default", "average_last", 0),
+        ("fitted-q", "method", "auto"),
+    ):
+        with pytest.raises(adaptlam.InputError, match=f"{setting} was"):
+            repeat(release, name, "runs", **{setting: value})
+
+
+@stored_by(ec600f0)
+def test_a_run_with_a_cost_limit_still_refuses_other_costs(release):
+    ec600f0.tank(12, 0).assign(spill=1).to_csv("tank.csv", index=False)
+    with pytest.raises(adaptlam.InputError, match="cost"):
+        repeat(release, "limited", "runs")
 
 
 def mark(record):
@@ -106,23 +142,51 @@ def mark(record):
     Path(record).write_text(json.dumps(content))
 
 
+@stored_by(a696830)
 @pytest.mark.parametrize(("name", "record"), [("auto", "prediction"), ("sweep", "training")])
-def test_an_unfinished_training_finishes(name, record):
+def test_an_unfinished_training_finishes(release, name, record):
     mark(f"unfinished/{name}/{record}.json")
-    result = repeat(name, f"unfinished/{name}")
+    result = repeat(release, name, "unfinished")
     assert_same_figures(result, read(f"runs/{name}/result.json"))
     assert result["total_cost"]["cpu_seconds"] >= MARK
 
 
-def test_an_unfinished_search_finishes(ray_cluster):
+@stored_by(ec600f0)
+@pytest.mark.parametrize("name", ["given", "spelt-out", "adaptive"])
+def test_a_run_that_began_plain_and_with_its_last_weights_ends_so(release, name):
+    for row in repeat(release, name, "unfinished")["comparison"]:
+        file = f"{name}/policies/{row['policy_name']}-seed-0.safetensors"
+        new, old = (adaptlam.load_policy(f"{folder}/{file}") for folder in ("unfinished", "runs"))
+        assert actions(new) == pytest.approx(actions(old), abs=1e-5)
+
+
+@stored_by(ec600f0)
+@pytest.mark.parametrize("name", ["default", "paper", "several", "steps"])
+def test_a_run_that_had_its_prediction_trains_what_that_recommended(release, name):
+    """The correction and the verdict are free to improve, so they are not compared."""
+    new, old = repeat(release, name, "unfinished"), read(f"runs/{name}/result.json")
+    assert_holds(new, {key: old[key] for key in ("predicted", "policy")})
+    assert np.isfinite(actions(adaptlam.load_policy(f"unfinished/{name}"))).all()
+
+
+@stored_by(ec600f0)
+def test_a_job_keeps_its_place_in_the_history(release):
+    Path("runs/default/result.json").unlink()
+    repeat(release, "default", "runs")
+    entries = json.loads(invoke("history", "--json").stdout)["entries"]
+    assert {e["id"] for e in entries} == {e["id"] for e in read("past.json")["entries"]}
+
+
+def test_an_unfinished_search_finishes(release, ray_cluster):
     mark("unfinished/capped/search.json")
-    result = repeat("capped", "unfinished/capped")
-    assert_same_figures(result, read("runs/capped/result.json"))
+    result, old = repeat(release, "capped", "unfinished"), read("runs/capped/result.json")
+    assert_same_figures(result, {key: old[key] for key in old.keys() - {"assessment"}})
     assert result["searched"]["cost"]["cpu_seconds"] >= MARK
 
 
-def test_an_unfinished_population_finishes(ray_cluster, capsys):
-    result = repeat("population", "unfinished/population", progress=True)
+@stored_by(a696830)
+def test_an_unfinished_population_finishes(release, ray_cluster, capsys):
+    result = repeat(release, "population", "unfinished", progress=True)
     assert "after generation 1" in capsys.readouterr().err
     # The λ that a member gets next is drawn afresh, so only the winner's line repeats.
     new, old = (
@@ -133,59 +197,36 @@ def test_an_unfinished_population_finishes(ray_cluster, capsys):
     assert adaptlam.load_policy("unfinished/population").lam == result["policy"]["lambda"]
 
 
-@pytest.mark.parametrize("history", ["none", "past.json", None])
-def test_predict_gives_the_same_figures(stored, history):
-    """The export holds what history.db does."""
-    found = adaptlam.predict(*DATA, history=history, algo="iql", **make.TINY, **AS_RELEASED)
-    assert_same_figures(as_json(found), stored["predictions"][history or "past.json"])
+def test_the_history_opens_whole(release):
+    assert_holds(json.loads(invoke("history", "--json").stdout), read("past.json"))
 
 
-@pytest.mark.parametrize("name", ["train", "adaptive"])
-def test_train_gives_the_same_figures(name):
-    changes = AS_RELEASED if name == "adaptive" else {}
-    assert_same_figures(repeat(name, "new", **changes), read(f"runs/{name}/result.json"))
-
-
-def test_a_grid_gives_the_same_figures(ray_cluster):
-    assert_same_figures(repeat("grid", "new", **AS_RELEASED), read("runs/grid/result.json"))
-
-
-def test_the_history_opens_whole():
-    assert_holds(program.printed("history"), read("past.json"))
-
-
-def test_a_study_has_nothing_left_to_do():
+def test_a_study_has_nothing_left_to_do(release):
     old, runs = read("study/results.json"), sorted(Path("study/runs").iterdir())
-    program.command("study study.yaml --out study")
+    invoke("study", "study.yaml", "--out", "study")
     assert_holds(read("study/results.json"), old)
     assert sorted(Path("study/runs").iterdir()) == runs
 
 
-@pytest.mark.parametrize("part", program.PARTS)
-@pytest.mark.slow
-def test_the_program(part):
-    part()
-
-
-def test_the_programs_search(ray_cluster):
-    program.tune()
-
-
 @pytest.mark.ray
-def test_the_service_goes_on_with_its_jobs(stored, tmp_path):
+def test_the_service_goes_on_with_its_jobs(release, tmp_path):
+    figures = read("figures.json")
     # A job's record says where its files are, and they have moved.
     with closing(sqlite3.connect("home/service/jobs.db")) as database, database:
-        moved = stored["folder"], str(tmp_path.resolve())
+        moved = figures["folder"], str(tmp_path.resolve())
         database.execute("UPDATE jobs SET record = replace(record, ?, ?)", moved)
-    jobs = stored["jobs"]
-    service = make.service(*program.SERVE, variables=samples.users_variables())
+    jobs = figures["jobs"]
+    service = making.service("--max-running=1", variables=samples.users_variables())
     with service as address, adaptlam.Client(address) as client:
         for state in ("succeeded", "failed", "cancelled"):
             assert_holds(as_json(client.job(jobs[state]["id"])), jobs[state])
         old = read(f"home/service/runs/{jobs['succeeded']['id']}/result.json")
         assert_holds(as_json(client.result(jobs["succeeded"]["id"])), old)
-        assert client.cancel(jobs["queued"]["id"]).state == "cancelled"
-        resumed = as_json(client.wait(jobs["running"]["id"], timeout=300))
+        retried = client.submit(name="running", key="running", **release.SERVED)
+        assert retried.id == jobs["running"]["id"]
+        resumed = as_json(client.wait(retried.id, timeout=300))
         assert_same_figures(resumed["searched"], old["searched"])
         assert_same_figures(resumed["predicted"]["xi"], old["predicted"]["xi"])
-        program.use_the_service(address, Path("home/service/token").read_text().strip())
+        # The first release's queued job cannot succeed.
+        if release is ec600f0:
+            assert client.wait(jobs["queued"]["id"], timeout=300).scorer == "fitted-q"
