@@ -16,12 +16,12 @@ def predicted(inputs, models):
 
 
 def trained(inputs, models, prediction, candidates):
-    """A pack with a member for each candidate. All of them keep averaged weights."""
+    """A pack with a member for each candidate."""
     spec, methods = inputs.spec, [candidate.method for candidate in candidates]
     wanted = to_correct(spec, [row.corrected for row in prediction.sources])
     as_given = [k for k, corrected in enumerate(wanted) if not corrected]
     data = prepare_sources(inputs.pair, inputs.sources, methods, models, as_given)
     members = [Member(c.lam, spec.seed, source=data.source_for(c)) for c in candidates]
-    pack = Pack(data.pair, members, spec.model_copy(update={"average_last": spec.averaged_share}))
+    pack = Pack(data.pair, members, spec)
     pack.train(spec.steps)
     return pack

@@ -72,17 +72,20 @@ def train(python, folder, **settings):
 
 
 def side_by_side(released, target, source):
+    # Release 0.1.0 always trains so, and has no such flags.
+    plain = {"method": "plain", "average_last": 0}
     jobs = {
-        "default train, s": ({}, 0),
-        "train with the demo's learner, s": (LEARNER, 0),
-        "gradient step at λ = 0.5, ms": ({"lam": 0.5, "steps": 3000}, 1),
+        "default train, s": ({}, {}, 0),
+        "train with the demo's learner, s": (LEARNER, {}, 0),
+        "gradient step at λ = 0.5, ms": ({"lam": 0.5, "steps": 3000}, plain, 1),
     }
     with tempfile.TemporaryDirectory() as folder:
         save(target, Path(folder, "target.npz"))
         save(source, Path(folder, "source.npz"))
-        for title, (settings, figure) in jobs.items():
+        for title, (settings, only_now, figure) in jobs.items():
+            both = (released, settings), (sys.executable, settings | only_now)
             turns = [
-                [train(python, folder, **settings)[figure] for python in (released, sys.executable)]
+                [train(python, folder, **given)[figure] for python, given in both]
                 for _ in range(TURNS)
             ]
             before, now = map(min, zip(*turns, strict=True))

@@ -39,7 +39,8 @@ def killed_search(tuner, given):
     share = {"gpus_per_trial": GPU_SHARE} if given.device == "cuda" else {}
     with tempfile.TemporaryDirectory() as name:
         folder, run = Path(name), Path(name, "run")
-        own = {"tuner": tuner, "steps": 1000, "method": "plain", "device": given.device, "out": run}
+        own = {"tuner": tuner, "steps": 1000, "device": given.device, "out": run}
+        own |= {"method": "plain", "average_last": 0}
         flags = rig.flags(rig.datasets(folder) | rig.SMALL | own | share)
         first = rig.start(folder, "tune", *flags)
         rig.reaches(first, lambda: rig.rows(run))

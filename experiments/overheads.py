@@ -31,10 +31,10 @@ def time_predict(target, source):
 
 def adaptive_ratio(target, source, steps):
     """CPU seconds of adaptive training over those of a fixed λ."""
-    seconds = []
+    seconds, options = [], {"steps": steps, "method": "plain", "average_last": 0, "history": "none"}
     for lam in ("adaptive", 0.5):
         with tempfile.TemporaryDirectory() as out:
-            result = adaptlam.train(target, source, lam=lam, steps=steps, history="none", out=out)
+            result = adaptlam.train(target, source, lam=lam, out=out, **options)
         seconds.append(result.total_cost.cpu_seconds)
     return seconds[0] / seconds[1]
 

@@ -11,7 +11,7 @@ source_size: 40000
 lambdas: [0, 0.2, 0.4, 0.5, 0.6, 0.8, 1]
 replicates: 3
 settings:
-  # Table 5, with the IMPALA encoder and 500 episodes.
+  # Table 5, with the IMPALA encoder, 500 episodes, the source as it is and the last weights.
   preset: paper
   # The paper gives no step count or target-network rule, so these two are ours.
   steps: 20000

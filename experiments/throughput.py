@@ -58,6 +58,8 @@ class Case:
     def spec(self, defaults: bool, **options: object) -> Spec:
         # d3rlpy's defaults: no layer norm, and ten actions from each of CQL's proposals.
         theirs = {} if defaults else {"layer_norm": False, "cql_samples": 10}
+        # Only the step itself is timed.
+        theirs["average_last"] = 0
         own = {"algo": self.algo, "hidden": self.hidden, "cql_stride": self.stride}
         return make_spec(own | {"encoder": self.encoder or "nature"} | theirs | options)
 

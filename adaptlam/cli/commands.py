@@ -77,7 +77,7 @@ def predict(options: dict[str, Any], spec: flags.SpecFile = None, json: Json = F
 
 
 @app.command()
-@flags.with_settings(flags.MIX | flags.DATA | flags.LEARNING | flags.SCORING, seeds=1)
+@flags.with_settings(flags.MIX | flags.DATA | flags.LEARNING | flags.SCORING)
 def train(
     options: dict[str, Any], out: Out, spec: flags.SpecFile = None, json: Json = False
 ) -> None:

@@ -129,22 +129,19 @@ def _refuse_repeats(parameters: Iterable[Any], arguments: list[str]) -> None:
             next(rest, None)
 
 
-def with_settings(groups: Groups, **shown: object) -> Callable[[Callable], Callable]:
-    """Give a command one flag per setting. Those that the user sets arrive in `options`.
-
-    `shown` has the defaults that differ from the spec's, for the help text.
-    """
+def with_settings(groups: Groups) -> Callable[[Callable], Callable]:
+    """Give a command one flag per setting. Those that the user sets arrive in `options`."""
 
     def decorate(command: Callable) -> Callable:
-        listed: Any = _with_flags(command, {}, shown)
-        listed.with_flags = partial(_with_flags, command, groups, shown)
+        listed: Any = _with_flags(command, {})
+        listed.with_flags = partial(_with_flags, command, groups)
         return listed
 
     return decorate
 
 
-def _with_flags(command: Callable, groups: Groups, shown: Mapping[str, object]) -> Callable:
-    flags = [_flag(n, title, shown) for title, names in groups.items() for n in names]
+def _with_flags(command: Callable, groups: Groups) -> Callable:
+    flags = [_flag(name, title) for title, names in groups.items() for name in names]
 
     @wraps(command)
     def run(**values: Any) -> None:
@@ -158,17 +155,17 @@ def _with_flags(command: Callable, groups: Groups, shown: Mapping[str, object]) 
     return run
 
 
-def _flag(name: str, title: str, shown: Mapping[str, object]) -> inspect.Parameter:
+def _flag(name: str, title: str) -> inspect.Parameter:
     from adaptlam.settings.spec import Spec
 
     field, flag = Spec.model_fields[name], name.replace("_", "-")
-    default = shown.get(name, None if field.default_factory else field.default)
+    default = None if field.default_factory else field.default
     kind: Any = str | None
     names, text, placeholder = f"--{flag}", field.description, _placeholder(field.annotation)
     if name == "env_args":
         kind, names, text, placeholder = list[str] | None, "--env-arg", ENV_ARG_HELP, "K=V"
     elif name == "source":
-        kind = list[str] | None
+        kind, default = list[str] | None, None
     elif isinstance(default, bool):
         kind, names, placeholder = bool | None, f"--{flag}/--no-{flag}", ""
     elif isinstance(default, tuple):

@@ -120,9 +120,7 @@ class Inputs:
         """Datasets with the same rows, or cut from the same file."""
         spec, marks = self.spec, list(self._fingerprints.values())
         names = f"the target ({self.target_name})", *(f"the source {n}" for n in self.source_names)
-        paths = [
-            path and Path(path).expanduser().resolve() for path in (spec.target, *spec.sources)
-        ]
+        paths = [path and Path(path).expanduser().resolve() for path in (spec.target, *spec.source)]
         if spec.target_levels != spec.source_levels:
             paths[0] = None
         notes, first = [], dict[object, int]()
@@ -158,7 +156,7 @@ def prepare(
         target_name: What `by_role` calls the target.
     """
     if out is not None:
-        options = RunDir(out).implied_settings() | options
+        options = RunDir(out).with_implied(options)
     given = as_list(source)
     make = None if isinstance(options.get("env"), str | None) else options["env"]
     options = options | _places(target, given, options.get("source_names"))
@@ -212,10 +210,10 @@ def _settle_actor(spec: Spec, layout: Layout) -> Spec:
 
 
 def _settle_method(inputs: Inputs) -> Inputs:
-    """Make auto plain where it has nothing to decide, and refuse a method that cannot work."""
+    """Auto is plain for data that cannot be modelled. A method that cannot work is refused."""
     spec = inputs.spec
     if spec.method == (AUTO,):
-        return inputs if spec.lam == "auto" and inputs.can_model else inputs.with_method(PLAIN)
+        return inputs if inputs.can_model else inputs.with_method(PLAIN)
     for name in spec.method:
         if reason := method_named(name).objection(inputs.pair.layout):
             raise InputError(f"The method {name} cannot be used: {reason}. Use --method plain.")

@@ -2,7 +2,9 @@
 
 import time
 
-from adaptlam.data.splits import check_can_hold_out
+from pydantic import Field
+
+from adaptlam.data.splits import MIN_ROWS_PER_FOLD, check_can_hold_out
 from adaptlam.dynamics.store import Models
 from adaptlam.jobs import past_jobs
 from adaptlam.jobs.checkpoints import Checkpoints
@@ -14,10 +16,10 @@ from adaptlam.prediction.history import entries
 from adaptlam.prediction.predict import predict_lambda, review_sources
 from adaptlam.prediction.predictor import Train
 from adaptlam.prediction.recommendation import recommend
-from adaptlam.prediction.review import Review
+from adaptlam.prediction.review import USELESS, Review
 from adaptlam.progress import Progress
 from adaptlam.runs import rundir
-from adaptlam.runs.results import Prediction
+from adaptlam.runs.results import Prediction, Record
 from adaptlam.settings.candidate import AUTO, CORRECTED
 from adaptlam.settings.spec import Spec
 
@@ -38,9 +40,52 @@ def stored_prediction(job: Context, past: past_jobs.Past) -> Prediction:
         prediction = predict_with(job.inputs, past, job.models, job.progress, pilots.train)
         job.run.folder.write(rundir.HISTORY, entries.to_text(past.entries))
         job.run.write(rundir.PREDICTION, prediction)
-    correct = to_correct(job.spec, [row.corrected for row in prediction.sources])
-    job.as_given.update(k for k, wanted in enumerate(correct) if not wanted)
+    _keep_as_given(job, [row.corrected for row in prediction.sources])
     return prediction
+
+
+class SourceChecks(Record):
+    """What held-out target episodes show of each source, in their order."""
+
+    corrected: list[bool]
+    useless: list[bool]
+    warnings: list[str] = Field(default_factory=list)
+
+
+def stored_checks(job: Context, predicted: Prediction | None) -> SourceChecks:
+    """Those that the prediction made. A job with no prediction makes them alone, with no pilots."""
+    if predicted:
+        return SourceChecks(
+            corrected=[row.corrected for row in predicted.sources],
+            useless=[row.verdict == USELESS for row in predicted.sources],
+        )
+    if (checks := job.run.read(rundir.REVIEW, SourceChecks)) is None:
+        checks = _check_sources(job)
+        job.run.write(rundir.REVIEW, checks)
+    _keep_as_given(job, checks.corrected)
+    return checks
+
+
+def _check_sources(job: Context) -> SourceChecks:
+    target, sources = job.inputs.pair.target, job.inputs.sources
+    if len(target) < (needed := MIN_ROWS_PER_FOLD * job.spec.folds):
+        warning = (
+            f"No source was checked or corrected: that needs {needed} target transitions, and "
+            f"there are {len(target)}. Collect more, or lower --folds."
+        )
+        neither = [False] * len(sources)
+        return SourceChecks(corrected=neither, useless=neither, warnings=[warning])
+    reviews = review_sources(target, sources, on_driver(job.spec), job.models, job.progress)
+    for name, review in zip(job.inputs.source_names, reviews, strict=True):
+        job.progress.note(f"{name}: {review.reason}")
+    return SourceChecks(
+        corrected=[review.corrects for review in reviews],
+        useless=[review.useless for review in reviews],
+    )
+
+
+def _keep_as_given(job: Context, helped: list[bool]) -> None:
+    job.as_given.update(k for k, wanted in enumerate(to_correct(job.spec, helped)) if not wanted)
 
 
 def predict_with(

@@ -15,13 +15,13 @@ from adaptlam.jobs.inputs import Inputs, refuse_tune_settings
 from adaptlam.jobs.limits import check_memory
 from adaptlam.jobs.mending import finished_result
 from adaptlam.jobs.objective import candidates_per_pack
-from adaptlam.jobs.predict import stored_prediction
+from adaptlam.jobs.predict import SourceChecks, stored_checks, stored_prediction
 from adaptlam.jobs.schedules import ADAPTIVE
 from adaptlam.jobs.scoring_plan import plan_scoring
 from adaptlam.progress import Progress
 from adaptlam.runs.results import Prediction, Result
 from adaptlam.runs.rundir import RunDir
-from adaptlam.settings.candidate import AUTO, Candidate
+from adaptlam.settings.candidate import AUTO, CORRECTED, PLAIN, Candidate
 
 
 def train(inputs: Inputs, out: str | Path, progress: Progress) -> Result:
@@ -43,18 +43,25 @@ def train(inputs: Inputs, out: str | Path, progress: Progress) -> Result:
             return result
         job = Context.begin(scoring, run, progress)
         predicted = stored_prediction(job, past) if past else None
-        candidates = _candidates(inputs, predicted)
+        checks = stored_checks(job, predicted) if spec.method == (AUTO,) else None
+        candidates = _candidates(inputs, predicted, checks)
         comparison = compare(job, "Training", candidates, spec.training_seeds, predicted)
+        if checks:
+            comparison.warnings.extend(_warnings(inputs, checks, candidates))
         choice = choose_policy(job, comparison)
         assessment = stored_assessment(job, comparison, choice.policy)
         return finish(job, comparison, choice, assessment, predicted)
 
 
-def _candidates(inputs: Inputs, predicted: Prediction | None) -> dict[str, Candidate]:
+def _candidates(
+    inputs: Inputs, predicted: Prediction | None, checks: SourceChecks | None
+) -> dict[str, Candidate]:
     """By the names of their rows."""
     spec = inputs.spec
     if predicted and predicted.recommended and spec.method == (AUTO,):
         bases = [predicted.recommended.candidate()]
+    elif checks:
+        bases = [Candidate(0, CORRECTED if any(checks.corrected) else PLAIN)]
     else:
         bases = [predicted.candidate(m) if predicted else Candidate(0, m) for m in spec.method]
     if len(spec.shares) > 1:
@@ -63,7 +70,7 @@ def _candidates(inputs: Inputs, predicted: Prediction | None) -> dict[str, Candi
     if spec.lam == "auto":
         named = [("calibrated", base) for base in bases]
     elif spec.lam == "adaptive":
-        named = [("adaptive", replace(ADAPTIVE, shares=bases[0].shares))]
+        named = [("adaptive", replace(ADAPTIVE, method=bases[0].method, shares=bases[0].shares))]
     else:
         named = [(f"λ = {x:.8g}", replace(base, lam=x)) for base in bases for x in spec.lam]
     rows = {row_name(name, c.method) if len(bases) > 1 else name: c for name, c in named}
@@ -76,6 +83,17 @@ def _candidates(inputs: Inputs, predicted: Prediction | None) -> dict[str, Candi
         for name, c in rows.items()
         for x in spec.actor_lams
     }
+
+
+def _warnings(inputs: Inputs, checks: SourceChecks, candidates: dict[str, Candidate]) -> list[str]:
+    """A weight that the user gives is honoured, even for a source that is of no use."""
+    weighted = [c.shares or (1.0,) for c in candidates.values() if c.lam or c.actor_lam]
+    return checks.warnings + [
+        f"The source {name} is of no use on held-out target episodes, yet has the weight that you "
+        "gave it. Leave out --lam and --shares, or use a better source."
+        for k, name in enumerate(inputs.source_names)
+        if checks.useless[k] and any(shares[k] for shares in weighted)
+    ]
 
 
 def _check_can_predict(inputs: Inputs) -> None:

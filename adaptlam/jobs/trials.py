@@ -32,12 +32,11 @@ def training_for(
 ) -> Training:
     """`options` are further fields of `Training`."""
     data = prepare_sources(scoring.pair, job.inputs.sources, methods, job.models, job.as_given)
-    settings = job.spec.model_copy(update={"average_last": job.spec.averaged_share})
     options["threads"] = math.ceil(job.resources.cpus) if job.resources else None
     if scoring.pair.layout.observation_kind == "vector":
         options["logged"] = extremes([job.inputs.pair.target])
     return Training(
-        data, settings, seeds, scoring.scorer, curve_scorer=scoring.curve_scorer, **options
+        data, job.spec, seeds, scoring.scorer, curve_scorer=scoring.curve_scorer, **options
     )
 
 

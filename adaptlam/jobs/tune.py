@@ -17,12 +17,12 @@ from adaptlam.jobs.mending import finished_result
 from adaptlam.jobs.placement import claim_on_ray
 from adaptlam.jobs.predict import stored_prediction
 from adaptlam.jobs.schedules import ADAPTIVE
-from adaptlam.jobs.scoring_plan import ScoringPlan, Stage, plan_scoring
+from adaptlam.jobs.scoring_plan import Stage, plan_scoring
 from adaptlam.jobs.search import search
 from adaptlam.progress import Progress
 from adaptlam.runs.results import Prediction, Result
 from adaptlam.runs.rundir import RunDir
-from adaptlam.settings.candidate import AUTO, CORRECTED, PLAIN, Candidate
+from adaptlam.settings.candidate import CORRECTED, PLAIN, Candidate
 from adaptlam.settings.spec import Spec
 
 
@@ -32,9 +32,13 @@ def tune(inputs: Inputs, out: str | Path, progress: Progress, on_ray: bool = Tru
     Without `on_ray` the trials run in this process, which a population's cannot.
     """
     _check(inputs)
-    inputs = _within_episodes(inputs, progress)
     spec, run, manifest = inputs.spec, RunDir(out), inputs.manifest("tune")
     scoring = plan_scoring(inputs, _scorings(spec))
+    if spec.fqe_steps and scoring.scorer_name != "fitted-q":
+        raise InputError(
+            f"fqe_steps is set, but this job's scorer is {scoring.scorer_name}. Add --score-by "
+            "fitted-q, or leave out --fqe-steps."
+        )
     run.check(manifest)
     if result := finished_result(run, spec, progress):
         return result
@@ -100,13 +104,3 @@ def _check(inputs: Inputs) -> None:
 def _scorings(spec: Spec) -> dict[Stage, int]:
     searching = spec.searched_policies * (1 + len(strategies.checks(spec)))
     return {"search": searching, "comparison": spec.compared_policies}
-
-
-def _within_episodes(inputs: Inputs, progress: Progress) -> Inputs:
-    """Auto gives up correcting before it lets a cap on episodes refuse the job."""
-    spec = inputs.spec
-    needed = ScoringPlan(inputs, None, _scorings(spec)).fewest_episodes
-    if spec.method != (AUTO,) or (spec.max_episodes or needed) >= needed:
-        return inputs
-    progress.note(f"Warning: only plain is tried. Trying corrected too needs {needed} episodes.")
-    return inputs.with_method(PLAIN)

@@ -8,6 +8,11 @@ from pydantic import BaseModel
 from adaptlam.settings.spec import LATER_SETTINGS, PLACEMENT, Spec
 
 
+def former_average_last(method: list[str]) -> float:
+    """What the manifests of formats 1 and 2 mean by having no `average_last`."""
+    return 0.0 if method == ["plain"] else 0.3
+
+
 class Manifest(BaseModel):
     """Two commands are the same run when their manifests agree."""
 
@@ -15,7 +20,7 @@ class Manifest(BaseModel):
     settings: dict[str, Any]
     fingerprints: dict[str, str]
     implied: tuple[str, ...] = ()
-    """Settings that did not exist when the run began, and whose defaults differ from what it did.
+    """Settings whose defaults now differ from what the run did under the release that began it.
 
     A command that does not give them takes the run's values, so that repeating it still resumes.
     """
@@ -26,8 +31,14 @@ class Manifest(BaseModel):
         return cls(command=command, settings=settings, fingerprints=fingerprints)
 
     def digest(self) -> str:
+        """The job's id in the history, where earlier releases' entries have theirs already."""
         unset = {n for n in LATER_SETTINGS if self.settings.get(n) == Spec.model_fields[n].default}
-        content = self.model_dump_json(exclude={"settings": unset})
+        settings = dict(self.settings)
+        if settings["average_last"] == former_average_last(settings["method"]):
+            settings["average_last"] = None
+        content = self.model_copy(update={"settings": settings}).model_dump_json(
+            exclude={"settings": unset}
+        )
         return hashlib.sha256(content.encode()).hexdigest()[:10]
 
     def differences(self, new: "Manifest") -> list[str]:

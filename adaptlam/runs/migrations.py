@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
-from adaptlam.runs.manifest import Manifest
+from adaptlam.runs.manifest import Manifest, former_average_last
 from adaptlam.runs.trials import TrialLog
 
 R = TypeVar("R", bound=BaseModel)
@@ -52,6 +52,22 @@ def _manifest_2(old: Json) -> Json:
     return old | {"settings": old["settings"] | implied, "implied": list(implied)}
 
 
+def _manifest_3(old: Json) -> Json:
+    """In format 2, other settings decided the method, the averaging and the scorer."""
+    settings, method = old["settings"], old["settings"]["method"]
+    implied: Json = {}
+    capped_search = old["command"] == "tune" and settings.get("max_episodes")
+    fell_back = method == ["plain"] and (settings["lam"] != "auto" or capped_search)
+    if fell_back or (method == ["auto"] and settings.get("preset") == "paper"):
+        implied["method"] = method
+    if settings.get("average_last") is None:
+        implied["average_last"] = former_average_last(method)
+    if settings.get("fqe_steps") and not settings.get("score_by"):
+        implied["score_by"] = "fitted-q"
+    names = dict.fromkeys([*old["implied"], *implied])
+    return old | {"settings": settings | implied, "implied": list(names)}
+
+
 def _trials_2(old: Json) -> Json:
     """Format 1 had a row's λ, costs and scores as loose keys."""
 
@@ -80,6 +96,6 @@ def _trials_2(old: Json) -> Json:
 
 
 _STEPS: dict[type[BaseModel], list[Callable[[Json], Json]]] = {
-    Manifest: [_manifest_2],
+    Manifest: [_manifest_2, _manifest_3],
     TrialLog: [_trials_2],
 }

@@ -15,6 +15,7 @@ from adaptlam.runs.results import Result
 from adaptlam.runs.storage import open_folder
 from adaptlam.runs.trials import TrialLog, Trials
 from adaptlam.settings import specfile
+from adaptlam.settings.candidate import AUTO
 from adaptlam.settings.spec import Spec
 from tuners.history import History
 
@@ -23,6 +24,7 @@ MANIFEST = "run.json"
 _MANIFEST_COPY = ".run.json"
 SPEC = "spec.yaml"
 PREDICTION = "prediction.json"
+REVIEW = "review.json"
 SEARCH = "search.json"
 TRAINING = "training.json"
 FINAL = "final.json"
@@ -120,10 +122,12 @@ class RunDir:
             self.mend(spec)
             yield
 
-    def implied_settings(self) -> dict[str, Any]:
-        """What a run that began under an earlier release did, where the defaults have changed."""
-        stored = self.manifest()
-        return {name: stored.settings[name] for name in stored.implied} if stored else {}
+    def with_implied(self, options: dict[str, Any]) -> dict[str, Any]:
+        """`options`, with the stored run's value for each implied setting that they leave open."""
+        if (stored := self.manifest()) is None:
+            return options
+        left_open = (n for n in stored.implied if options.get(n) in (None, AUTO, [AUTO], (AUTO,)))
+        return options | {name: stored.settings[name] for name in left_open}
 
     def write(self, name: str, record: BaseModel) -> None:
         self.folder.write(name, migrations.dump(record))

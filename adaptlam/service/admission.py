@@ -11,7 +11,6 @@ from pydantic import BaseModel, ConfigDict
 from adaptlam import methods, scoring
 from adaptlam.envs.procgen.settings import GAMES
 from adaptlam.errors import InputError, suggestion
-from adaptlam.settings.candidate import AUTO, PLAIN
 from adaptlam.settings.groups import NO_HISTORY
 from adaptlam.settings.spec import Spec, make_spec
 
@@ -87,13 +86,7 @@ def admit(options: Mapping[str, Any], rules: Rules) -> Spec:
     if spec.score_by:
         scoring.check_name(spec.score_by)
     _check_arguments(spec.env_args)
-    try:
-        _check_size(spec, rules.limits)
-    except InputError:
-        if spec.method != (AUTO,):
-            raise
-        # Auto gives up correcting before it lets the extra candidates have the job refused.
-        return admit({**options, "method": PLAIN}, rules)
+    _check_size(spec, rules.limits)
     return spec
 
 

@@ -17,7 +17,7 @@ SMALL_TRANSITIONS = 100_000
 
 def check(storage: Layout, spec: Spec, file_names: Sequence[str]) -> bool:
     """Refuse data that the job would refuse. Says whether it is known to be small."""
-    if sum(storage.dataset(str(name)).bytes for name in (spec.target, *spec.sources)) > MOST_BYTES:
+    if sum(storage.dataset(str(name)).bytes for name in (spec.target, *spec.source)) > MOST_BYTES:
         return False
     # A small file can unpack to more than the memory.
     call = Call(_read, storage.root.location, spec, dataset_names(spec, file_names))
@@ -30,7 +30,7 @@ def check(storage: Layout, spec: Spec, file_names: Sequence[str]) -> bool:
 
 def _read(location: str, spec: Spec, names: list[str]) -> bool | Exception:
     cuts = [(spec.target_size, spec.target_levels)]
-    cuts += [(spec.source_size, spec.source_levels)] * len(spec.sources)
+    cuts += [(spec.source_size, spec.source_levels)] * len(spec.source)
     ways = [Reading(spec.action_kind, *cut, spec.seed, spec.columns, spec.encoding) for cut in cuts]
     try:
         with Layout(location).fetched(spec) as files:

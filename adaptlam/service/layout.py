@@ -38,7 +38,7 @@ class Stage(BaseModel):
 
 def dataset_names(spec: Spec, file_names: Sequence[str]) -> list[str]:
     """What messages call the target and then each source, as the storage knows only hashes."""
-    target, *sources = file_names or [""] * (1 + len(spec.sources))
+    target, *sources = file_names or [""] * (1 + len(spec.source))
     unnamed = ["source"] if sources == [""] else naming.source_names(sources)
     return [target or "target", *(spec.source_names or unnamed)]
 
@@ -73,5 +73,5 @@ class Layout:
         """A job's target and then its sources, as local files."""
         with ExitStack() as stack:
             # Checked again, since the folder may have changed while the job was queued.
-            names = [self.dataset(str(name)).name for name in (spec.target, *spec.sources)]
+            names = [self.dataset(str(name)).name for name in (spec.target, *spec.source)]
             yield [stack.enter_context(self.data.fetched(name)) for name in names]

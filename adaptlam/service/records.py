@@ -12,8 +12,9 @@ from pydantic import BaseModel, JsonValue
 from adaptlam.errors import InputError, StorageError
 from adaptlam.service.errors import RefusalError
 from adaptlam.service.wire import ACTIVE, Job, State
+from adaptlam.settings.spec import make_spec
 
-FORMAT = 1
+FORMAT = 2
 _SCHEMA = f"""
 BEGIN;
 CREATE TABLE jobs (
@@ -22,6 +23,15 @@ CREATE TABLE jobs (
 );
 CREATE INDEX by_state ON jobs (state, number);
 PRAGMA user_version = {FORMAT};
+COMMIT;
+"""
+# In format 1, fqe_steps also chose the scorer.
+_TO_FORMAT_2 = """
+BEGIN;
+UPDATE jobs SET record = json_set(record, '$.options.score_by', 'fitted-q')
+    WHERE json_extract(record, '$.options.fqe_steps')
+    AND json_extract(record, '$.options.score_by') IS NULL;
+PRAGMA user_version = 2;
 COMMIT;
 """
 
@@ -62,7 +72,9 @@ class Records:
             (version,) = self._writer.execute("PRAGMA user_version").fetchone()
             if version == 0:
                 self._writer.executescript(_SCHEMA)
-        if version not in (0, FORMAT):
+            elif version == 1:
+                self._writer.executescript(_TO_FORMAT_2)
+        if version > FORMAT:
             raise InputError(f"{path} has format {version}, not {FORMAT}. Upgrade adaptlam.")
 
     def close(self) -> None:
@@ -92,7 +104,8 @@ class Records:
         """`new`, or the job that was submitted before under its idempotency key."""
         with self._writing() as database:
             for earlier in self._select("WHERE key = ?", key):
-                if (earlier.options, earlier.job.name) != (new.options, new.job.name):
+                same_settings = make_spec(earlier.options) == make_spec(new.options)
+                if not same_settings or earlier.job.name != new.job.name:
                     raise RefusalError(409, "That key was used for another job. Use a new key.")
                 return earlier
             self._check_room()

@@ -151,7 +151,7 @@ def _admitted(body: bytes, context: Context) -> Record:
 def _file_names(given: object, spec: Spec) -> list[str]:
     if not (
         isinstance(given, list)
-        and len(given) in (0, 1 + len(spec.sources))
+        and len(given) in (0, 1 + len(spec.source))
         and all(isinstance(name, str) for name in given)
     ):
         raise InputError("file_names must list the target's name, and then each source's.")

@@ -36,12 +36,11 @@ def _as_text(value: Any) -> Any:
 
 
 def _as_sources(value: Any) -> Any:
-    """A list of one is that one, so that one source is stored as it always was."""
-    if not isinstance(value, list | tuple):
-        return _as_text(value)
-    if not value or not all(isinstance(item, str | PurePath) for item in value):
+    """Let one path stand for a list of one, and None for an empty list."""
+    paths = () if value is None else [value] if isinstance(value, str | PurePath) else value
+    if not isinstance(paths, list | tuple) or not all(isinstance(p, str | PurePath) for p in paths):
         raise ValueError("give a path, or a list of paths")
-    return str(value[0]) if len(value) == 1 else tuple(map(str, value))
+    return tuple(map(str, paths))
 
 
 def _as_roles(value: Any) -> Any:
@@ -89,9 +88,7 @@ Widths = Annotated[
     Field(min_length=1, max_length=16),
     BeforeValidator(_as_sequence),
 ]
-Sources = Annotated[
-    str | Annotated[tuple[str, ...], Field(min_length=1)] | None, BeforeValidator(_as_sources)
-]
+Sources = Annotated[tuple[str, ...], BeforeValidator(_as_sources)]
 SourceNames = Annotated[
     tuple[Annotated[str, Field(min_length=1, max_length=200, coerce_numbers_to_str=True)], ...],
     BeforeValidator(_as_sequence),

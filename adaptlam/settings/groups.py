@@ -109,7 +109,7 @@ class DataSettings(Settings):
 
     target: PathText = None
     """The small dataset from the system you care about."""
-    source: Sources = None
+    source: Sources = ()
     """The large dataset from somewhere else. Repeat it, or give a list, for several."""
     source_names: SourceNames = ()
     """What to call the sources, in their order, instead of their files' names."""
@@ -167,8 +167,8 @@ class LearnerSettings(DeviceSettings):
     """Share of the way that target networks move each step."""
     grad_clip: float | None = Field(None, gt=0)
     """Largest gradient norm of each network."""
-    average_last: float | None = Field(None, ge=0, le=1)
-    """Keep the policy's mean weights over this last share of the steps (0.3; plain alone: 0)."""
+    average_last: float = Field(0.3, ge=0, le=1)
+    """Keep the policy's mean weights over this last share of the steps. 0 keeps the last."""
     scale_rewards: bool = True
     """Divide rewards by their root mean square during training."""
     cql_alpha: float = Field(0.1, ge=0)
@@ -188,7 +188,7 @@ class LearnerSettings(DeviceSettings):
     policy_delay: int = Field(1, ge=1, le=1000)
     """TD3+BC: the actor and the target networks move once in this many steps."""
     seeds: int = Field(3, ge=1, le=100)
-    """How many seeds to train for each λ."""
+    """How many seeds to train for each λ. Unless it is given, train takes 1."""
     seed: int = Field(0, ge=0, lt=2**31)
     """The first seed."""
 
@@ -261,7 +261,7 @@ class ScoringSettings(LearnerSettings):
     max_episodes: int | None = Field(None, ge=1, le=10**9)
     """Most target episodes in the whole job; they go to the λ still in contention."""
     fqe_steps: int | None = Field(None, ge=1, le=10**9)
-    """With no environment: score by fitted Q, with this many steps for each evaluator."""
+    """Fitted Q: gradient steps of each evaluator (half of steps)."""
     horizon: int | None = Field(None, ge=1, le=MOST_HORIZON)
     """With no environment: the most steps in a real episode (as in the logs, at most 1000)."""
     max_cost: float | None = None

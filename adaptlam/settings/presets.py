@@ -21,6 +21,9 @@ PRESETS: dict[str, dict[str, Any]] = {
         "encoder": "impala",
         "layer_norm": False,
         "scale_rewards": False,
+        # The paper mixes in the source as it is, and scores the last weights.
+        "method": "plain",
+        "average_last": 0.0,
     },
     # What the authors of IQL, CQL and TD3+BC use on MuJoCo robots, but for a tenth of their steps.
     "locomotion": {
@@ -37,7 +40,6 @@ PRESETS: dict[str, dict[str, Any]] = {
         # These are ours, from the trials on Hopper in docs/robots.md.
         "method": "plain",
         "actor_lam": "auto",
-        # As with the method auto. Plain alone would keep the last weights.
         "average_last": 0.3,
     },
 }

@@ -29,7 +29,6 @@ TUNE_SETTINGS = (*SearchSettings.model_fields, "fqe_steps", *CLUSTER_SETTINGS)
 TRIALS, WARM_TRIALS, TIMED_TRIALS, MEMBERS = 10, 3, 101, 4
 # For each further value of actor_lam.
 ACTOR_TRIALS = 6
-AVERAGE_LAST = 0.3
 # Predicted, calibrated, searched, 0, 0.5, 1 and concatenation.
 _PLAIN_ROWS = 7
 # The tuners to which each of these settings applies.
@@ -50,7 +49,9 @@ class Spec(
     @model_validator(mode="before")
     @classmethod
     def _apply_preset(cls, values: dict[str, Any]) -> dict[str, Any]:
-        return with_preset(values)
+        # The spec.yaml of an earlier release's run has null for a share that was not given.
+        given = {k: v for k, v in values.items() if k != "average_last" or v is not None}
+        return with_preset(given)
 
     @model_validator(mode="after")
     def _check_combinations(self) -> "Spec":
@@ -82,8 +83,8 @@ class Spec(
                 raise ValueError(
                     f"{name} is set but the tuner is {self.tuner}. Add --tuner {tuners[0]}."
                 )
-        if self.lam == "adaptive" and self.method not in ((PLAIN,), (AUTO,)):
-            raise ValueError("Adaptive λ takes the source as it is. Leave out --method.")
+        if self.lam == "adaptive" and self.method not in ((AUTO,), (PLAIN,), (CORRECTED,)):
+            raise ValueError("Adaptive λ takes one method. Give --method auto, plain or corrected.")
         if AUTO in self.method and len(self.method) > 1:
             raise ValueError(
                 "The method auto cannot be in a list. Give it alone, or name the others."
@@ -117,13 +118,8 @@ class Spec(
                 raise ValueError(f"{name} lists {given} for {count} sources. Give one for each.")
 
     @property
-    def sources(self) -> tuple[str, ...]:
-        """Their paths, where they were given by path."""
-        return (self.source,) if isinstance(self.source, str) else self.source or ()
-
-    @property
     def source_count(self) -> int:
-        return len(self.sources) or len(self.source_names) or 1
+        return len(self.source) or len(self.source_names) or 1
 
     @property
     def equal_shares(self) -> tuple[float, ...]:
@@ -136,12 +132,6 @@ class Spec(
         """Where a search of the shares starts: all the sources alike, then each alone."""
         places = range(len(self.equal_shares))
         return [self.equal_shares, *(tuple(float(i == k) for i in places) for k in places)]
-
-    @property
-    def averaged_share(self) -> float:
-        """Plain training alone is the paper's protocol, which keeps the last weights."""
-        usual = 0.0 if self.method == (PLAIN,) else AVERAGE_LAST
-        return usual if self.average_last is None else self.average_last
 
     @property
     def weighs_actor(self) -> bool:

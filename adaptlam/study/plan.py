@@ -13,11 +13,14 @@ from adaptlam.errors import InputError, suggestion
 from adaptlam.settings import specfile
 from adaptlam.settings.fields import Weights
 from adaptlam.settings.groups import DataSettings, MixSettings
+from adaptlam.settings.presets import with_preset
 from adaptlam.settings.spec import PLACEMENT, TUNE_SETTINGS, Spec, make_spec
 
 EnvArgs = dict[str, JsonValue]
 Count = Annotated[int, Field(ge=1)]
 MAX_RUNS = 100_000
+# A study tests the paper's claims, so like the paper it scores the last weights unless told.
+_PROTOCOL = {"average_last": 0.0}
 # The study sets these itself, or has no use for them.
 _NOT_SETTINGS = {
     *DataSettings.model_fields,
@@ -74,7 +77,8 @@ class Plan(_Strict):
 
     def spec(self, cell: "Cell", replicate: int) -> Spec:
         own = {"env": cell.env, "env_args": self.target, "algo": cell.algo}
-        return make_spec(self.settings | own | {"seed": self.seed + replicate})
+        settings = with_preset(self.settings | own | {"seed": self.seed + replicate})
+        return make_spec(_PROTOCOL | settings)
 
     def miniature(self) -> "Plan":
         """The same matrix with almost no data or training, for finding faults early."""
@@ -130,10 +134,14 @@ class Recipe:
         return _key(asdict(self))
 
 
-def run_key(spec: Spec, target: Recipe, source: Recipe, lam: float | None) -> str:
+def run_key(plan: Plan, spec: Spec, target: Recipe, source: Recipe, lam: float | None) -> str:
     """Equal for identical work: a dataset with no weight plays no part. None is the prediction."""
     unused = set() if lam is None else {"folds", "pilot_steps", "estimator", "form", "beta"}
+    # Stored runs are found by their keys, which leave out what the paper's protocol implies.
+    unused |= {"average_last", "method"} if spec.preset == "paper" else {"average_last"}
     settings = spec.model_dump(mode="json", exclude=PLACEMENT | unused, exclude_defaults=True)
+    if spec.average_last or "average_last" in plan.settings:
+        settings["average_last"] = spec.average_last
     both = learns_encoder(spec)
     return _key(
         [settings, lam, (both or lam != 1) and target.key, (both or lam != 0) and source.key]

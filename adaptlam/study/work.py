@@ -46,7 +46,7 @@ class Task:
 def runs_of(plan: Plan, cell: Cell, replicate: int) -> dict[str, float | None]:
     """The key of each of the plan's λ, then that of the prediction."""
     spec, recipes = plan.spec(cell, replicate), plan.recipes(cell, replicate)
-    return {run_key(spec, *recipes, lam): lam for lam in (*plan.lambdas, None)}
+    return {run_key(plan, spec, *recipes, lam): lam for lam in (*plan.lambdas, None)}
 
 
 def tasks(plan: Plan, envs: dict[str, EnvFactory], done: Callable[[str], bool]) -> Iterator[Task]:

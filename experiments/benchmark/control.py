@@ -21,6 +21,8 @@ from experiments.benchmark.worlds import Boat
 
 SOURCE_ROWS = 20_000
 SETTINGS = {"steps": 1000, "batch_size": 128, "gamma": 0.9, "learning_rate": 3e-3, "seeds": 2}
+# The benchmark tests the paper's formula, so it trains as the paper does.
+PROTOCOL = {"method": "plain", "average_last": 0}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -38,7 +40,7 @@ class Control(Family):
 
     def spec(self, case: Case) -> Spec:
         scored = {"env": self.env_id, "env_args": self.env_args, "seed": 100 * case.draw}
-        return make_spec(SETTINGS | scored | self.settings)
+        return make_spec(SETTINGS | PROTOCOL | scored | self.settings)
 
     def env(self, **changes: Any) -> EnvFactory:
         return env_factory(self.env_id, self.env_args | changes, 1000)

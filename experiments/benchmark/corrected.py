@@ -13,6 +13,7 @@ from adaptlam.prediction.history import calibration, entries
 from adaptlam.prediction.history.entries import Entry
 from adaptlam.scoring.rollouts import Purpose, episode_seeds, rollouts
 from adaptlam.settings.candidate import CORRECTED, Candidate
+from adaptlam.settings.spec import Spec
 from experiments import candidates
 from experiments.benchmark import settings, store
 from experiments.benchmark.family import Case
@@ -34,7 +35,9 @@ def _models(layout):
 
 
 def measure(family, case):
-    pair, spec = family.pair(case), family.spec(case)
+    # As train does by default, in place of the paper's protocol.
+    usual = {name: Spec.model_fields[name].default for name in ("method", "average_last")}
+    pair, spec = family.pair(case), family.spec(case).model_copy(update=usual)
     inputs, models = Inputs(spec, pair, None), _models(pair.layout)
     found = candidates.predicted(inputs, models)
     pack = candidates.trained(inputs, models, found, [Candidate(x, CORRECTED) for x in LAMBDAS])

@@ -24,12 +24,13 @@ from tuners import checkpoints
 from tuners.environ import environ
 
 RESULTS = Path(__file__).parent.parent / "results" / "checkpoints.json"
-SWEEP = {"algo": "iql", "lam": "0,0.2,0.4,0.5,0.6,0.8,1", "seeds": 3}
-SEARCH = {"algo": "iql", "method": "plain", "seeds": 1, "env": "Pendulum-v1", "episodes": 5}
+PLAIN = {"method": "plain", "average_last": 0}
+SWEEP = PLAIN | {"algo": "iql", "lam": "0,0.2,0.4,0.5,0.6,0.8,1", "seeds": 3}
+SEARCH = PLAIN | {"algo": "iql", "seeds": 1, "env": "Pendulum-v1", "episodes": 5}
 CASES = {
     "default": (adaptlam.train, {}),
     "sweep": (adaptlam.train, SWEEP | {"steps": 1000}),
-    "wide": (adaptlam.train, {"algo": "iql", "lam": 0.5, "hidden": "256,256"}),
+    "wide": (adaptlam.train, PLAIN | {"algo": "iql", "lam": 0.5, "hidden": "256,256"}),
     "population": (
         adaptlam.tune,
         SEARCH | {"tuner": "pbt", "steps": 1000, "generations": 2, "compare_seeds": 2},

@@ -30,7 +30,8 @@ RESULTS = Path(__file__).parent.parent / "results" / "kills.json"
 TINY = {"hidden": 16, "batch_size": 16, "history": "none", "steps": 1000, "pilot_steps": 500}
 BRIEF = TINY | {"steps": 500, "pilot_steps": 200, "gamma": 0.8}
 SCORED = TINY | {"env": "CartPole-v1", "episodes": 2}
-SEARCH = SCORED | {"method": "plain", "seeds": 1, "steps": 500, "pilot_steps": 200}
+PLAIN = {"method": "plain", "average_last": 0}
+SEARCH = SCORED | PLAIN | {"seeds": 1, "steps": 500, "pilot_steps": 200}
 # Optuna and PB2 choose by the order in which trials end, so only one at a time repeats exactly.
 SIDE_BY_SIDE = SEARCH | {"cpus_per_trial": 0.5}
 # PB2's model chooses only from the third generation on.
@@ -39,9 +40,15 @@ FOUR_ROUNDS = {"generations": 4, "steps": 1000}
 JOBS = {
     "predicted": ("train", 6, 2, "CartPole-v1", SCORED),
     "corrected": ("train", 6, 2, "Pendulum-v1", TINY | {"algo": "iql", "method": "corrected"}),
-    "adaptive": ("train", 7, 2, "CartPole-v1", TINY | {"algo": "bcq", "lam": "adaptive"}),
-    "sweep": ("train", 7, 2, "CartPole-v1", SCORED | {"lam": "0,0.3,1", "seeds": 9}),
-    "offline": ("train", 14, 1, "CartPole-v1", BRIEF | {"lam": "0.2,0.8", "score_by": "model"}),
+    "adaptive": ("train", 7, 2, "CartPole-v1", TINY | PLAIN | {"algo": "bcq", "lam": "adaptive"}),
+    "sweep": ("train", 7, 2, "CartPole-v1", SCORED | PLAIN | {"lam": "0,0.3,1", "seeds": 9}),
+    "offline": (
+        "train",
+        14,
+        1,
+        "CartPole-v1",
+        BRIEF | PLAIN | {"lam": "0.2,0.8", "score_by": "model"},
+    ),
     "averaged": ("train", 14, 1, "Pendulum-v1", BRIEF | {"algo": "td3bc", "policy_delay": 2}),
     "grid": ("tune", 3, 1, "CartPole-v1", SEARCH | {"tuner": "grid", "trials": 4}),
     "optuna": ("tune", 3, 1, "CartPole-v1", SEARCH | {"trials": 5, "prune": True}),

@@ -298,8 +298,8 @@ def test_no_settings_make_the_service_fail(http, changes):
 
 
 def test_records_of_a_later_format_are_left_alone(tmp_path):
-    sqlite3.connect(tmp_path / "jobs.db").execute("PRAGMA user_version = 2").close()
-    with pytest.raises(adaptlam.InputError, match="format 2, not 1"):
+    sqlite3.connect(tmp_path / "jobs.db").execute("PRAGMA user_version = 3").close()
+    with pytest.raises(adaptlam.InputError, match="format 3, not 2"):
         Records(tmp_path / "jobs.db", 1)
 
 

@@ -19,7 +19,7 @@ def test_the_preset_is_table_5_and_yields_to_the_user():
     [
         ({}, {"algo": "iql", "actor_decay": "cosine", "expectile": 0.7, "inverse_temperature": 3}),
         ({"method": ("otdf",)}, {"actor_lam": "auto"}),
-        ({"actor_lam": None}, {"method": ("plain",), "averaged_share": 0.3}),
+        ({"actor_lam": None}, {"method": ("plain",), "average_last": 0.3}),
         ({"algo": "CQL"}, {"cql_alpha": 5, "cql_samples": 10, "actor_learning_rate": 1e-4}),
         ({"algo": "td3bc"}, {"policy_delay": 2, "actor_decay": "none", "scale_rewards": False}),
         # These are the usual defaults too, and must not be taken for not given.
