@@ -128,7 +128,7 @@ def test_the_prediction_page_names_every_key(capsys):
 def test_the_python_page():
     samples.pendulum_files()
     names = follow("docs/python.md")
-    assert names["policy"].lam == names["prediction"].calibrated.lam
+    assert names["policy"].lam == names["prediction"].recommended.lam
 
     options = read_options(Path("runs/two/spec.yaml")) | {"env": "Pendulum-v1"}
     by_id = adaptlam.train(**options | {"env_args": {"g": 12.0}}, out="by-id").table()

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from pydantic import JsonValue
 
 from adaptlam.data.io import Dataset, Reading, load_as
 from adaptlam.data.matching import matched_sources
@@ -63,7 +64,7 @@ class Inputs:
         return self.spec.source_names or (short_name(self.pair.source.name),)
 
     def manifest(self, command: str) -> Manifest:
-        return Manifest.of(command, self.spec, self._fingerprints)
+        return Manifest.of(command, self.spec, self._fingerprints, self._details)
 
     def models(self, folder: Folder | None = None) -> Models:
         """A store for the models of these datasets, which keeps them in `folder` if given."""
@@ -82,12 +83,21 @@ class Inputs:
         marks = {"target": self.pair.target.fingerprint()}
         for k, source in enumerate(self.sources):
             marks[f"source {k + 1}" if k else "source"] = source.fingerprint()
-        if self.spec.max_cost is not None:
-            costs = [d.costs for d in (self.pair.target, *self.sources) if d.costs is not None]
-            marks["cost"] = hashlib.sha256(b"".join(c.tobytes() for c in costs)).hexdigest()
         if self.scorer:
             marks["scorer"] = getattr(self.scorer, "__qualname__", type(self.scorer).__qualname__)
         return marks
+
+    @property
+    def _details(self) -> dict[str, JsonValue]:
+        """All that reaches the result or the policy from the data, beside its fingerprints."""
+        layout, datasets = self.pair.layout, (self.pair.target, *self.sources)
+        costs = b"".join(data.costs.tobytes() for data in datasets if data.costs is not None)
+        return {
+            "costs": hashlib.sha256(costs).hexdigest(),
+            "datasets with costs": [data.costs is not None for data in datasets],
+            "observation names": [*layout.observation_names],
+            "action names": [*layout.action_names],
+        }
 
     @property
     def can_model(self) -> bool:

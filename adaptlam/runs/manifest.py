@@ -3,7 +3,7 @@
 import hashlib
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, JsonValue
 
 from adaptlam.settings.spec import LATER_SETTINGS, PLACEMENT, Spec
 
@@ -19,6 +19,8 @@ class Manifest(BaseModel):
     command: str
     settings: dict[str, Any]
     fingerprints: dict[str, str]
+    details: dict[str, JsonValue] = {}
+    """What else was read from the data. A run is held only to those that its release recorded."""
     implied: tuple[str, ...] = ()
     """Settings whose defaults now differ from what the run did under the release that began it.
 
@@ -26,9 +28,11 @@ class Manifest(BaseModel):
     """
 
     @classmethod
-    def of(cls, command: str, spec: Spec, fingerprints: dict[str, str]) -> "Manifest":
+    def of(
+        cls, command: str, spec: Spec, fingerprints: dict[str, str], details: dict[str, JsonValue]
+    ) -> "Manifest":
         settings = spec.model_dump(mode="json", exclude=PLACEMENT)
-        return cls(command=command, settings=settings, fingerprints=fingerprints)
+        return cls(command=command, settings=settings, fingerprints=fingerprints, details=details)
 
     def digest(self) -> str:
         """The job's id in the history, where earlier releases' entries have theirs already."""
@@ -37,7 +41,7 @@ class Manifest(BaseModel):
         if settings["average_last"] == former_average_last(settings["method"]):
             settings["average_last"] = None
         content = self.model_copy(update={"settings": settings}).model_dump_json(
-            exclude={"settings": unset}
+            exclude={"settings": unset, "details": True}
         )
         return hashlib.sha256(content.encode()).hexdigest()[:10]
 
@@ -51,6 +55,11 @@ class Manifest(BaseModel):
             f"{key} was {old[key]} and is now {value}"
             for key, value in new.settings.items()
             if old[key] != value
+        ]
+        changes += [
+            f"the {name} differ"
+            for name, value in self.details.items()
+            if new.details.get(name) != value
         ]
         return changes + [
             "the scorer differs" if role == "scorer" else f"the {role} data differs"

@@ -22,7 +22,8 @@ class NewerFormatError(ValueError):
 
 
 def dump(record: BaseModel) -> str:
-    content = record.model_dump(mode="json", by_alias=True)
+    # A result has a field of that name too, for its readers, which knows nothing of the steps.
+    content = record.model_dump(mode="json", by_alias=True, exclude={"format"})
     return json.dumps({"format": _format(type(record))} | content, indent=1, allow_nan=False) + "\n"
 
 
@@ -36,7 +37,7 @@ def parse(text: bytes, kind: type[R]) -> R:
             content = step(content)
     except (KeyError, TypeError, AttributeError, RecursionError) as error:
         raise ValueError(error) from None
-    return kind.model_validate(content)
+    return kind.model_validate(content | {"format": _format(kind)})
 
 
 def _format(kind: type[BaseModel]) -> int:
@@ -68,6 +69,13 @@ def _manifest_3(old: Json) -> Json:
     return old | {"settings": settings | implied, "implied": list(names)}
 
 
+def _manifest_4(old: Json) -> Json:
+    """Format 3 knew no details, and had the costs among its fingerprints if they had a limit."""
+    fingerprints = dict(old["fingerprints"])
+    details = {"costs": fingerprints.pop("cost")} if "cost" in fingerprints else {}
+    return old | {"fingerprints": fingerprints, "details": details}
+
+
 def _trials_2(old: Json) -> Json:
     """Format 1 had a row's λ, costs and scores as loose keys."""
 
@@ -96,6 +104,6 @@ def _trials_2(old: Json) -> Json:
 
 
 _STEPS: dict[type[BaseModel], list[Callable[[Json], Json]]] = {
-    Manifest: [_manifest_2, _manifest_3],
+    Manifest: [_manifest_2, _manifest_3, _manifest_4],
     TrialLog: [_trials_2],
 }

@@ -16,7 +16,7 @@ from adaptlam import files
 from adaptlam.data.naming import as_list, short_name, source_names
 from adaptlam.errors import InputError, RunError
 from adaptlam.report.notebook import Result
-from adaptlam.runs import rundir
+from adaptlam.runs import migrations, rundir
 from adaptlam.runs.assessment import Assessment
 from adaptlam.service import tokens
 from adaptlam.service.wire import (
@@ -191,7 +191,7 @@ class Client:
         return self.result(job_id)
 
     def result(self, job_id: str) -> Result:
-        return Result.model_validate_json(self._ask("GET", _route(job_id, "result")).content)
+        return migrations.parse(self._ask("GET", _route(job_id, "result")).content, Result)
 
     def assessment(self, job_id: str) -> Assessment:
         """Whether the job's policy beats the controller that made the logs."""

@@ -19,7 +19,7 @@ from tests import samples
 PAIR = samples.pair(discrete=False)
 DEEP = "[" * 100_000
 DATA = ["--target=data.npz", "--source=data.npz"]
-TRAIN = ["train", *DATA, "--out=run", "--lam=0.5"]
+TRAIN = ["train", *DATA, "--out=run", "--lam=0.5", "--method=plain"]
 HUGE = "--hidden=" + ",".join(["8192"] * 6)
 CASES = [
     ([*TRAIN, HUGE, "--seeds=100"], "100 policies together would take at least"),
@@ -87,7 +87,7 @@ def test_settings_that_nest_too_deeply_in_python_are_refused(tmp_path):
 
 @pytest.mark.parametrize("algo", ["cql", "iql", "td3bc"])
 def test_the_estimate_of_a_packs_state_is_the_size_of_its_checkpoint(algo):
-    settings = LearnerSettings(algo=algo, hidden=(128, 128))
+    settings = LearnerSettings(algo=algo, hidden=(128, 128), average_last=0)
     stored = len(Pack(PAIR, [Member(0.5, seed) for seed in range(3)], settings).state())
     assert footprint(PAIR.layout, settings, 3).state == pytest.approx(stored, rel=0.02)
 
@@ -95,4 +95,4 @@ def test_the_estimate_of_a_packs_state_is_the_size_of_its_checkpoint(algo):
 def test_memory_that_runs_out_later_is_one_error(tmp_path, monkeypatch):
     monkeypatch.setattr(Pack, "train", lambda *_: torch.empty(2**60, dtype=torch.uint8))
     with pytest.raises(adaptlam.RunError, match="The memory ran out"):
-        adaptlam.train(PAIR.target, PAIR.source, out=tmp_path, lam=0.5)
+        adaptlam.train(PAIR.target, PAIR.source, out=tmp_path, lam=0.5, method="plain")

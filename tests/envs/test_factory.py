@@ -71,7 +71,9 @@ def test_odd_spaces_and_no_time_limit(tmp_path):
     assert (data.episodes, data.observation_shape) == (3, (4,))
     assert (data.rewards == data.actions - 1).all()
     options = TINY | {"steps": 100, "env": "Endless-v0", "episode_cap": 7, "gamma": 0}
-    result = adaptlam.train(data, data, lam=0.5, out=tmp_path, learning_rate=0.01, **options)
+    result = adaptlam.train(
+        data, data, lam=0.5, method="plain", out=tmp_path, learning_rate=0.01, **options
+    )
     assert result.policy.score == 7
     assert "episodes end after 7 steps" in result.warnings[1]
 
@@ -95,7 +97,7 @@ def test_refusals(env, settings, message):
 @pytest.fixture(scope="module", params=["CartPole-v1", "Pendulum-v1"])
 def saved(request, tmp_path_factory):
     out, data = tmp_path_factory.mktemp("policy"), recorded(request.param, 200)
-    adaptlam.train(data, data, lam=0.5, out=out, **TINY)
+    adaptlam.train(data, data, lam=0.5, method="plain", out=out, **TINY)
     return request.param, out
 
 

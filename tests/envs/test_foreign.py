@@ -35,7 +35,7 @@ class Before26:
 @pytest.mark.filterwarnings("ignore:.*bool8")
 def test_every_way_to_give_one_environment_scores_alike(tmp_path):
     ways = ["CartPole-v1", lambda: gym.make("CartPole-v1"), "gym:CartPole-v1", CartPoleEnv]
-    options = samples.TINY | {"lam": 0.5, "episodes": 3, "env_args": LONG}
+    options = samples.TINY | {"lam": 0.5, "method": "plain", "episodes": 3, "env_args": LONG}
     results = [
         adaptlam.train(*DATA, env=env, out=tmp_path / str(i), **options)
         for i, env in enumerate(ways)

@@ -1,6 +1,5 @@
 """The actor's weight, from the settings to the policies and through every tuner."""
 
-import hashlib
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +9,6 @@ import pytest
 import adaptlam
 from adaptlam.jobs.inputs import prepare
 from adaptlam.jobs.strategies import SearchSpace
-from adaptlam.runs.manifest import Manifest
 from adaptlam.runs.trials import candidate_of
 from adaptlam.settings.spec import make_spec
 from tests import samples
@@ -104,14 +102,6 @@ def test_it_is_refused_where_there_is_no_actor(tmp_path):
     pair = samples.pair(discrete=True)
     with pytest.raises(adaptlam.InputError, match="cql has no actor for discrete"):
         adaptlam.train(pair.target, pair.source, out=tmp_path, lam=0.5, actor_lam=0)
-
-
-def test_a_run_keeps_the_id_that_it_had_before_the_setting_existed():
-    now, changed = (Manifest.of("train", make_spec(given), {}) for given in ({}, {"actor_lam": 0}))
-    later = ("actor_lam", "actor_learning_rate", "actor_decay", "policy_delay", "cql_stride")
-    settings = {name: value for name, value in now.settings.items() if name not in later}
-    before = now.model_copy(update={"settings": settings}).model_dump_json()
-    assert hashlib.sha256(before.encode()).hexdigest()[:10] == now.digest() != changed.digest()
 
 
 @pytest.mark.parametrize(

@@ -61,7 +61,7 @@ def test_a_population_falls_back_past_a_cut_off_generation(ray_cluster, tmp_path
 
 
 def test_a_cut_off_policy_is_trained_again(tmp_path):
-    options = samples.TINY | {"lam": 0.3, "out": tmp_path}
+    options = samples.TINY | {"lam": 0.3, "method": "plain", "out": tmp_path}
     adaptlam.train(PAIR.target, PAIR.source, **options)
     (policy,) = (tmp_path / "policies").iterdir()
     whole = policy.read_bytes()
@@ -152,7 +152,7 @@ def test_removing_a_damaged_record_as_advised_gives_the_same_policy(tmp_path, br
 
 
 def test_a_policy_trained_on_the_whole_target_is_rebuilt_as_such(tmp_path, brief):
-    options = {"lam": 0.3, "score_by": "fitted-q"}
+    options = {"lam": 0.3, "method": "plain", "score_by": "fitted-q"}
     repeat(tmp_path, **options)
     whole = (tmp_path / "policy.safetensors").read_bytes()
     for path in tmp_path.rglob("*.safetensors"):
@@ -174,7 +174,7 @@ def test_a_cut_off_study_is_told_from_a_whole_one(tmp_path):
 def test_a_run_in_bf16_can_be_claimed_again(tmp_path):
     spec, run = make_spec({"device": "cuda", "bf16": True}), RunDir(tmp_path)
     for _ in range(2):
-        with run.claim(Manifest.of("train", spec, {}), spec):
+        with run.claim(Manifest.of("train", spec, {}, {}), spec):
             assert run.manifest().settings["bf16"]
 
 

@@ -29,7 +29,7 @@ def test_a_replay_changes_lambda_at_its_steps_even_inside_a_round():
 @pytest.mark.parametrize(("gap", "rows", "end"), [(0, 200, 1), (2, 2000, 0)])
 def test_adaptive_lambda_moves_smoothly_to_the_estimate(gap, rows, end, tmp_path):
     target, source = bandit(rows, 0, 10), bandit(20_000, gap, 1)
-    result = adaptlam.train(target, source, lam="adaptive", out=tmp_path, **TINY)
+    result = adaptlam.train(target, source, lam="adaptive", method="plain", out=tmp_path, **TINY)
     (row,) = result.comparison
     lambdas = [lam for _, lam in row.schedule]
     assert (lambdas[0], lambdas[-1]) == (0.5, pytest.approx(end, abs=0.15))

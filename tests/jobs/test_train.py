@@ -13,10 +13,11 @@ from adaptlam.training.pack import Pack
 from tests.samples import TINY, arrays, recorded
 
 TARGET, SOURCE = recorded("CartPole-v1", 100), recorded("CartPole-v1", 400, 1, length=1.0)
+PLAIN = {"lam": 0.5, "method": "plain"}
 
 
 def train(out, target=TARGET, **options):
-    return adaptlam.train(target, SOURCE, out=out, **TINY | {"lam": 0.5} | options)
+    return adaptlam.train(target, SOURCE, out=out, **TINY | PLAIN | options)
 
 
 def snapshot(folder):
@@ -26,7 +27,7 @@ def snapshot(folder):
 
 def test_auto_trains_with_the_calibrated_prediction(tmp_path):
     result, expected = (
-        train(tmp_path, lam="auto", method="plain"),
+        train(tmp_path, lam="auto"),
         adaptlam.predict(TARGET, SOURCE, method="plain", **TINY),
     )
     assert adaptlam.load_policy(tmp_path).lam == expected.calibrated.lam != expected.lam

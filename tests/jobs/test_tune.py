@@ -174,7 +174,8 @@ def test_with_no_environment_the_policy_is_retrained_on_the_whole_target(tmp_pat
     assert (max(scores) < 0, len(set(scores)) > 3) == (True, True)
     beaten = result.comparison[1].tied_with_best is False
     assert (result.policy.candidate != "calibrated", result.policy.score) == (beaten, None)
-    adaptlam.train(TARGET, SOURCE, out=tmp_path / "train", lam=result.policy.lam, **TINY)
+    chosen = {"lam": result.policy.lam, "method": result.policy.method}
+    adaptlam.train(TARGET, SOURCE, out=tmp_path / "train", **chosen, **TINY)
     ours, plain = (adaptlam.load_policy(tmp_path / name) for name in ("tune", "train"))
     assert ours.act(TARGET.observations) == pytest.approx(plain.act(TARGET.observations), abs=1e-5)
     assert not Store().entries()[0].curve

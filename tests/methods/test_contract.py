@@ -41,7 +41,7 @@ class Contrary(Method):
 
 def test_a_new_method_is_one_class_and_one_line(monkeypatch, tmp_path):
     monkeypatch.setitem(METHODS, "contrary", f"{__name__}:Contrary")
-    data, options = pair(discrete=False), TINY | {"lam": 0.6, "average_last": 0.5}
+    data, options = pair(discrete=False), TINY | {"lam": 0.6}
     with pytest.raises(adaptlam.InputError, match="Did you mean 'contrary'"):
         adaptlam.train(data.target, data.source, method="contary", out=tmp_path, **options)
     both = adaptlam.train(
@@ -54,7 +54,7 @@ def test_a_new_method_is_one_class_and_one_line(monkeypatch, tmp_path):
     # Each member of the shared pack equals a run alone on its own source.
     sources = data.source, replace(data.source, rewards=-data.source.rewards)
     for row, source in zip(both.comparison, sources, strict=True):
-        adaptlam.train(data.target, source, out=tmp_path / row.method, **options)
+        adaptlam.train(data.target, source, method="plain", out=tmp_path / row.method, **options)
         file = tmp_path / f"both/policies/{row.policy_name}-seed-0.safetensors"
         together, alone = map(adaptlam.load_policy, (file, tmp_path / row.method))
         seen = data.target.observations

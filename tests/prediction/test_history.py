@@ -26,7 +26,8 @@ def calibrated(**options):
 
 
 def test_a_job_leaves_its_curve_once(tmp_path):
-    options = TINY | {"lam": "0,0.5,1", "seeds": 2, "scorer": lambda p: p.lam + 2 * p.seed}
+    options = TINY | {"lam": "0,0.5,1", "method": "plain", "seeds": 2}
+    options["scorer"] = lambda policy: policy.lam + 2 * policy.seed
     for name in ("first", "again"):
         adaptlam.train(TARGET, SOURCE, out=tmp_path / name, **options)
     adaptlam.train(TARGET, SOURCE, out=tmp_path / "secret", history="none", **options)

@@ -131,7 +131,7 @@ def test_a_run_takes_its_own_spec_file_and_refuses_other_settings(release):
 @stored_by(ec600f0)
 def test_a_run_with_a_cost_limit_still_refuses_other_costs(release):
     ec600f0.tank(12, 0).assign(spill=1).to_csv("tank.csv", index=False)
-    with pytest.raises(adaptlam.InputError, match="cost"):
+    with pytest.raises(adaptlam.InputError, match="costs differ"):
         repeat(release, "limited", "runs")
 
 

@@ -15,7 +15,7 @@ def run(tmp_path_factory):
     data, out = samples.recorded("CartPole-v1", 100), tmp_path_factory.mktemp("run")
     odd = replace(data, name="<script>", warnings=("a warning",))
     options = {"env": "CartPole-v1", "episodes": 2, "seeds": 2, "history": "none"}
-    adaptlam.train(odd, data, lam=[0, 1], out=out, **samples.TINY, **options)
+    adaptlam.train(odd, data, lam=[0, 1], method="plain", out=out, **samples.TINY, **options)
     return out
 
 

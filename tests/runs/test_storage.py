@@ -54,7 +54,7 @@ def test_there_is_one_writer_at_a_time(location):
 
 
 def test_a_run_is_trained_reopened_and_guarded(location):
-    pair, options = samples.pair(), samples.TINY | {"lam": 0.3, "out": location}
+    pair, options = samples.pair(), samples.TINY | {"lam": 0.3, "method": "plain", "out": location}
     result = adaptlam.train(pair.target, pair.source, **options)
     assert adaptlam.train(pair.target, pair.source, **options) == result
     assert adaptlam.load_policy(location).lam == 0.3

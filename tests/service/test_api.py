@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 
 import adaptlam
 from adaptlam.service import data_check, forks
-from adaptlam.service.admission import Limits, rules
+from adaptlam.service.admission import Limits, admit, rules
 from adaptlam.service.app import make_app
 from adaptlam.service.layout import Layout
 from adaptlam.service.records import Records
@@ -197,10 +197,10 @@ def test_hdf5_cannot_read_another_file(tmp_path, way):
         ({"source": None}, "no source"),
         ({"name": "two\nlines"}, "one line"),
         ({"file_names": ["only one"]}, "the target's name, and then each source's"),
-        # 10 trials × 3 seeds, and 7 candidates × 6 seeds.
-        ({"steps": 2 * 10**6}, "steps come to 144,000,000"),
+        # 10 trials × 3 seeds, and 10 candidates × 6 seeds.
+        ({"steps": 2 * 10**6}, "steps come to 180,000,000"),
         ({"pilot_steps": 10**8}, "steps come to"),
-        ({"episodes": 10**5}, "episodes come to 7,200,000"),
+        ({"episodes": 10**5}, "episodes come to 9,000,000"),
         ({"hidden": [8192, 8192]}, "weights"),
         ({"batch_size": 65536, "cql_samples": 100}, "activations"),
     ],
@@ -314,3 +314,11 @@ def test_a_job_takes_several_sources_and_each_must_be_there(http):
         ({"method": "corected"}, "Did you mean 'corrected'"),
     ):
         assert message in submit(http, **changes).json()["detail"]
+
+
+def test_a_job_that_only_plain_would_fit_is_refused_and_not_changed():
+    job = {"target": "a", "source": "b", "env": "Pendulum-v1", "steps": 1, "seeds": 1, "trials": 2}
+    tight = rules(Limits(steps=16))
+    assert admit(job | {"method": "plain"}, tight).method == ("plain",)
+    with pytest.raises(adaptlam.InputError, match="steps come to 22"):
+        admit(job, tight)

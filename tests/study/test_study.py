@@ -59,6 +59,8 @@ def test_a_study_equals_separate_jobs_and_resumes(tmp_path, ray_cluster):
         "env_args": PLAN["target"],
         "algo": "iql",
         "seed": 1,
+        "method": "plain",
+        "average_last": 0,
     }
     source = recorded("Pendulum-v1", 200, g=9)
     alone = adaptlam.train(target, source, lam="0,0.3,1", out=tmp_path / "alone", **options)

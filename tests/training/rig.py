@@ -16,7 +16,8 @@ class Learner:
         return load(samples.arrays(*args, discrete=self.discrete, **options))
 
     def pack(self, *members, pair=None, steps=0, **options):
-        spec = make_spec(samples.TINY | {"algo": self.algo, "grad_clip": 0.5} | options)
+        usual = {"algo": self.algo, "grad_clip": 0.5, "average_last": 0}
+        spec = make_spec(samples.TINY | usual | options)
         pair = pair or samples.pair(discrete=self.discrete)
         pack = Pack(pair, [Member(*member) for member in members], spec)
         if steps:
