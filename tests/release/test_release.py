@@ -138,7 +138,8 @@ def test_a_run_with_a_cost_limit_still_refuses_other_costs(release):
 def mark(record):
     """Gives stored work a cost that shows in the result only if the work is kept."""
     content = read(record)
-    content.get("rows", [content])[0]["cost"]["cpu_seconds"] = MARK
+    first = content.get("rows", [content])[0]
+    (first if "cost" in first else first["details"])["cost"]["cpu_seconds"] = MARK
     Path(record).write_text(json.dumps(content))
 
 
@@ -222,7 +223,8 @@ def test_the_service_goes_on_with_its_jobs(release, tmp_path):
             assert_holds(as_json(client.job(jobs[state]["id"])), jobs[state])
         old = read(f"home/service/runs/{jobs['succeeded']['id']}/result.json")
         assert_holds(as_json(client.result(jobs["succeeded"]["id"])), old)
-        retried = client.submit(name="running", key="running", **release.SERVED)
+        upgraded = {"score_by": "fitted-q"} if "fqe_steps" in release.SERVED else {}
+        retried = client.submit(name="running", key="running", **release.SERVED | upgraded)
         assert retried.id == jobs["running"]["id"]
         resumed = as_json(client.wait(retried.id, timeout=300))
         assert_same_figures(resumed["searched"], old["searched"])
