@@ -95,7 +95,7 @@ def load_as(role: str, data: Dataset, how: Reading, by_role: bool = False) -> Tr
         raise InputError(f"{name}: {error}") from None
     except MemoryError:
         raise InputError(f"{name}: It does not fit in memory. Save a part of it.") from None
-    found = replace(found, name=name)
+    found = replace(found, name=name).with_placeholders_marked()
     return splits.cut(found, how.size, how.seed) if how.size and how.size != len(found) else found
 
 

@@ -53,6 +53,7 @@ def concatenate(parts: Sequence[Transitions]) -> Transitions:
         rewards=np.concatenate([part.rewards for part in parts]),
         costs=np.concatenate(costs) if len(costs) == len(parts) else None,
         weights=_weights(parts),
+        placeholders=np.concatenate([~part.next_known for part in parts]),
         terminated=np.concatenate([part.terminated for part in parts]),
         truncated=np.concatenate([part.truncated for part in parts]),
         action_size=max(part.action_size for part in parts),

@@ -55,6 +55,8 @@ class Transitions:
     """float32 `[N]`: what a method has multiplied each row's TD loss by. None is 1 for all."""
     features: np.ndarray | None = None
     """float32 `[M, F]`: each frame, as the learned encoder of the job's `Pair` sees it."""
+    placeholders: np.ndarray | None = None
+    """`[N]`: the terminal rows whose next observation was not logged. None if there are none."""
 
     def __len__(self) -> int:
         return len(self.rewards)
@@ -72,6 +74,16 @@ class Transitions:
     @property
     def next_observations(self) -> np.ndarray:
         return self.frames[self.next_frame_index]
+
+    @property
+    def next_known(self) -> np.ndarray:
+        """`[N]`: whether a row's next observation is where its step really led."""
+        return np.ones(len(self), bool) if self.placeholders is None else ~self.placeholders
+
+    @property
+    def visited(self) -> np.ndarray:
+        """The frames that were really observed."""
+        return self.frames[np.union1d(self.frame_index, self.next_frame_index[self.next_known])]
 
     @property
     def observation_shape(self) -> tuple[int, ...]:
@@ -94,6 +106,19 @@ class Transitions:
     @property
     def episodes(self) -> int:
         return int(np.count_nonzero(self.terminated | self.truncated))
+
+    @property
+    def time_limit(self) -> int | None:
+        """The longest episodes' length, if so many are terminal there that the clock ended them."""
+        lengths = np.bincount(self.episode_ids)
+        at_limit = self.terminated[np.cumsum(lengths) - 1] & (lengths == lengths.max())
+        return int(lengths.max()) if at_limit.sum() > 1 + len(lengths) / 4 else None
+
+    @property
+    def tripped(self) -> np.ndarray:
+        """`[N]`: the terminal rows, but for those at `time_limit`."""
+        lengths = np.bincount(self.episode_ids)
+        return self.terminated & (lengths[self.episode_ids] != self.time_limit)
 
     def returns(self) -> np.ndarray:
         """The undiscounted return of each episode."""
@@ -123,9 +148,37 @@ class Transitions:
             rewards=self.rewards[rows],
             costs=None if self.costs is None else self.costs[rows],
             weights=None if self.weights is None else self.weights[rows],
+            placeholders=None if self.placeholders is None else self.placeholders[rows],
             terminated=self.terminated[rows],
             truncated=(self.truncated[rows] | leaves) & ~self.terminated[rows],
         )
+
+    def arriving_at(self, after: np.ndarray) -> "Transitions":
+        """With these next observations `[N, D]` in place of its own."""
+        rows = np.arange(len(self))
+        frames = np.vstack([self.observations, after], dtype=self.frames.dtype)
+        indices = {"frame_index": rows, "next_frame_index": rows + len(rows)}
+        return replace(self, frames=frames, placeholders=None, **indices)
+
+    def with_placeholders_marked(self) -> "Transitions":
+        """Nothing is bootstrapped from a terminal step, so loggers write anything after it.
+
+        They repeat its observation, write zeros, or give the next episode's first. Marking a real
+        step that looks so costs only that one row.
+        """
+        rows = np.flatnonzero(self.terminated)
+        own, after, following = (
+            self.frames[index].reshape(len(rows), np.prod(self.observation_shape, dtype=int))
+            for index in (
+                self.frame_index[rows],
+                self.next_frame_index[rows],
+                self.frame_index[(rows + 1).clip(max=len(self) - 1)],
+            )
+        )
+        marked = ~self.next_known
+        for filler in (own, 0, following):
+            marked[rows] |= (after == filler).all(axis=1)
+        return replace(self, placeholders=marked) if marked.any() else self
 
     def fingerprint(self) -> str:
         """A hash of the transitions, whatever file they came from and however frames are shared.

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 MOST_LEVELS = 256
+# Beside the sides of a wall: the value could be anything.
+UNKNOWN = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,15 +63,19 @@ def find_walls(observations: np.ndarray) -> np.ndarray:
     return np.where(real, ends, [[-np.inf], [np.inf]])
 
 
-def at_walls(observations: np.ndarray, walls: np.ndarray) -> np.ndarray:
-    """`[N, 1 + D]`, after a 0 for the reward: 1 at a ceiling, -1 at a floor, and otherwise 0."""
-    sides = (observations == walls[1]).astype(np.int8) - (observations == walls[0])
+def censoring(after: np.ndarray, known: np.ndarray, walls: np.ndarray) -> np.ndarray:
+    """`[N, 1 + D]`, after a 0 for the reward: 1 at a ceiling, -1 at a floor, and otherwise 0.
+
+    A row of `after` `[N, D]` that is not `known` `[N]` has `UNKNOWN` in every column.
+    """
+    sides = (after == walls[1]).astype(np.int8) - (after == walls[0])
+    sides[~known] = UNKNOWN
     return np.pad(sides, ((0, 0), (1, 0)))
 
 
 def uncensored(seen: np.ndarray, expected: np.ndarray, sides: np.ndarray) -> np.ndarray:
-    """What was seen, or where a wall stopped it, what was expected if that lies past the wall."""
-    return np.where(sides * (expected - seen) > 0, expected, seen)
+    """What was seen, or else what was expected, where nothing was or it lies past a wall."""
+    return np.where((sides == UNKNOWN) | (sides * (expected - seen) > 0), expected, seen)
 
 
 def _step(column: np.ndarray) -> float:

@@ -20,7 +20,7 @@ class Rows(NamedTuple):
     follows: np.ndarray
     """`[N]`: whether the row before it is the step before it."""
     sides: np.ndarray
-    """`[N, K]`: as `at_walls` gives them."""
+    """`[N, K]`: as `censoring` gives them."""
     fold: np.ndarray
     """`[N]`: the rows that are held out together."""
 
@@ -30,6 +30,9 @@ class Difference(NamedTuple):
     """`[K, F]`"""
     held_out: np.ndarray
     """`[N, K]`: what is still left of each row, by weights that were fitted without its fold."""
+
+    def plus(self, other: "Difference") -> "Difference":
+        return Difference(self.weights + other.weights, self.held_out + other.held_out)
 
 
 class Products:

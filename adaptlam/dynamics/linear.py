@@ -10,6 +10,7 @@ from adaptlam.data.pair import Pair
 from adaptlam.data.transitions import Transitions
 from adaptlam.dynamics.basis import Basis
 from adaptlam.dynamics.ridge import Ridge
+from adaptlam.dynamics.source import effects
 
 
 class Dynamics:
@@ -18,16 +19,34 @@ class Dynamics:
     def __init__(self, pair: Pair) -> None:
         self.basis = Basis(pair, seed=0)
         self._ours, self.source_features = self.basis(pair.target), self.basis(pair.source)
-        self.source_weights = Ridge(self.source_features).weights(_effects(pair.source))
-        self.noise = _effects(pair.source) - self.source_features @ self.source_weights
-        self._misses = _effects(pair.target) - self._ours @ self.source_weights
+        seen, known = effects(pair.source), pair.source.next_known
+        self.source_weights = _fit(self.source_features, seen, known)
+        self.noise = (seen - self.source_features @ self.source_weights)[known | ~known.any()]
+        self._misses = effects(pair.target) - self._ours @ self.source_weights
+        self._known = pair.target.next_known
         # Repeated rows would fool the choice of penalty, so it is made before any resampling.
-        self._penalty = Ridge(self._ours).best_penalty(self._misses)
+        told = self._known | ~self._known.any()
+        self._penalty = Ridge(self._ours[told]).best_penalty(self._misses[told])
 
     def correction(self, rows: np.ndarray) -> np.ndarray:
         """The weights that these rows of the target add to the source's."""
-        return Ridge(self._ours[rows]).weights(self._misses[rows], self._penalty)
+        return _fit(self._ours[rows], self._misses[rows], self._known[rows], self._penalty)
+
+    def arrivals(self, data: Transitions) -> np.ndarray:
+        """`[N, D]`: each row's next observation, or the source model's where that is unknown."""
+        after, unknown = data.next_observations, ~data.next_known
+        if unknown.any():
+            seen = data.observations[unknown]
+            features = self.basis.at(seen, data.actions[unknown])
+            after[unknown] = seen + features @ self.source_weights[:, 1:]
+        return after
 
 
-def _effects(data: Transitions) -> np.ndarray:
-    return np.column_stack([data.rewards, data.next_observations - data.observations])
+def _fit(
+    features: np.ndarray, seen: np.ndarray, known: np.ndarray, penalty: np.ndarray | None = None
+) -> np.ndarray:
+    """The reward from every row, and the moves from those that are `known`."""
+    weights = Ridge(features).weights(seen, penalty)
+    if known.any() and not known.all():
+        weights[:, 1:] = Ridge(features[known]).weights(seen[known], penalty)[:, 1:]
+    return weights

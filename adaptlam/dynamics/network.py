@@ -9,6 +9,7 @@ from scipy.special import expit
 from torch import Tensor
 from torch.nn import functional
 
+from adaptlam.dynamics.columns import UNKNOWN
 from adaptlam.training.torch_state import threads
 
 BATCH = 256
@@ -37,7 +38,8 @@ class Network:
         """Fit `outputs` `[N, K]` from `inputs` `[N, I]`, both near unit size, starting from 0.
 
         For outputs that are true or false, the network gives log odds. Where `censored` `[N, K]`
-        is 1 or -1, the true output is anywhere above or below the one given.
+        is 1 or -1, the true output is anywhere above or below the one given, and where it is
+        `UNKNOWN`, anywhere at all.
         """
         sizes = inputs.shape[1], width, width, outputs.shape[1]
         start = [rng.normal(0, sizes[i] ** -0.5, (sizes[i] + 1, sizes[i + 1])) for i in range(3)]
@@ -94,7 +96,8 @@ def _descend(
         # The gradient of both squared error and cross-entropy. Adam ignores its scale.
         d3 = (z3.sigmoid() if odds else z3) - y.index_select(0, rows)
         if sides is not None:
-            d3 *= d3 * sides.index_select(0, rows) <= 0
+            side = sides.index_select(0, rows)
+            d3 *= (d3 * side <= 0) & (side != UNKNOWN)
         d2 = through_silu(d3 @ w3.T, z2)
         d1 = through_silu(d2 @ w2.T, z1)
         gradients = [h0.T @ d1, d1.sum(0), h1.T @ d2, d2.sum(0), h2.T @ d3, d3.sum(0)]

@@ -13,7 +13,7 @@ import numpy as np
 from adaptlam.data.transitions import Transitions
 from adaptlam.dynamics.hinges import Hinges
 from adaptlam.dynamics.rewards import HANDICAPS, model_error
-from adaptlam.dynamics.source import Regression, SourceModel, effects, inverse, spread
+from adaptlam.dynamics.source import Regression, SourceModel, effects, extent, inverse, spread
 
 LEAST_ROWS, MOST_ROWS = 40, 2000
 # The usual offset, in a column's standard deviations, and how many logged rows count as one.
@@ -76,7 +76,7 @@ class RefittedReward:
         if related:
             model = replace(model, offsets=offsets, gain=gain, level=level)
         else:
-            logged = np.stack([target.frames.min(axis=0), target.frames.max(axis=0)])
+            logged = extent(target.frames)
             moves = spread(effects(target))[1:] > 0
             charges = CHARGE * size * inverse(spread(target.frames)) * moves
             model = replace(model, gain=0.0, level=rewards.mean(), logged=logged, charges=charges)

@@ -7,7 +7,7 @@ import numpy as np
 
 from adaptlam.data.pair import Layout
 from adaptlam.data.transitions import Transitions
-from adaptlam.dynamics.columns import at_walls, find_walls, uncensored
+from adaptlam.dynamics.columns import censoring, find_walls, uncensored
 from adaptlam.dynamics.network import Network
 from adaptlam.dynamics.storing import Storable
 from adaptlam.errors import InputError
@@ -23,6 +23,8 @@ CHECK_EVERY = 10
 # Below this share of a column's size, a variation is float32 rounding.
 ROUNDING = 1e-6
 WALL_ROUNDS = 20
+# Of the noise's variance.
+MIN_STRUCTURE = 0.05
 NEVER_ENDS = -20.0
 
 
@@ -47,15 +49,29 @@ def check_can_model(layout: Layout) -> None:
 
 
 def effects(data: Transitions) -> np.ndarray:
-    """`[N, 1 + D]`: each row's reward, then its change of observation."""
-    changes = data.next_observations.astype(np.float64) - data.observations
+    """`[N, 1 + D]`: each row's reward, then its change of observation.
+
+    Where that is unknown it is the others' mean, which leaves their mean as it is.
+    """
+    changes, known = data.next_observations.astype(np.float64) - data.observations, data.next_known
+    changes[~known] = changes[known].sum(axis=0) / max(known.sum(), 1)
     return np.column_stack([data.rewards, changes])
+
+
+def measured(data: Transitions) -> np.ndarray:
+    """`[N, 1 + D]`: which of `effects` were logged."""
+    return data.next_known[:, None] | (np.arange(1 + data.observation_shape[0]) == 0)
 
 
 def spread(table: np.ndarray) -> np.ndarray:
     """Each column's standard deviation, and exactly 0 where it is constant."""
     deviation = table.std(axis=0, dtype=np.float64)
     return np.where(deviation > ROUNDING * np.abs(table).max(axis=0), deviation, 0)
+
+
+def extent(table: np.ndarray) -> np.ndarray:
+    """`[2, ...]`: each column's lowest and highest value."""
+    return np.stack([table.min(axis=0), table.max(axis=0)])
 
 
 def inverse(scale: np.ndarray) -> np.ndarray:
@@ -96,7 +112,7 @@ class Regression:
         device: str,
         sides: np.ndarray | None = None,
     ) -> "Regression":
-        """Fit `outputs` `[N, K]` from `inputs` `[N, I]`. `sides` is from `at_walls`."""
+        """Fit `outputs` `[N, K]` from `inputs` `[N, I]`. `sides` is from `censoring`."""
         centre, scale = inputs.mean(axis=0), spread(inputs)
         x = (inputs - centre) * inverse(scale)
         sides = np.zeros(outputs.shape, np.int8) if sides is None else sides
@@ -118,8 +134,7 @@ class Regression:
         trust = (guess * uncensored(y[check], guess, sides[check])).sum(axis=0) * inverse(
             np.square(guess).sum(axis=0)
         )
-        limits = np.stack([x.min(axis=0), x.max(axis=0)])
-        return cls(centre, scale, limits, mean, slopes, network, size * trust.clip(0, 1))
+        return cls(centre, scale, extent(x), mean, slopes, network, size * trust.clip(0, 1))
 
     def __call__(self, inputs: np.ndarray) -> Fitted:
         x = (inputs - self.centre) * inverse(self.scale)
@@ -172,30 +187,34 @@ class SourceModel(Storable):
         """Train the networks on `device`. `effort` scales their steps, and so the time taken."""
         check_can_model(layout)
         rng = np.random.default_rng([seed, 0xD1])
-        data = source.take(rng.permutation(len(source))[:MOST_ROWS])
+        rows = rng.permutation(len(source))[:MOST_ROWS]
+        data, tripped = source.take(rows), source.tripped[rows]
         steps = round(effort * STEPS * np.sqrt(len(data) / USUAL_ROWS))
         choices = layout.action_size if layout.discrete else 0
         inputs, outputs = _inputs(data.observations, data.actions, choices), effects(data)
         after, size = data.next_observations, layout.observation_shape[0]
-        walls, width = find_walls(after), 96 if size <= 16 else 160
-        sides = at_walls(after, walls)
+        known, width = data.next_known, 96 if size <= 16 else 160
+        walls = find_walls(after[known] if known.any() else data.observations)
+        sides = censoring(after, known, walls)
         forward = Regression.fit(inputs, outputs, width, steps, rng, device, sides)
+        # Rewards and endings depend on where a step arrives, so an unknown arrival is predicted.
+        after[~known] = data.observations[~known] + forward(inputs[~known]).effects[:, 1:]
         arrival, step = (
             Regression.fit(seen, outputs[:, :1], 48, 2 * steps // 3, rng, device)
             for seen in _reward_inputs(inputs, after)
         )
         ending = Network.fit(
             (after - forward.centre[:size]) * inverse(forward.scale[:size]),
-            data.terminated[:, None],
-            *(48, 2 * steps // 3 if data.terminated.any() else 0, rng, device),
+            tripped[:, None],
+            *(48, 2 * steps // 3 if tripped.any() else 0, rng, device),
         )
-        if not data.terminated.any():
+        if not tripped.any():
             ending.last[-1] = NEVER_ENDS
         expected = forward(inputs[:USUAL_ROWS]).effects
         left = uncensored(outputs[:USUAL_ROWS], expected, sides[:USUAL_ROWS]) - expected
         # For normal noise this is the standard deviation.
         noise = np.median(np.abs(left), axis=0) / 0.6745
-        bounds = np.stack([source.frames.min(axis=0), source.frames.max(axis=0)])
+        bounds = extent(source.visited)
         sample = inputs[:SAMPLE_ROWS].astype(np.float32)
         views = zip((arrival, step), _reward_inputs(inputs, after), strict=True)
         misses = [f(x[:SAMPLE_ROWS]).effects[:, 0] - outputs[:SAMPLE_ROWS, 0] for f, x in views]
@@ -228,6 +247,16 @@ class SourceModel(Storable):
         """The regression that `reward` calls, and its inputs."""
         functions = self.arrival_reward, self.step_reward, self.forward
         return functions[view], (*_reward_inputs(inputs, after), inputs)[view]
+
+    def structure(self) -> np.ndarray:
+        """`[D]`: whether a column's moves depend on the action or on another column."""
+        changes = self.forward(self.sample).effects[:, 1:]
+        changes -= changes.mean(axis=0)
+        own = self.standardised(self.sample[:, : self.size])
+        own -= own.mean(axis=0)
+        changes -= own * (own * changes).sum(axis=0) * inverse(np.square(own).sum(axis=0))
+        by_chance = 3 * self.sample.shape[1] / len(self.sample)
+        return changes.var(axis=0) > (MIN_STRUCTURE + by_chance) * np.square(self.noise[1:])
 
     def standardised(self, observations: np.ndarray) -> np.ndarray:
         centre, scale = self.forward.centre[: self.size], self.forward.scale[: self.size]

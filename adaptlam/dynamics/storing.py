@@ -9,7 +9,7 @@ from safetensors.numpy import load, save
 
 from adaptlam.errors import InputError
 
-FORMAT = 1
+FORMAT = 2
 
 
 class Storable:
@@ -28,7 +28,7 @@ class Storable:
             raise InputError(f"The stored model is damaged or of another kind. {remedy}") from error
         raise InputError(
             f"The stored model has format {version}, and this adaptlam reads format {FORMAT}. "
-            "Upgrade adaptlam."
+            + remedy
         )
 
 

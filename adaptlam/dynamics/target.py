@@ -1,15 +1,16 @@
 """A model of the target: the source's model, plus a difference fitted on the target's rows."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from adaptlam.data import splits
 from adaptlam.data.transitions import Transitions
-from adaptlam.dynamics import endings
-from adaptlam.dynamics.columns import Columns, at_walls, uncensored
+from adaptlam.dynamics.columns import Columns, censoring, uncensored
 from adaptlam.dynamics.difference import Rows, fit_difference
+from adaptlam.dynamics.endings import Endings, log_odds
 from adaptlam.dynamics.features import Design, Features
 from adaptlam.dynamics.refitted_reward import RefittedReward
 from adaptlam.dynamics.rewards import Reach, choose_view, differs
@@ -51,8 +52,7 @@ class TargetModel(Storable):
     """`[1 + D, F]`: the difference."""
     reward_view: int
     """As in `SourceModel.reward`."""
-    ending: np.ndarray
-    """`[2 + D]`: what the target adds to the log odds of an ending."""
+    endings: Endings
     residuals: np.ndarray
     """`[rows, 1 + D]`: each fitted row, less a prediction whose weights left out its episode."""
     leverage: np.ndarray
@@ -79,41 +79,55 @@ class TargetModel(Storable):
         Rollouts have no source rows whose exact rewards they could keep. So `for_rollouts`, the
         reward may be refitted even where only the source's model is at fault.
         """
-        counts: np.ndarray = np.ones(len(target))
-        if rows is not None:
-            kept, counts = np.unique(rows, return_counts=True)
-            target = target.take(kept)
+        kept, counts = np.unique(
+            np.arange(len(target)) if rows is None else rows, return_counts=True
+        )
+        target, tripped = target.take(kept), target.tripped[kept]
         if len(target) < LEAST_ROWS:
             raise InputError(
                 f"{target.name} has {len(target)} transitions, and correcting a source needs "
                 f"{LEAST_ROWS}. Collect more, or use --method plain."
             )
         inputs, after = source.inputs(target.observations, target.actions), target.next_observations
-        features = Features.fit(source, inputs, alone)
-        design, seen = features(source, inputs), effects(target)
-        left, view = seen, choose_view(source, inputs, target)
-        if not alone:
-            left = seen - design.given
-            left[:, 0] = target.rewards - source.reward(view, inputs, after)
-        fold = _folds(target)
-        follows = np.diff(target.episode_ids, prepend=-1) == 0
-        priors = [features.prior(source, k) for k in range(left.shape[1])]
-        floors = NEGLIGIBLE * effect_scales(target)
-        found = fit_difference(
-            design, left, floors, priors, Rows(counts, follows, at_walls(after, source.walls), fold)
+        features, known, fold = (
+            Features.fit(source, inputs, alone),
+            target.next_known,
+            _folds(target),
         )
+        design, seen = features(source, inputs), effects(target)
+        base, is_move = design.given * (not alone), np.arange(seen.shape[1]) > 0
+        left, follows = seen - base, np.diff(target.episode_ids, prepend=-1) == 0
+        fit = partial(
+            fit_difference,
+            design,
+            floors=NEGLIGIBLE * effect_scales(target),
+            priors=[features.prior(source, k) for k in range(seen.shape[1])],
+            rows=Rows(counts, follows, censoring(after, known, source.walls), fold),
+        )
+        moves = fit(left * is_move)
+        columns = Columns.of(
+            np.vstack([source.sample[:, : source.size], target.visited]), source.bounds
+        )
+        # Rewards and endings depend on where a step arrives, so an unknown arrival is predicted.
+        after[~known] = (target.observations + (base + design.times(moves.weights))[:, 1:])[~known]
+        target = target if known.all() else target.arriving_at(after)
+        view = choose_view(source, inputs, target)
+        if not alone:
+            left[:, 0] = target.rewards - source.reward(view, inputs, after)
+        found = moves.plus(fit(left * ~is_move))
         fitted = design.times(found.weights)
         refitted, missed = RefittedReward.unused(source), found.held_out[:, 0]
         if not alone and (for_rollouts or differs(source, left[:, 0], missed)):
             refitted, missed = RefittedReward.fit(source, target, fold, missed)
-        frames = np.vstack([source.sample[:, : source.size], target.frames])
+        # At the time limit, the flag does not say whether the plant would have tripped too.
+        told = counts * (tripped | ~target.terminated)
         model = cls(
             source,
             features,
-            Columns.of(frames, source.bounds),
+            columns,
             found.weights,
             view,
-            endings.fit(source, after + refitted.offsets, target.terminated, counts),
+            Endings.fit(source, after + refitted.offsets, tripped, told),
             found.held_out,
             *_leverage(design.shared[:, : features.smooth], fold),
             Reach.fit(source, target, fitted[:, 0], found.held_out[:, 0]),
@@ -121,11 +135,11 @@ class TargetModel(Storable):
             alone,
         )
         # The reward was fitted knowing s′, which a prediction does not.
-        unknown = seen[:, 0] - model._effects(inputs, design)[:, 0]
-        known = (left - fitted)[:, 0]
+        blind = seen[:, 0] - model._effects(inputs, design)[:, 0]
+        informed = (left - fitted)[:, 0]
         if refitted.used:
-            known = seen[:, 0] - refitted(source, inputs, after)
-        model.residuals[:, 0] = missed + (unknown - known)
+            informed = seen[:, 0] - refitted(source, inputs, after)
+        model.residuals[:, 0] = missed + (blind - informed)
         return model
 
     @property
@@ -144,6 +158,19 @@ class TargetModel(Storable):
         mean = np.vstack(found)
         return Prediction(mean[:, 0], observations + mean[:, 1:], np.concatenate(uncertainty))
 
+    def mean_effects(self, observations: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        """`[N, 1 + D]`: the predicted reward, then the predicted change of observation."""
+        mean = self.predict(observations, actions)
+        return np.column_stack([mean.rewards, mean.next_observations - observations])
+
+    def arrivals(self, data: Transitions) -> np.ndarray:
+        """`[N, D]`: each row's next observation, or the predicted one where that is unknown."""
+        after, unknown = data.next_observations, ~data.next_known
+        if unknown.any():
+            step = data.observations[unknown], data.actions[unknown]
+            after[unknown] = self.predict(*step).next_observations
+        return after
+
     def surprise(
         self, observations: np.ndarray, actions: np.ndarray, after: np.ndarray, mean: Prediction
     ) -> np.ndarray:
@@ -158,7 +185,7 @@ class TargetModel(Storable):
 
     def termination(self, next_observations: np.ndarray) -> np.ndarray:
         """The chance `[N]` that reaching each of `next_observations` `[N, D]` ends an episode."""
-        return endings.chance(self.source, self.ending, next_observations + self.refitted.offsets)
+        return self.endings.chance(self.source, next_observations + self.refitted.offsets)
 
     def correct(self, source: Transitions) -> Transitions:
         """The source's rows, in order, with the rewards, moves and endings of the target.
@@ -170,10 +197,7 @@ class TargetModel(Storable):
         moved = [self._move(source, part, rng) for part in _pieces(len(source))]
         rewards, after, terminated = map(np.concatenate, zip(*moved, strict=True))
         return replace(
-            source,
-            frames=np.vstack([source.observations, after]),
-            frame_index=np.arange(len(source)),
-            next_frame_index=np.arange(len(source), 2 * len(source)),
+            source.arriving_at(after),
             rewards=rewards.astype(source.rewards.dtype),
             terminated=terminated,
             truncated=(source.truncated | source.terminated) & ~terminated,
@@ -191,7 +215,9 @@ class TargetModel(Storable):
         excess = (1 - MOST_NOISE * self.error * inverse(self.source.noise)).clip(0)
         excess *= self.source.noise > LEAST_NOISE * self.features.effect_scale
         expected = before + design.given[:, 1:]
-        free = uncensored(after, expected, at_walls(after, self.source.walls)[:, 1:])
+        known = source.next_known[part]
+        free = uncensored(after, expected, censoring(after, known, self.source.walls)[:, 1:])
+        after[~known] = expected[~known]
         moved = self.columns.shifted(free, shifts[:, 1:] - excess[1:] * (free - expected), rng)
         if self.refitted.used:
             rewards = self.refitted.for_training(self.source, inputs, moved)
@@ -199,7 +225,7 @@ class TargetModel(Storable):
             old, new = (self.source.reward(self.reward_view, inputs, s) for s in (after, moved))
             rewards = new + shifts[:, 0] + (1 - excess[0]) * (rewards - old)
         # A flag changes only where the model changes its mind, so that its own errors cancel.
-        ended, ends = endings.log_odds(self.source, after) > 0, self.termination(moved) > 0.5
+        ended, ends = log_odds(self.source, after) > 0, self.termination(moved) > 0.5
         return rewards, moved, np.where(ended == ends, source.terminated[part], ends)
 
     def _effects(self, inputs: np.ndarray, design: Design) -> np.ndarray:
@@ -228,7 +254,7 @@ class TargetModel(Storable):
 def effect_scales(target: Transitions) -> np.ndarray:
     """`[1 + D]`: how much the reward and each column's change vary in the target."""
     # A clock's change varies by rounding alone.
-    least = np.append(0, 1e-3 * spread(target.frames))
+    least = np.append(0, 1e-3 * spread(target.visited))
     return np.maximum(spread(effects(target)), least)
 
 

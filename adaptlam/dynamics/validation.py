@@ -7,7 +7,8 @@ import numpy as np
 
 from adaptlam.data import splits
 from adaptlam.data.transitions import Transitions
-from adaptlam.dynamics.source import SourceModel, effects, inverse
+from adaptlam.dynamics.excitation import Excitation
+from adaptlam.dynamics.source import SourceModel, effects, inverse, measured
 from adaptlam.dynamics.target import Prediction, TargetModel, effect_scales
 
 # Neighbouring steps err alike, so a gain is judged over stretches of up to this many.
@@ -36,14 +37,17 @@ class Validation:
     """`[1 + D]`: the standard deviation in the target of the reward and of each column's change."""
     given_errors: np.ndarray
     """`[1 + D]`, of the source's model."""
-    offset_free_errors: np.ndarray
-    """`[1 + D]`, of the source's model once its mean miss is taken away."""
+    rescaled_errors: np.ndarray
+    """`[1 + D]`, of the source's model with an offset, and each action's gain, fitted."""
     corrected_errors: np.ndarray
     """`[1 + D]`, of the source's model plus the difference."""
     alone_errors: np.ndarray
     """`[1 + D]`, of a model of the target's rows that takes nothing from the source."""
     gains: np.ndarray
     """`[stretches, 1 + D]`: each stretch's part in the fall of the squared error."""
+    excitation: Excitation
+    structure: np.ndarray
+    """`[D]`: as `SourceModel.structure`."""
 
     @property
     def given_error(self) -> float:
@@ -80,23 +84,28 @@ def cross_validate(source: SourceModel, target: Transitions, fold: np.ndarray) -
         uncertainty[held] = ours.uncertainty
     given, scales = source.predict(before, actions), effect_scales(target)
     # A column that never varies in the target has no scale. Any miss in it counts as 1 as given.
-    missed = np.sqrt(np.square(seen - given).mean(axis=0))
+    known = measured(target)
+    shares = known / known.sum(axis=0).clip(1)
+    missed = np.sqrt((shares * np.square(seen - given)).sum(axis=0))
     missed *= missed > 1e-6 * np.abs(np.column_stack([target.rewards, before])).max(axis=0)
     per_unit = inverse(np.where(scales > 0, scales, missed))
-    squares = [np.square((seen - guess) * per_unit) for guess in (given, corrected, alone)]
-    given_errors, corrected_errors, alone_errors = (np.sqrt(s.mean(axis=0)) for s in squares)
+    residuals = known * (seen - corrected)
+    predictors = [model.mean_effects for model in models.values()]
+    excitation = Excitation.fit(source, predictors, target, residuals)
+    rescaled = excitation.unexplained - (shares * excitation.unexplained).sum(axis=0)
+    misses = seen - given, rescaled, residuals, seen - alone
+    squares = shares * np.square(np.stack(misses) * per_unit)
     stretches = splits.blocks(target, int(np.clip(len(target) // 10, 1, STRETCH)))
     starts = np.unique(stretches, return_index=True)[1]
     return Validation(
         models,
         Prediction(corrected[:, 0], before + corrected[:, 1:], uncertainty),
-        seen - corrected,
+        residuals,
         scales,
-        given_errors,
-        ((seen - given) * per_unit).std(axis=0),
-        corrected_errors,
-        alone_errors,
-        np.add.reduceat(squares[0] - squares[1], starts) / len(target),
+        *np.sqrt(squares.sum(axis=1)),
+        np.add.reduceat(squares[0] - squares[2], starts),
+        excitation,
+        source.structure(),
     )
 
 

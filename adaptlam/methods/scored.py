@@ -13,6 +13,7 @@ from adaptlam.data.pair import Layout
 from adaptlam.data.transitions import Transitions
 from adaptlam.dynamics.source import inverse, spread
 from adaptlam.dynamics.storing import Storable
+from adaptlam.errors import InputError
 from adaptlam.methods.base import Method
 from adaptlam.training.optimiser import adam
 from adaptlam.training.torch_state import threads
@@ -67,7 +68,11 @@ class Scored(Method):
         def fit() -> Scores:
             # Threads would change the order of sums, and with it which rows a filter keeps.
             with torch.no_grad(), threads(1):
-                return Scores(self.score(target, source))
+                found = self.score(_moves(target), _moves(source))
+            # A row with no known move is neither like the target's nor unlike them.
+            values = np.full(len(source), np.median(found), found.dtype)
+            values[source.next_known] = found
+            return Scores(values)
 
         return self.models.once(self.name, Scores, fit, target, source).values
 
@@ -76,6 +81,15 @@ class Scored(Method):
         actions, layout = data.actions[rows], self.models.layout
         coded = actions[:, None] == np.arange(layout.action_size) if layout.discrete else actions
         return np.hstack([data.frames[data.frame_index[rows]], coded])
+
+
+def _moves(data: Transitions) -> Transitions:
+    if not data.next_known.any():
+        raise InputError(
+            f"{data.name} has no next observations, and this method compares moves. Add them, or "
+            "use --method plain."
+        )
+    return data if data.next_known.all() else data.take(np.flatnonzero(data.next_known))
 
 
 def arrivals(data: Transitions, rows: np.ndarray) -> np.ndarray:

@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from adaptlam.data.pair import Pair
+from adaptlam.data.pair import Layout, Pair
+from adaptlam.dynamics.excitation import LOG_THE_CAUSE
 from adaptlam.prediction.predictor import LOW_OVERLAP
-from adaptlam.prediction.review import Review
+from adaptlam.prediction.review import CONTRADICTED, Review
 from adaptlam.runs.results import Prediction, Recommendation
 from adaptlam.settings.candidate import AUTO, CORRECTED, PLAIN, Candidate
 from adaptlam.settings.groups import MixSettings
 
-# A useless source, once corrected, is only an extrapolation of the target, which should lead.
-MOST_FOR_COVERAGE = 0.5
+CANNOT_PREDICT = "This λ is not predicted: with no telling which is right, each dataset gets half."
 ACTOR_APART = (
     "The datasets barely overlap and an episode can end early, so the actor learns from the "
     "target's rows alone."
@@ -26,7 +26,7 @@ def recommend(
     pair: Pair,
 ) -> Prediction:
     """The prediction with its recommendation, and a row for each source."""
-    candidate, reason = _choose(prediction, reviews, names, settings)
+    candidate, reason = _choose(prediction, reviews, names, settings, pair.layout)
     shares = candidate.shares or (1.0,)
     rows = tuple(
         review.row(name, candidate.lam * share, share > 0, pair.layout)
@@ -42,7 +42,14 @@ def recommend(
         actor_lam=actor_lam,
         reason=reason,
     )
-    return prediction.model_copy(update={"sources": rows, "recommended": chosen})
+    contradicted = [
+        f"The logs contradict {row.name}, so it is not corrected. {LOG_THE_CAUSE.capitalize()}."
+        for row in rows
+        if row.verdict == CONTRADICTED and settings.method == (AUTO,)
+    ]
+    warnings = *prediction.warnings, *contradicted
+    found = {"sources": rows, "recommended": chosen, "warnings": warnings}
+    return prediction.model_copy(update=found)
 
 
 def _risky_to_imitate(prediction: Prediction, pair: Pair) -> bool:
@@ -55,23 +62,27 @@ def _risky_to_imitate(prediction: Prediction, pair: Pair) -> bool:
 
 
 def _choose(
-    prediction: Prediction, reviews: Sequence[Review], names: Sequence[str], settings: MixSettings
+    prediction: Prediction,
+    reviews: Sequence[Review],
+    names: Sequence[str],
+    settings: MixSettings,
+    layout: Layout,
 ) -> tuple[Candidate, str]:
     if settings.method != (AUTO,):
         return prediction.candidate(settings.method[0]), ""
-    helped = [n for n, r in zip(names, reviews, strict=True) if r.corrects and not r.useless]
-    corrected, reason = prediction.candidate(CORRECTED), reviews[0].reason
+    helped = [n for n, r in zip(names, reviews, strict=True) if r.corrects]
+    corrected, reason = prediction.candidate(CORRECTED), reviews[0].reason(layout)
     if all(review.useless for review in reviews):
         reason = reason if len(reviews) == 1 else "No source predicts the target's steps."
-        if not any(review.corrects for review in reviews):
-            return replace(corrected, lam=0.0, method=PLAIN), reason
-        reason += " Corrected, its rows hold what the target's own rows imply at other states."
-        return replace(corrected, lam=min(corrected.lam, MOST_FOR_COVERAGE)), reason
+        return replace(corrected, lam=0.0, method=PLAIN), reason
     if len(reviews) > 1:
         which = ", ".join(helped) or "none of the sources"
         reason = f"On held-out episodes of the target, correcting clearly helps {which}."
     if helped:
         return corrected, reason
+    if all(review.contradicted or review.useless for review in reviews):
+        # ξ takes the logs for the truth, and here they may be what misleads.
+        return replace(prediction.candidate(PLAIN), lam=0.5), f"{CANNOT_PREDICT} {reason}"
     if all(review.already_right or review.useless for review in reviews):
         # The calibration for a source as given expects some bias, which this one does not have.
         reason += " With nothing to correct, it gets the λ of a corrected source."

@@ -2,17 +2,27 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from adaptlam.data.pair import Layout
+from adaptlam.dynamics.excitation import CONFOUNDED, LOG_THE_CAUSE
 from adaptlam.dynamics.validation import Validation, decide
 from adaptlam.runs.results import ColumnError, SourceReview
+from adaptlam.scoring.assessment.coverage import action_names
 
 USE, CORRECT, USELESS = "use it as it is", "correct it, then use it", "of no use"
-UNNEEDED, COVERAGE_ONLY = (
+UNNEEDED, CONTRADICTED = (
     "adds nothing to the others",
-    "wrong throughout, so only its coverage is used",
+    "the logs contradict it, so it is not corrected",
 )
-# A useless source explains less than this share of what the corrected model explains.
-LEAST_SKILL = 0.2
+# Guessing the average has an error of 1. An exact source of a noisy plant can be a little above.
+WORSE_THAN_GUESSING = 1.02
+# An unrelated source explains less than this share of the moves that the corrected model explains.
+MIN_SKILL = 1 / 3
+# A column is wrong if correcting lowers its error by this much more than an offset and gains do.
+WRONG_BY = 0.1
+# The corrected effect of an action, as a multiple of the source's.
+REVERSED = -0.5
 
 
 @dataclass(frozen=True)
@@ -23,48 +33,53 @@ class Review:
 
     @property
     def useless(self) -> bool:
-        """A large error does not show that: an offset gives one, and is easy to remove."""
-        if (found := self.validation) is None or found.given_error < 1:
-            return False
-        varies = found.scales > 0
-        given, corrected = (
-            (1 - errors[varies] ** 2).clip(0).sum()
-            for errors in (found.offset_free_errors, found.corrected_errors)
-        )
-        return bool(given <= LEAST_SKILL * corrected)
+        """It gets no weight. If a sign is in dispute, the least weight on it can ruin a policy."""
+        found = self.validation
+        return bool(found and (_why_useless(found) or found.excitation.kept.min() < REVERSED))
+
+    @property
+    def contradicted(self) -> bool:
+        """Correcting would take away most of an action's effect, on the word of the logs alone."""
+        found = self.validation
+        return bool(found and not _why_useless(found) and found.excitation.contradicted.any())
 
     @property
     def corrects(self) -> bool:
-        return self.validation is not None and decide(self.validation).correct
+        if self.validation is None or self.useless or self.contradicted:
+            return False
+        return decide(self.validation).correct
 
     @property
     def already_right(self) -> bool:
         """Correcting finds nothing to mend, and the target's own rows predict it no better."""
         found = self.validation
-        return bool(found and not self.corrects and found.given_error <= found.alone_error)
+        return bool(found and not decide(found).correct and found.given_error <= found.alone_error)
 
-    @property
-    def reason(self) -> str:
-        if self.validation is None:
+    def reason(self, layout: Layout) -> str:
+        if (found := self.validation) is None:
             return "It was not modelled, so it is judged by ξ alone."
-        if self.useless:
-            return (
-                "Even with any offset removed, it predicts the target's steps hardly better than "
-                "guessing their average."
-            )
-        return decide(self.validation).reason
+        if not self.contradicted:
+            return _why_useless(found) or decide(found).reason
+        names = zip(action_names(layout), found.excitation.contradicted, strict=False)
+        which = " and ".join(name for name, contradicted in names if contradicted)
+        return (
+            f"{CONFOUNDED.format(which)} So the source is not corrected: {LOG_THE_CAUSE}, or pass "
+            "--method corrected if the source really is that wrong."
+        )
 
     def row(self, name: str, weight: float, needed: bool, layout: Layout) -> SourceReview:
         """`needed` is false for a source that gets no share beside the others."""
-        if self.useless:
-            verdict = COVERAGE_ONLY if weight else USELESS
-        else:
-            verdict = UNNEEDED if not needed else CORRECT if self.corrects else USE
+        verdicts = {
+            CONTRADICTED: self.contradicted,
+            USELESS: self.useless,
+            UNNEEDED: not needed,
+            CORRECT: self.corrects,
+        }
         row = SourceReview(
             name=name,
             weight=weight,
-            verdict=verdict,
-            reason=self.reason,
+            verdict=next((verdict for verdict, holds in verdicts.items() if holds), USE),
+            reason=self.reason(layout),
             corrected=self.corrects,
         )
         if (found := self.validation) is None:
@@ -80,3 +95,27 @@ class Review:
             ),
         }
         return row.model_copy(update=errors)
+
+
+def _why_useless(found: Validation) -> str | None:
+    """A right reward never saves a source, since a formula is easy to copy."""
+    moving = found.scales[1:] > 0
+    rescaled, corrected = (x[1:][moving] for x in (found.rescaled_errors, found.corrected_errors))
+    structure = found.structure[moving]
+    if np.count_nonzero(~structure & (rescaled > corrected + WRONG_BY)) > structure.sum():
+        return "Its next observations are noise: they do not follow from the state and the action."
+    # A large error alone does not show this: an offset or a gain gives one, and is easy to mend.
+    own_skill, corrected_skill = ((1 - np.square(x)).clip(0).sum() for x in (rescaled, corrected))
+    if own_skill < MIN_SKILL * corrected_skill and rescaled.mean() > WORSE_THAN_GUESSING:
+        return (
+            "Even with an offset and each action's gain fitted, it predicts the target's moves "
+            "hardly better than guessing their average."
+        )
+    if min(map(_worse_mean, (found.given_errors, found.corrected_errors))) > WORSE_THAN_GUESSING:
+        return "Even corrected, it predicts the target's steps worse than guessing their average."
+    return None
+
+
+def _worse_mean(errors: np.ndarray) -> float:
+    """Of `errors` `[1 + D]`, with the reward's or without."""
+    return float(max(errors.mean(), errors[1:].mean()))

@@ -75,7 +75,7 @@ def modelled_returns(pair: Pair, groups: np.ndarray, policies: Actors, steps: in
     corrections = [model.correction(splits.resample(groups, rng)) for _ in range(RESAMPLES)]
     weights = model.source_weights + np.stack(corrections)
     rewards = np.concatenate([data.rewards for data in both])
-    reached = np.concatenate([data.next_observations for data in both])
+    reached = np.concatenate([model.arrivals(data) for data in both])
     endings = _Endings(reached, np.concatenate([data.terminated for data in both]), rng)
     low, high = reached.min(axis=0), reached.max(axis=0)
 

@@ -25,6 +25,21 @@ class Uncovered(_Record):
     """Where most of those steps lie."""
 
 
+class ActionTest(_Record):
+    """An action whose effect the logs leave open, and a test on the plant that would settle it."""
+
+    column: str
+    variation: float
+    """Its standard deviation in the logs, beyond what observations and other actions explain."""
+    gain: Interval
+    """The effect that the logs allow, as a multiple of the source's."""
+    size: float
+    """Add or subtract this at random on every step. For a discrete action, take this choice."""
+    share: float | None = None
+    """For a discrete action, on this share of the steps."""
+    steps: int
+
+
 class Range(_Record):
     """The lowest and highest value of an observation's column."""
 
@@ -87,6 +102,7 @@ class Assessment(_Record):
     """In a run, the name of the policy's row in the comparison."""
     seed: int | None = None
     uncovered: tuple[Uncovered, ...] = ()
+    tests: tuple[ActionTest, ...] = ()
     forecast: Forecast | None = None
     ranges: tuple[Range, ...] = ()
     replay: tuple[Replay, ...] = ()

@@ -49,6 +49,7 @@ def _shifted(source: Transitions, shifts: list[np.ndarray]) -> Transitions:
         next_frame_index=len(source.frames) + np.arange(len(following)),
         actions=np.concatenate([source.actions] * copies),
         rewards=np.tile(source.rewards, copies) + shift[:, 0],
+        placeholders=np.tile(~source.next_known, copies),
         terminated=terminated,
         truncated=~terminated,
     )

@@ -10,7 +10,7 @@ from adaptlam.dynamics.store import Models
 from adaptlam.dynamics.target import TargetModel
 from adaptlam.runs.results import Score
 from adaptlam.scoring.assessment.ensemble import Ensemble, relative_error
-from adaptlam.scoring.assessment.episodes import Episodes, usual_horizon
+from adaptlam.scoring.assessment.episodes import Episodes, horizon_of
 from adaptlam.scoring.base import Scorer, ScorerSetup, finite_scores
 from adaptlam.training.pack import Member
 from adaptlam.training.policies.policy import Actors
@@ -50,7 +50,7 @@ class ModelRollouts(Scorer):
             for source in sources
         }
         source = min(fits, key=lambda one: relative_error(fits[one].residuals, held))
-        horizon = setup.settings.horizon or usual_horizon(target, source)
+        horizon = horizon_of(target, source, setup.settings.horizon)
         starts = target.observations[Episodes.of(target, horizon).first]
         return cls(Ensemble.single(held, source, fits[source]), starts, horizon)
 

@@ -1,8 +1,8 @@
 """Assessing policies against one set of logs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -10,15 +10,18 @@ import numpy as np
 from adaptlam.data import splits
 from adaptlam.data.pair import Layout
 from adaptlam.data.transitions import Transitions
+from adaptlam.dynamics.excitation import Excitation
 from adaptlam.dynamics.store import Models
-from adaptlam.runs.assessment import Assessment
-from adaptlam.scoring.assessment import coverage, verdict
+from adaptlam.runs.assessment import ActionTest, Assessment, Uncovered, Verdict
+from adaptlam.scoring.assessment import checks, coverage, verdict
 from adaptlam.scoring.assessment.acting import Checked, Function
+from adaptlam.scoring.assessment.actions import Actions
 from adaptlam.scoring.assessment.baseline import Baseline, Totals
+from adaptlam.scoring.assessment.checks import Failure
 from adaptlam.scoring.assessment.costs import CostModel
 from adaptlam.scoring.assessment.ensemble import LEAST_ROWS, Ensemble
-from adaptlam.scoring.assessment.episodes import Episodes, usual_horizon
-from adaptlam.scoring.assessment.estimates import Estimate, modelled
+from adaptlam.scoring.assessment.episodes import Episodes, horizon_of
+from adaptlam.scoring.assessment.estimates import Estimate, mean_of, modelled
 from adaptlam.scoring.assessment.forecast import forecast
 from adaptlam.scoring.assessment.replay import Replays
 from adaptlam.scoring.assessment.trial import Trial
@@ -31,8 +34,6 @@ PER_STEP, PER_STEP_OUTSIDE = 0.02, 1.0
 # The source's own model errs too, by about this share of what a policy changes in the rewards,
 # and by more for each unit of the source's fault.
 PER_CHANGE, PER_CHANGE_AND_FAULT = 0.15, 0.15
-# What actions far from the logged ones do rests on the source alone, even in its sign.
-PER_UNTRIED_AND_FAULT = 2.0
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ class Assessor:
 
     @cached_property
     def horizon(self) -> int:
-        return self.given_horizon or usual_horizon(self.logs, self.sources[0])
+        return horizon_of(self.logs, self.ensemble.source, self.given_horizon)
 
     @property
     def objection(self) -> str | None:
@@ -71,7 +72,7 @@ class Assessor:
                 f"The logs have {len(self.target)} transitions, and checking a model of them "
                 f"needs {LEAST_ROWS}."
             )
-        if self.horizon > MOST_HORIZON:
+        if (self.given_horizon or 0) > MOST_HORIZON:
             return f"An episode has over {MOST_HORIZON:,} steps, too many to play in a model."
         if not self.can_model:
             return "The source has too few rows, or too many columns, to be modelled."
@@ -88,43 +89,46 @@ class Assessor:
 
         `measured` is its return in the real environment, which then replaces the model's.
         """
-        played, logged, replays = self._baseline.played, self._rewards, self._replays
+        played, logged = self._baseline.played, self._rewards
         # A measured policy is rolled out only to see where it goes, and what that costs.
         brief = measured and self.target.costs is None
         steps = int(played.lengths.max()) if brief else self.horizon
         act = Checked(policy, self.layout, [self.target, self.ensemble.source])
         starts = self.target.observations[played.first]
-        trial = Trial.run(self.ensemble, act, starts, played.first, steps)
+        trial = Trial.run(self.ensemble, act, starts, played.first, steps, self._actions)
         after, (low, high) = trial.paths.observations[1:], self._open_ends
         edge = ((after <= low) | (after >= high)).any(axis=-1)
         outside = trial.count(edge | np.reshape(act.beyond, edge.shape))
+        uncovered = coverage.uncovered(self.target, self.layout, *trial.steps())
+        tests = self._actions.tests(coverage.action_names(self.layout), *trial.steps())
+        failures_if = partial(self._failures, trial, outside, uncovered, tests)
         if measured:
             estimate, gain = measured, measured.less(logged.total)
-            doubt, where = 0.0, "In the environment"
+            failures = self._model_failures if played.missing.any() else []
         else:
             estimate, gain = self._estimates(trial, outside)
-            doubt = estimate.model / max(self.horizon * self._reward_spread, 1e-30)
-            where = "In the model"
-        checks = verdict.Checks(replays.error, outside / trial.count(), doubt)
-        failures = checks.failures(verdict.compare(gain))
-        if measured:
-            failures = checks.model_failures() if played.missing.any() else []
+            failures = failures_if(verdict.compare(gain))
+        where = "In the environment" if measured else "In the model"
+        reasons = [failure.reason for failure in failures] or [verdict.gain_reason(gain, where)]
         shown, names = int(played.lengths.argmax()), coverage.observation_names(self.layout)
         return self._record(
+            [failure.remedy for failure in failures],
             verdict="unknown" if failures else verdict.compare(gain),
-            reasons=(*(failures or [verdict.gain_reason(gain, where)]), *self._horizon_notes()),
+            reasons=(*reasons, *self._horizon_notes()),
             estimate=estimate.mean,
             interval=estimate.interval,
             logged=logged.total.mean,
             gain_interval=gain.interval,
+            horizon=self.horizon,
             basis="environment" if measured else "model",
             source=self.names[1 + self.sources.index(self.ensemble.source)],
-            uncovered=coverage.uncovered(self.target, self.layout, *trial.steps()),
+            uncovered=uncovered,
+            tests=[tests[j] for j in dict.fromkeys(f.action for f in failures) if j is not None],
             forecast=None
             if measured or failures
             else forecast(self.ensemble, trial, estimate, gain),
-            replay=replays.shown(played.first[shown], trial.paths, shown, names),
-            **self._costs(trial, outside, trusted=not checks.failures("unclear")),
+            replay=self._replays.shown(played.first[shown], trial.paths, shown, names),
+            **({} if self.target.costs is None else self._costs(trial, outside, failures_if)),
         )
 
     def unknown(self, reason: str, measured: Estimate | None = None) -> Assessment:
@@ -134,6 +138,7 @@ class Assessor:
         if measured:
             note = "The estimate was measured in the environment, whose episodes may be longer."
         return self._record(
+            [],
             verdict="unknown",
             reasons=(reason, note),
             estimate=measured.mean if measured else returns.mean(),
@@ -141,38 +146,90 @@ class Assessor:
             logged=returns.mean(),
             logged_cost=None if costs is None else float(costs.sum()) / len(returns),
             within_limit=None if self.max_cost is None else False,
+            horizon=horizon_of(self.logs, self.logs, self.given_horizon),
             basis="environment" if measured else "logs",
         )
 
-    def _record(self, **fields: Any) -> Assessment:
+    def _record(self, remedies: Sequence[str], **fields: Any) -> Assessment:
         found = Assessment(
             **fields,
             advice="",
-            horizon=self.horizon,
             target=self.names[0],
             max_cost=self.max_cost,
             ranges=coverage.ranges(self.logs, self.sources, self.layout),
         )
         reasons = found.reasons + (() if found.cost is None else (verdict.cost_reason(found),))
-        return found.model_copy(update={"reasons": reasons, "advice": verdict.advice(found)})
+        advice = verdict.advice(found, remedies)
+        return found.model_copy(update={"reasons": reasons, "advice": advice})
+
+    @cached_property
+    def _model_failures(self) -> list[Failure]:
+        """Those that hold whatever the policy, even for the logged controller."""
+        return [
+            *checks.replay(self._replays.error),
+            *checks.endings(self.target, self.ensemble.ending_chances(self.target)),
+            *checks.cuts(self.target, self.horizon, coverage.observation_names(self.layout)),
+        ]
+
+    def _failures(
+        self,
+        trial: Trial,
+        outside: float,
+        uncovered: Sequence[Uncovered],
+        tests: Sequence[ActionTest],
+        apparent: Verdict,
+    ) -> list[Failure]:
+        """Why the `apparent` verdict of the model cannot be trusted."""
+        (estimate, gain), (_, done, alive) = self._estimates(trial, outside), trial.steps()
+        varied = [mean_of(rewards - self._rewards.steps) for rewards in trial.variants()]
+        untried = np.average(self._actions.untried(done), axis=0, weights=alive)
+        spread = estimate.model / max(self.horizon * self._reward_spread, 1e-30)
+        of_actions = [
+            *checks.confounding(self._actions, tests),
+            *checks.untried(untried, tests),
+            *checks.variants(varied, gain, apparent, self._actions, tests),
+        ]
+        # One reason for each action is enough, and the first is the most basic.
+        firsts = {failure.action: failure for failure in reversed(of_actions)}
+        return [
+            *self._model_failures,
+            *reversed(firsts.values()),
+            *checks.wear(self._worn_gains(trial), apparent, coverage.action_names(self.layout)),
+            *checks.extrapolation(outside / trial.count(), uncovered, spread, apparent),
+        ]
+
+    def _worn_gains(self, trial: Trial) -> list[Estimate]:
+        """For each action, the gain if the policy pays for moving it more than the logs did."""
+        paths, actions, played = trial.paths, self._actions, self._baseline.played
+        prices = actions.move_prices(self.ensemble.held_out[:, 0])
+        ours, theirs = actions.moves(paths.actions), actions.moves(self.target.actions)
+        theirs[np.diff(self.target.episode_ids, prepend=-1) != 0] = 0
+        return [
+            mean_of(
+                trial.outcomes(paths.rewards - price * ours[..., j] * paths.alive).own.mean(axis=1)
+                + price * played.by_step(theirs[:, j])
+                - self._rewards.steps
+            )
+            for j, price in enumerate(prices)
+        ]
 
     def _estimates(self, trial: Trial, outside: float) -> tuple[Estimate, Estimate]:
         """The policy's return, and its gain over the logs in the same episodes."""
         outcomes, logged = trial.outcomes(trial.paths.rewards), self._rewards
         change = np.abs((outcomes.own.mean(axis=1) - logged.steps).sum(axis=0)).mean()
         steps = np.hypot(PER_STEP * trial.count(), PER_STEP_OUTSIDE * outside)
-        untried = coverage.untried(self.target, *trial.steps()[1:])
-        per_fault = PER_CHANGE_AND_FAULT + PER_UNTRIED_AND_FAULT * untried
-        share = PER_CHANGE + per_fault * self.ensemble.perturbations.fault
+        share = PER_CHANGE + PER_CHANGE_AND_FAULT * self.ensemble.perturbations.fault
         other = np.hypot(steps * self._reward_spread, share * change)
         gain = modelled(outcomes, logged.steps)._replace(other=float(other))
         # With many episodes only some are played, and the logs' own mean is known better.
         estimate = modelled(outcomes)._replace(mean=logged.total.mean + gain.mean, other=gain.other)
         return estimate, gain.less(logged.total._replace(mean=0, sampling=0))
 
-    def _costs(self, trial: Trial, outside: float, trusted: bool) -> dict[str, Any]:
-        if self.target.costs is None:
-            return {}
+    def _costs(
+        self, trial: Trial, outside: float, failures_if: Callable[[Verdict], list[Failure]]
+    ) -> dict[str, Any]:
+        assert self.target.costs is not None
+        trusted = not failures_if("unclear")
         cost, interval = self._cost_model.summary(trial, outside)
         kept = None if self.max_cost is None else trusted and interval[1] <= self.max_cost
         logged = self._baseline.totals(self.target.costs, self._cost_model.along).total.mean
@@ -214,12 +271,19 @@ class Assessor:
     def _reward_spread(self) -> float:
         """How much a step's reward can differ, counting the loss of it where episodes can end."""
         both = self.target, self.ensemble.source
-        ends = any(data.terminated.any() for data in both)
+        ends = any(data.tripped.any() for data in both)
         return float(max(np.hypot(d.rewards.std(), ends * d.rewards.mean()) for d in both))
 
     @cached_property
     def _open_ends(self) -> np.ndarray:
         return coverage.open_ends([self.target, self.ensemble.source])
+
+    @cached_property
+    def _actions(self) -> Actions:
+        ensemble, members = self.ensemble, self.ensemble.members
+        predictors = [member.mean_effects for member in members]
+        found = Excitation.fit(members[0].source, predictors, self.target, ensemble.held_out)
+        return Actions(self.target, ensemble.source, found)
 
     @cached_property
     def _replays(self) -> Replays:

@@ -39,7 +39,8 @@ class Baseline:
         """Of a quantity that is `logged` `[N]` in the logs, and `along(paths)` in the model."""
         missing, steps = self.played.missing, self.played.by_step(logged)
         if not missing.any():
-            whole = self.every.take(self.every.missing == 0)
+            # If some of the others were cut short, the rest of them are no fair sample.
+            whole = self.played if self.every.missing.any() else self.every
             return Totals(steps, mean_of(whole.by_step(logged)))
         paths = self._rest.paths
         rest = self._rest.outcomes(_extended(along(paths), paths.alive, missing.max()), missing)
@@ -70,7 +71,7 @@ def _extended(values: np.ndarray, alive: np.ndarray, steps: int) -> np.ndarray:
 def imitation(target: Transitions) -> Act:
     """It acts as a nearby logged row did, moved along a linear fit if actions are continuous."""
     every, rng = -(-len(target) // MOST_ROWS), np.random.default_rng(0xC10)
-    centre, per_unit = target.frames.mean(axis=0), inverse(spread(target.frames))
+    centre, per_unit = target.visited.mean(axis=0), inverse(spread(target.visited))
     x, actions = (target.observations[::every] - centre) * per_unit, target.actions[::every]
     tree, low, high = KDTree(x), actions.min(axis=0), actions.max(axis=0)
     slopes = np.linalg.solve(x.T @ x + np.eye(x.shape[1]), x.T @ (actions - actions.mean(axis=0)))

@@ -36,12 +36,12 @@ class CostModel:
     @classmethod
     def fit(cls, ensemble: Ensemble, target: Transitions) -> "CostModel":
         assert target.costs is not None
-        source, given, known = ensemble.source, None, target.costs
-        x = _inputs(ensemble, target.observations, target.actions, target.next_observations)
+        source, given, known, model = ensemble.source, None, target.costs, ensemble.members[0]
+        x = _inputs(ensemble, target.observations, target.actions, model.arrivals(target))
         left = target.costs.astype(np.float64)
         if source.costs is not None:
             some = source.take(np.arange(0, len(source), -(-len(source) // MOST_ROWS)))
-            seen = _inputs(ensemble, some.observations, some.actions, some.next_observations)
+            seen = _inputs(ensemble, some.observations, some.actions, model.arrivals(some))
             given, known = _trees(seen, some.costs, 20), np.append(known, source.costs)
             x = np.column_stack([x, given.predict(x)])
             left -= x[:, -1]

@@ -6,6 +6,7 @@ import numpy as np
 
 from adaptlam.data.pair import Layout
 from adaptlam.data.transitions import Transitions
+from adaptlam.dynamics.source import extent
 from adaptlam.runs.assessment import Range, Uncovered
 
 # A value counts as outside once it is this share of the logged range beyond it.
@@ -42,23 +43,22 @@ def ranges(
 
 def open_ends(data: Sequence[Transitions]) -> np.ndarray:
     """`[2, D]`: the data's range, or infinity where rows pile up at a limit of the plant."""
-    ends, frames = _ends(data), np.vstack([part.frames for part in data])
+    ends, frames = _ends(data), np.vstack([part.visited for part in data])
     near = np.abs(frames - ends[:, None]) <= 0.02 * (ends[1] - ends[0])
     return np.where(near.mean(axis=1) > PILE, [[-np.inf], [np.inf]], ends)
 
 
 def _ends(data: Sequence[Transitions]) -> np.ndarray:
-    low = np.min([part.frames.min(axis=0) for part in data], axis=0)
-    return np.stack([low, np.max([part.frames.max(axis=0) for part in data], axis=0)])
+    return extent(np.vstack([extent(part.visited) for part in data]))
 
 
 def uncovered(
     target: Transitions, layout: Layout, seen: np.ndarray, actions: np.ndarray, alive: np.ndarray
 ) -> tuple[Uncovered, ...]:
     """The columns most often left, by steps `seen` `[M, D]` with `actions` and weights `[M]`."""
-    found, weights = [], alive / alive.sum()
+    found, weights, visited = [], alive / alive.sum(), target.visited
     for j, name in enumerate(observation_names(layout)):
-        found += _beyond(name, "observation", target.frames[:, j], seen[:, j], weights)
+        found += _beyond(name, "observation", visited[:, j], seen[:, j], weights)
     for j, name in enumerate(action_names(layout)):
         if not layout.discrete:
             found += _beyond(name, "action", target.actions[:, j], actions[:, j], weights)
@@ -86,12 +86,3 @@ def _beyond(
             gap = {"share": share, "logged": (low, high), "wanted": wanted.tolist()}
             found.append(Uncovered.model_validate(gap | {"column": name, "kind": kind}))
     return found
-
-
-def untried(target: Transitions, actions: np.ndarray, alive: np.ndarray) -> float:
-    """The share of steps whose action was never logged, or lies a whole range beyond the logs'."""
-    if target.action_kind == "discrete":
-        return float(np.average(~np.isin(actions, target.actions), weights=alive))
-    low, high = target.actions.min(axis=0), target.actions.max(axis=0)
-    beyond = np.abs(actions - actions.clip(low, high)) > high - low
-    return float(np.average(beyond.any(axis=1), weights=alive))

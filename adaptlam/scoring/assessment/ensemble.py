@@ -8,10 +8,10 @@ import numpy as np
 
 from adaptlam.data import splits
 from adaptlam.data.transitions import Transitions
-from adaptlam.dynamics.source import SourceModel, effects, inverse
+from adaptlam.dynamics.source import SourceModel, effects, inverse, measured
 from adaptlam.dynamics.store import Models
 from adaptlam.dynamics.target import TargetModel, effect_scales
-from adaptlam.scoring.assessment.perturbations import Perturbations, mean_effects, sample
+from adaptlam.scoring.assessment.perturbations import Perturbations, sample
 
 FOLDS = 4
 LEAST_ROWS = FOLDS * splits.MIN_ROWS_PER_FOLD
@@ -88,9 +88,10 @@ class Ensemble:
         rows, wide = np.arange(len(target)), sample(source)
         seen = np.vstack([target.observations, wide.observations])
         actions = np.concatenate([target.actions, wide.actions])
-        guesses = np.stack([mean_effects(member, seen, actions) for member in members])
+        guesses = np.stack([member.mean_effects(seen, actions) for member in members])
         surprises = np.stack([_surprises(member, target) for member in members])
-        held_out = effects(target) - guesses[fold, rows] - surprises[fold, rows]
+        known = measured(target)
+        held_out = known * (effects(target) - guesses[fold, rows] - surprises[fold, rows])
         perturbations = Perturbations.fit(members[0], target, source, held_out)
         x = perturbations.features(base, seen, actions)
         # The source's rows count as much, together, as a third of the target's.
@@ -98,7 +99,17 @@ class Ensemble:
         system = weighted @ x + 0.01 * np.eye(x.shape[1])
         offsets = np.linalg.solve(system, weighted @ (guesses - guesses[0]))
         residuals = effects(target) - guesses[0, rows] - surprises[0] - x[rows] @ offsets
-        return cls(tuple(members), offsets, residuals, held_out, fold, source, perturbations)
+        return cls(
+            tuple(members), offsets, known * residuals, held_out, fold, source, perturbations
+        )
+
+    def ending_chances(self, target: Transitions) -> np.ndarray:
+        """`[N]`: that each row ends its episode, by the member that left it out."""
+        found = np.empty(len(target))
+        for k, member in enumerate(self.members):
+            held = self.fold == k
+            found[held] = member.termination(member.arrivals(target)[held])
+        return found
 
     def first(self) -> "Ensemble":
         """With the first member alone."""
@@ -153,5 +164,5 @@ class Ensemble:
 def _surprises(model: TargetModel, target: Transitions) -> np.ndarray:
     """`[N, 1 + D]`: the part of each row's residual that a rollout works out for itself."""
     step = target.observations, target.actions
-    found = model.surprise(*step, target.next_observations, model.predict(*step))
+    found = model.surprise(*step, model.arrivals(target), model.predict(*step))
     return np.pad(found[:, None], ((0, 0), (0, model.source.size)))

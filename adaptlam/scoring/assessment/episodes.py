@@ -8,12 +8,17 @@ from adaptlam.data.transitions import Transitions
 
 LONGEST_DEFAULT = 1000
 FEW = 4
-# Episodes that were cut short are left out if the whole ones hold this share of the rows.
+# Where none fails, episodes that were cut short are left out if the rest hold this share of rows.
 MOSTLY = 2 / 3
 
 
-def usual_horizon(target: Transitions, source: Transitions) -> int:
-    """The steps in an episode, as far as the data shows."""
+def horizon_of(target: Transitions, source: Transitions, given: int | None = None) -> int:
+    """The steps in an episode: as `given`, or else as far as the data shows."""
+    # No model can tell that the clock ends an episode, so none is played beyond that.
+    if limit := target.time_limit:
+        return min(limit, given or LONGEST_DEFAULT)
+    if given:
+        return given
     lengths = np.bincount(target.episode_ids)
     ended = target.terminated[np.cumsum(lengths) - 1]
     longest = int(lengths.max())
@@ -46,6 +51,9 @@ class Episodes:
         lengths = lengths.clip(max=horizon)
         missing = (horizon - lengths) * ~target.terminated[first + lengths - 1]
         found, whole = cls(horizon, first, lengths, missing), missing == 0
+        # Beside episodes that failed, those that were cut short are the survivors.
+        if target.tripped.any():
+            return found
         return found.take(whole) if lengths[whole].sum() >= MOSTLY * lengths.sum() else found
 
     def __len__(self) -> int:

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from adaptlam.data.transitions import Transitions
+from adaptlam.dynamics.excitation import lasting_variance
 from adaptlam.dynamics.source import SourceModel, inverse, spread
 from adaptlam.dynamics.target import TargetModel
 
@@ -56,7 +57,7 @@ class Perturbations:
         usual, faults = _faults(model, logs, some)
         fault = float(faults.mean())
         prior = usual * (LEAST + PER_OWN_FAULT * faults + PER_MEAN_FAULT * fault)
-        signal = np.square(prior) * inverse(_lasting_variance(residuals))
+        signal = np.square(prior) * inverse(lasting_variance(residuals))
         return cls(centre, scale, waves, axes, spectrum.clip(0)[:, None] * signal, prior, fault)
 
     def features(self, source: SourceModel, seen: np.ndarray, actions: np.ndarray) -> np.ndarray:
@@ -74,12 +75,6 @@ class Perturbations:
         return np.concatenate([drawn, -drawn], axis=1).reshape(-1, *self.information.shape)
 
 
-def mean_effects(model: TargetModel, seen: np.ndarray, actions: np.ndarray) -> np.ndarray:
-    """`[N, 1 + D]`: the predicted reward, then the predicted change of observation."""
-    mean = model.predict(seen, actions)
-    return np.column_stack([mean.rewards, mean.next_observations - seen])
-
-
 def sample(data: Transitions) -> Transitions:
     return data.take(np.unique(np.linspace(0, len(data) - 1, MOST_ROWS).astype(int)))
 
@@ -95,15 +90,8 @@ def _faults(model: TargetModel, logs: Transitions, source: Transitions) -> np.nd
     for data in (logs, source):
         seen, actions = data.observations, data.actions
         given = model.source.predict(seen, actions)
-        corrected = mean_effects(model, seen, actions)
+        corrected = model.mean_effects(seen, actions)
         sizes += [given.std(axis=0), corrected.std(axis=0)]
         faults.append(np.sqrt(np.square(corrected - given).mean(axis=0)))
     usual = np.max(sizes, axis=0)
     return np.stack([usual, (np.max(faults, axis=0) * inverse(usual)).clip(max=2)])
-
-
-def _lasting_variance(residuals: np.ndarray) -> np.ndarray:
-    """Errors that last from step to step make the rows worth fewer independent ones."""
-    variance = np.square(residuals).mean(axis=0)
-    echo = ((residuals[1:] * residuals[:-1]).mean(axis=0) * inverse(variance)).clip(0, 0.9)
-    return np.maximum(variance * (1 + echo) / (1 - echo), 1e-30)

@@ -29,12 +29,14 @@ class Replays:
         median one is far worse than naive.
         """
         ahead, target = self._ahead(), self.target
-        steps = int(min(CHECKED_STEPS, np.quantile(ahead, 0.75)))
+        if not ahead.any():
+            return np.inf
+        steps = int(min(CHECKED_STEPS, np.quantile(ahead[ahead > 0], 0.75)))
         starts = np.flatnonzero(ahead >= steps)
         starts = starts[:: -(-len(starts) // MOST_STARTS)]
         real, before = target.next_observations[starts + steps - 1], target.observations[starts]
         guess = self._replay(starts, steps)[-1, :, 1:]
-        naive = np.minimum(np.sqrt(np.square(real - before).mean(axis=0)), spread(target.frames))
+        naive = np.minimum(np.sqrt(np.square(real - before).mean(axis=0)), spread(target.visited))
         ratios = np.sqrt(np.square(real - guess).mean(axis=0)) * inverse(naive)
         ratios = ratios[naive > 0]
         return float(max(ratios.min(), np.median(ratios) / FAR_WORSE)) if len(ratios) else 0.0
@@ -44,6 +46,8 @@ class Replays:
     ) -> tuple[Replay, ...]:
         """The stretch from row `first`, beside that `episode` of the policy's `paths`."""
         steps = min(SHOWN_STEPS, self._ahead()[first], len(paths.rewards))
+        if not steps:
+            return ()
         rows, member = slice(first, first + steps), self.ensemble.fold[first]
         logged = np.column_stack([self.target.rewards[rows], self.target.next_observations[rows]])
         predicted = self._replay(np.array([first]), steps)[:, 0]
@@ -66,10 +70,11 @@ class Replays:
         )
 
     def _ahead(self) -> np.ndarray:
-        """`[N]`: how many rows from each one on are in its episode and its fold."""
+        """`[N]`: how many known moves from each row on are in its episode and its fold."""
         breaks = (np.diff(self.target.episode_ids) != 0) | (np.diff(self.ensemble.fold) != 0)
         stops, rows = np.append(np.flatnonzero(breaks), len(breaks)) + 1, np.arange(len(breaks) + 1)
-        return stops[np.searchsorted(stops, rows, side="right")] - rows
+        stop = stops[np.searchsorted(stops, rows, side="right")]
+        return stop - rows - ~self.target.next_known[stop - 1]
 
     def _replay(self, starts: np.ndarray, steps: int) -> np.ndarray:
         """`[steps, starts, 1 + D]`: rewards and next observations under the logged actions."""

@@ -1,10 +1,12 @@
 """The rollouts behind one assessment, and the estimates that they give."""
 
+import itertools
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from adaptlam.scoring.assessment.actions import Actions
 from adaptlam.scoring.assessment.ensemble import Act, Ensemble, Trajectories
 
 # For each member: episodes with fresh noise, pairs of perturbations, and episodes under each.
@@ -24,7 +26,7 @@ class Outcomes(NamedTuple):
 
 @dataclass(frozen=True)
 class Trial:
-    """Each member plays the E episodes once with their own noise, again, and then perturbed."""
+    """Each member plays the E episodes with their own noise, again, varied, and perturbed."""
 
     paths: Trajectories
     episodes: int
@@ -34,16 +36,30 @@ class Trial:
 
     @classmethod
     def run(
-        cls, ensemble: Ensemble, act: Act, starts: np.ndarray, rows: np.ndarray, horizon: int
+        cls,
+        ensemble: Ensemble,
+        act: Act,
+        starts: np.ndarray,
+        rows: np.ndarray,
+        horizon: int,
+        actions: Actions | None = None,
     ) -> "Trial":
-        """From `starts` `[E, D]`, whose own noise begins at the target's `rows` `[E]`."""
+        """From `starts` `[E, D]`, whose own noise begins at the target's `rows` `[E]`.
+
+        The members share out the variants of `actions`.
+        """
         rng, (count, total, _) = np.random.default_rng(0xA55), ensemble.residuals.shape
         episodes, repeats, each = len(rows), -(-FRESH // len(rows)), min(EACH, len(rows))
         # A draw and its opposite play the same episodes.
         perturbed = np.arange(count * PAIRS * each).reshape(count, PAIRS, each) % episodes
         perturbed = perturbed.repeat(2, axis=1)
         plain = np.tile(np.arange(episodes), (count, 1 + repeats))
-        played = np.hstack([plain, perturbed.reshape(count, -1)])
+        turns = -(-len(actions.variants) // count) if actions else 0
+        varied = np.tile(np.arange(episodes), (count, turns))
+        played = np.hstack([plain, varied, perturbed.reshape(count, -1)])
+        if actions and turns:
+            place = slice(plain.shape[1], plain.shape[1] + varied.shape[1])
+            act = _varied(act, actions, played.shape, place, rows)
         fresh = slice(episodes, plain.shape[1])
         # Spread evenly over the logs, so that every residual is used about equally often.
         slots = count * episodes * repeats
@@ -73,10 +89,15 @@ class Trial:
         counted = np.broadcast_to(counted, (horizon, self.episodes))
         plain = values[:, :, self.plain].reshape(horizon, count, -1, self.episodes)
         plain = plain * counted[:, None, None]
-        moved = values[:, :, self.plain.stop :].reshape(horizon, *self.perturbed.shape)
+        moved = values[:, :, -self.perturbed[0].size :].reshape(horizon, *self.perturbed.shape)
         before = plain[:, :, 0].sum(axis=0)[np.arange(count)[:, None, None], self.perturbed]
         shifts = (moved * counted[:, self.perturbed]).sum(axis=0) - before
         return Outcomes(plain[:, :, 0], plain[:, :, 1:].mean(axis=(1, 2)), shifts.mean(2).ravel())
+
+    def variants(self) -> np.ndarray:
+        """The rewards `[V, H, E]` under each variant, and perhaps some of the first again."""
+        rewards = self.paths.rewards[:, :, self.plain.stop : -self.perturbed[0].size]
+        return rewards.reshape(len(rewards), -1, self.episodes).swapaxes(0, 1)
 
     def count(self, marked: np.ndarray | bool = True) -> float:
         """How many steps of an unperturbed episode are `marked` `[H, K, B]`, on average."""
@@ -87,3 +108,26 @@ class Trial:
         parts = self.paths.observations[:-1], self.paths.actions, self.paths.alive
         seen, actions, alive = (p[:, :, self.plain].reshape(-1, *p.shape[3:]) for p in parts)
         return seen, actions, alive
+
+
+def _varied(
+    act: Act, actions: Actions, shape: tuple[int, ...], place: slice, rows: np.ndarray
+) -> Act:
+    """`act` for a batch `[K, B]`, with the variants in `place`, each from the target's `rows`."""
+    logged, steps = actions.logged_departures, itertools.count()
+    played = shape[0] * (place.stop - place.start) // len(rows)
+    variants = actions.variants[np.arange(played) % len(actions.variants)]
+    now, later, beyond = variants.swapaxes(0, 1)[:, :, None]
+    pending = np.zeros((played, len(rows), logged.shape[1]))
+
+    def varied(seen: np.ndarray) -> np.ndarray:
+        done = act(seen).reshape(*shape, -1)
+        here, own = (x[:, place].reshape(-1, x.shape[2]) for x in (seen.reshape(*shape, -1), done))
+        departures = actions.departures(here, own).reshape(pending.shape)
+        departures -= logged[(rows + next(steps)) % len(logged)]
+        added = now * departures + pending + beyond * actions.excess(own).reshape(pending.shape)
+        done[:, place] += added.reshape(done[:, place].shape)
+        pending[:] = later * departures
+        return done.reshape(len(seen), -1)
+
+    return varied
