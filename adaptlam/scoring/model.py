@@ -33,8 +33,6 @@ class ModelRollouts(Scorer):
             return "it needs observations that are vectors"
         if len(setup.pair.target) < LEAST_ROWS or not setup.can_model:
             return f"it needs {LEAST_ROWS} target transitions, and sources of a size to model"
-        if setup.settings.fqe_steps:
-            return "fqe_steps asks for fitted Q"
         if setup.pair.target.episodes == len(setup.pair.target) and not setup.settings.horizon:
             return "every logged episode has one step, so give their real length with --horizon"
         return None

@@ -108,3 +108,8 @@ def test_tune_refuses_a_cap_that_only_plain_would_fit(tmp_path):
     search = {"env": "Pendulum-v1", "seeds": 1, "trials": 2, "max_episodes": 18}
     with pytest.raises(adaptlam.InputError, match="one episode for each policy makes 24"):
         adaptlam.tune(pendulum, pendulum, out=tmp_path, **OPTIONS | search)
+
+
+def test_fqe_steps_does_not_choose_the_scorer(tmp_path):
+    with pytest.raises(adaptlam.InputError, match=r"scorer is model\. Add --score-by fitted-q"):
+        adaptlam.tune(TARGET, SHIFTED, out=tmp_path, fqe_steps=5, **OPTIONS)
