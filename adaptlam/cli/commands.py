@@ -179,9 +179,10 @@ def export(
     if guard and (options or policy.assessment is None):
         from adaptlam.jobs.assess import with_run_settings
 
-        policy.assessment = adaptlam.assess(
-            policy, **with_run_settings(run, options), progress=True
-        )
+        settings = with_run_settings(run, options)
+        # With no data at hand there is no verdict, and the guard has its ranges from the file.
+        if options or "target" in settings:
+            policy.assessment = adaptlam.assess(policy, **settings, progress=True)
     limits: Any = max_change and max_change.split(",")
     adaptlam.export_policy(policy, out, guard=guard, max_change=limits)
     print(printable(f"Wrote {out}, and checked that it acts as the policy does."))

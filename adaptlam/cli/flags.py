@@ -51,7 +51,7 @@ SCORING = {
     "Assessing": ("horizon", "max_cost"),
 }
 ASSESS = {"Assessing": (*SCORING["Assessing"], "seed", "device")}
-GUARD = {"Data, to assess the policy again for its guard": ("target", "source", "columns")}
+GUARD = {"Data, to assess the policy again for its guard": DATA["Data"]}
 _CLUSTER = ("address", "autoscale", "cpus_per_trial", "gpus_per_trial")
 SEARCH = {
     "Search": (

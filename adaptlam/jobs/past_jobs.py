@@ -143,13 +143,14 @@ def record(job: str, inputs: Inputs, result: Result, run: RunDir, progress: Prog
 def _curve(result: Result, method: str) -> dict[str, Any]:
     """The longest curve of fixed λ that the job measured with a method, and its noise.
 
-    Offline estimates do not count, nor do other shares than the prediction was made for.
+    Offline estimates do not count, nor do means over surviving seeds, nor other shares than the
+    prediction was made for.
     """
     shares = result.predicted.after(method).shares if result.predicted else ()
     mix = Candidate(1, method, shares).id
 
     def on_curve(row: ScoreSummary) -> bool:
-        measured = row.score is not None and result.scoring != "offline"
+        measured = row.score is not None and not row.diverged and result.scoring != "offline"
         # At λ = 0 the source plays no part.
         alike = not row.lam or Candidate(1, row.method, row.shares).id == mix
         return measured and alike and not row.schedule and not row.settings

@@ -37,7 +37,8 @@ def stored_prediction(job: Context, past: past_jobs.Past) -> Prediction:
     """The run's prediction, made now if it has none."""
     if (prediction := job.run.read(rundir.PREDICTION, Prediction)) is None:
         pilots = Checkpoints(job.run, rundir.PREDICTION, job.progress)
-        prediction = predict_with(job.inputs, past, job.models, job.progress, pilots.train)
+        inputs = job.scoring.for_prediction()
+        prediction = predict_with(inputs, past, job.models, job.progress, pilots.train)
         job.run.folder.write(rundir.HISTORY, entries.to_text(past.entries))
         job.run.write(rundir.PREDICTION, prediction)
     _keep_as_given(job, [row.corrected for row in prediction.sources])

@@ -301,6 +301,8 @@ def _fate(row: ComparisonRow, result: Result) -> str:
         return "got no score on any fresh seed"
     if leads(row, result):
         return "did best"
+    if row.regret is None:
+        return "lost more seeds than the best, which ranks it lower"
     lost = f"loses {number(row.regret, scale)} in {MEASURES[result.scoring]} against the best"
     if row.tied_with_best is None:
         return f"{lost}, with too few seeds for an interval"

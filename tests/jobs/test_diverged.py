@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 
 import adaptlam
+from adaptlam.jobs import past_jobs
 from adaptlam.jobs.inputs import prepare
 from adaptlam.jobs.racing import race
 from adaptlam.jobs.tune import tune
 from adaptlam.progress import Progress
+from adaptlam.report import wording
 from adaptlam.runs.results import Score
 from adaptlam.runs.trials import Round
 from adaptlam.training.pack import Pack
@@ -34,6 +36,9 @@ def test_in_the_search_and_the_comparison(tmp_path, monkeypatch, brief):
     inputs = prepare(LOGS, SOURCE, options, lambda policy: 10 * policy.lam + policy.seed)
     result = tune(inputs, tmp_path, Progress(), on_ray=False)
     assert result.searched.lam == 0.2
+    source_only = next(row for row in result.comparison if row.name == "source only")
+    assert "lost more seeds" in wording._fate(source_only, result)
+    assert 1 not in dict(past_jobs._curve(result, "plain")["curve"])
     assert 0.5 <= result.policy.lam < 1
     for rows in (result.searched.trials, result.comparison):
         unstable = next(row for row in rows if row.diverged)

@@ -7,6 +7,7 @@ import pytest
 
 import adaptlam
 from adaptlam.jobs.inputs import prepare
+from adaptlam.jobs.predict import predict_with
 from adaptlam.jobs.scoring_plan import plan_scoring
 from adaptlam.jobs.tune import tune
 from adaptlam.progress import Progress
@@ -59,3 +60,16 @@ def test_the_prediction_gets_the_other_rows_in_as_many_folds_as_they_fill(judgin
     assert set(given.pair.target.rewards) == set(target.rewards) - judging[0]
     assert (len(given.pair.target), given.spec.folds) == (40, 4)
     assert replace(plan, scorer_name=None).for_prediction() is plan.inputs
+
+
+def test_the_prediction_and_the_decision_to_correct(judging, tmp_path, monkeypatch):
+    seen = []
+
+    def watched(inputs, *rest):
+        seen.append(set(inputs.pair.target.rewards))
+        return predict_with(inputs, *rest)
+
+    monkeypatch.setattr("adaptlam.jobs.predict.predict_with", watched)
+    target = plant.logs(60, 0)
+    adaptlam.train(target, plant.logs(200, 1), out=tmp_path, **OPTIONS)
+    assert seen == [set(target.rewards) - judging[0]]

@@ -99,7 +99,7 @@ def test_with_no_observation_the_action_is_held_within_its_bounds(session):
 
 def test_a_lone_file_needs_no_data_and_without_a_rate_limit_no_previous_action(run, tmp_path):
     policy = adaptlam.load_policy(run / "policy.safetensors")
-    adaptlam.export_policy(policy, tmp_path / "a.pt2", guard=True)
+    invoke("export", run / "policy.safetensors", "--out", tmp_path / "a.pt2", "--guard")
     program = torch.export.load(tmp_path / "a.pt2").module()
     actions, *flags = program(torch.tensor([[3, 0], [5, 0], [torch.nan, 0], [3, 50]]))
     assert torch.stack(flags).tolist() == [[False, False, True, True], [False, True, True, True]]
