@@ -83,7 +83,9 @@ class Transitions:
     @property
     def visited(self) -> np.ndarray:
         """The frames that were really observed."""
-        return self.frames[np.union1d(self.frame_index, self.next_frame_index[self.next_known])]
+        seen = np.zeros(len(self.frames), bool)
+        seen[self.frame_index] = seen[self.next_frame_index[self.next_known]] = True
+        return self.frames if seen.all() else self.frames[seen]
 
     @property
     def observation_shape(self) -> tuple[int, ...]:

@@ -10,8 +10,9 @@ from adaptlam.jobs.context import Context
 from adaptlam.jobs.policies import stored_policy
 from adaptlam.jobs.scoring_plan import StageScoring
 from adaptlam.jobs.trials import train_candidates
+from adaptlam.prediction.review import CONTRADICTED
 from adaptlam.runs import rundir
-from adaptlam.runs.results import ChosenPolicy, ComparisonRow, Cost, best
+from adaptlam.runs.results import ChosenPolicy, ComparisonRow, Cost, Prediction, best
 from adaptlam.runs.trials import total_cost
 from adaptlam.scoring import stats
 from adaptlam.scoring.rollouts import Purpose, episode_seeds, rollouts
@@ -24,12 +25,14 @@ class Choice(NamedTuple):
     cost: Cost = Cost()
 
 
-def choose_policy(job: Context, comparison: Comparison) -> Choice:
+def choose_policy(job: Context, comparison: Comparison, predicted: Prediction | None) -> Choice:
     if job.spec.max_cost is not None and (allowed := best_within_limit(job, comparison)):
         # Not trained again on the whole target, which would change its cost.
         return _confirm(job, *allowed)
     if job.scoring.kind == "offline":
-        return _recommend(job, comparison)
+        # An offline scorer believes the logs, also where a disturbance may have misled them.
+        rows = predicted.sources if predicted else ()
+        return _recommend(job, comparison, all(row.verdict != CONTRADICTED for row in rows))
     if top := best(comparison.rows):
         return _confirm(job, top, max(top.seed_scores, key=top.seed_scores.__getitem__))
     if len(comparison.rows) == 1:
@@ -52,13 +55,13 @@ def _confirm(job: Context, row: ComparisonRow, seed: int) -> Choice:
     return Choice(chosen.model_copy(update=found), Cost(target_episodes=episodes))
 
 
-def _recommend(job: Context, comparison: Comparison) -> Choice:
+def _recommend(job: Context, comparison: Comparison, may_overrule: bool) -> Choice:
     """Offline estimates overrule the prediction only where they put it clearly behind.
 
     Scoring held some of the target out, so the choice is trained once more on all of it.
     """
     advised = next((row for row in comparison.rows if row.name == comparison.recommended), None)
-    if advised is None or advised.tied_with_best is False or not advised.seeds:
+    if advised is None or not advised.seeds or (advised.tied_with_best is False and may_overrule):
         advised = best(comparison.rows) or advised or comparison.rows[0]
     title, whole = "Training on the whole target", StageScoring(job.inputs.pair)
     candidate, seed = comparison.candidates[advised.name], job.spec.seed

@@ -77,11 +77,14 @@ def _check_sources(job: Context) -> SourceChecks:
         neither = [False] * len(sources)
         return SourceChecks(corrected=neither, useless=neither, warnings=[warning])
     reviews = review_sources(target, sources, on_driver(job.spec), job.models, job.progress)
+    warnings = []
     for name, review in zip(job.inputs.source_names, reviews, strict=True):
-        job.progress.note(f"{name}: {review.reason}")
+        job.progress.note(f"{name}: {review.reason(job.inputs.pair.layout)}")
+        warnings += review.warnings(name)
     return SourceChecks(
         corrected=[review.corrects for review in reviews],
         useless=[review.useless for review in reviews],
+        warnings=warnings,
     )
 
 

@@ -48,7 +48,7 @@ def train(inputs: Inputs, out: str | Path, progress: Progress) -> Result:
         comparison = compare(job, "Training", candidates, spec.training_seeds, predicted)
         if checks:
             comparison.warnings.extend(_warnings(inputs, checks, candidates))
-        choice = choose_policy(job, comparison)
+        choice = choose_policy(job, comparison, predicted)
         assessment = stored_assessment(job, comparison, choice.policy)
         return finish(job, comparison, choice, assessment, predicted)
 

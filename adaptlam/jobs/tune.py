@@ -54,7 +54,7 @@ def tune(inputs: Inputs, out: str | Path, progress: Progress, on_ray: bool = Tru
         candidates = _candidates(inputs, predicted, found.winner)
         title = "Comparing on fresh seeds"
         comparison = compare(job, title, candidates, spec.fresh_seeds, predicted, found.summary)
-        choice = choose_policy(job, comparison)
+        choice = choose_policy(job, comparison, predicted)
         assessment = stored_assessment(job, comparison, choice.policy)
         return finish(job, comparison, choice, assessment, predicted, found)
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 
 from adaptlam.data.pair import Layout, Pair
-from adaptlam.dynamics.excitation import LOG_THE_CAUSE
 from adaptlam.prediction.predictor import LOW_OVERLAP
-from adaptlam.prediction.review import CONTRADICTED, Review
+from adaptlam.prediction.review import Review
 from adaptlam.runs.results import Prediction, Recommendation
 from adaptlam.settings.candidate import AUTO, CORRECTED, PLAIN, Candidate
 from adaptlam.settings.groups import MixSettings
@@ -42,12 +42,9 @@ def recommend(
         actor_lam=actor_lam,
         reason=reason,
     )
-    contradicted = [
-        f"The logs contradict {row.name}, so it is not corrected. {LOG_THE_CAUSE.capitalize()}."
-        for row in rows
-        if row.verdict == CONTRADICTED and settings.method == (AUTO,)
-    ]
-    warnings = *prediction.warnings, *contradicted
+    warnings = prediction.warnings
+    if settings.method == (AUTO,):
+        warnings += tuple(chain(*map(Review.warnings, reviews, names)))
     found = {"sources": rows, "recommended": chosen, "warnings": warnings}
     return prediction.model_copy(update=found)
 

@@ -67,6 +67,15 @@ class Review:
             "--method corrected if the source really is that wrong."
         )
 
+    def warnings(self, name: str) -> list[str]:
+        """For a job that leaves correcting to `auto`."""
+        if not self.contradicted:
+            return []
+        return [
+            f"The logs contradict {name} on what an action does, so it is not corrected. If that "
+            f"is a disturbance's doing, {LOG_THE_CAUSE}."
+        ]
+
     def row(self, name: str, weight: float, needed: bool, layout: Layout) -> SourceReview:
         """`needed` is false for a source that gets no share beside the others."""
         verdicts = {

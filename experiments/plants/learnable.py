@@ -13,7 +13,7 @@ EPISODES = 200
 
 
 def learned(family: Family, gap: float, seed: int = 0) -> float:
-    data, spec = family.source(gap), make_spec(family.settings)
+    data, spec = family.source(gap), make_spec(family.settings | {"average_last": 0})
     pack = Pack(Pair(data, data), [Member(1, seed)], spec)
     pack.train(spec.steps)
     returns, _ = family.score(pack.actors().policy(0, 1, seed), EPISODES)

@@ -39,6 +39,7 @@ def test_every_part_of_a_dataset_is_known_to_identify_a_run_or_not_to():
     fingerprinted = {"frames", "frame_index", "next_frame_index", "actions", "rewards"}
     fingerprinted |= {"terminated", "truncated", "action_size", "action_bounds", "weights"}
     detailed = {name for in_target, _, _ in CHANGES for name in in_target}
-    only_in_messages, derived = {"name", "warnings", "interpretation", "lossy"}, {"features"}
+    only_in_messages = {"name", "warnings", "interpretation", "lossy"}
+    derived = {"features", "placeholders"}
     known = fingerprinted | detailed | only_in_messages | derived
     assert {field.name for field in fields(adaptlam.Transitions)} == known

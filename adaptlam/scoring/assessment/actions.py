@@ -25,7 +25,8 @@ CLEAR_PRICE = 3.0
 # An advised test moves an action by this share of its range, or takes a choice this often, until
 # the gain has this standard error.
 TEST_SHARE, TEST_ERROR = 0.1, 0.1
-MIN_TEST_STEPS = 100
+MIN_TEST_STEPS, MAX_TEST_STEPS = 100, 10_000
+OUTWEIGH = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,14 +130,17 @@ class Actions:
             # It must reach where the policy goes, and drown what a disturbance makes the action do.
             size = min(max(TEST_SHARE * span, departure, 2 * variation), span / 2)
             signal *= size
-        steps = min(1 / max(TEST_ERROR * signal, 1e-9) ** 2, 100 * MIN_TEST_STEPS)
+        steps = 1 / max(TEST_ERROR * signal, 1e-9) ** 2
+        if self.excitation.contradicted[j] and not self.discrete:
+            # Added to these logs, it must outweigh them.
+            steps = max(steps, OUTWEIGH * len(self.target) * (variation / size) ** 2)
         return ActionTest(
             column=name,
             variation=variation,
             gain=self.gains[:, j].tolist(),
             size=float(f"{size:.2g}"),
             share=TEST_SHARE if self.discrete else None,
-            steps=MIN_TEST_STEPS * int(np.ceil(steps / MIN_TEST_STEPS)),
+            steps=MIN_TEST_STEPS * int(np.ceil(min(steps, MAX_TEST_STEPS) / MIN_TEST_STEPS)),
         )
 
     @property

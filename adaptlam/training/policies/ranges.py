@@ -22,8 +22,9 @@ class ColumnRange:
 
 def extremes(datasets: Sequence[Transitions]) -> list[Interval]:
     """Of each column of the observations, over all of `datasets`."""
-    low = np.min([data.frames.min(axis=0) for data in datasets], axis=0)
-    high = np.max([data.frames.max(axis=0) for data in datasets], axis=0)
+    visited = [data.visited for data in datasets]
+    low = np.min([frames.min(axis=0) for frames in visited], axis=0)
+    high = np.max([frames.max(axis=0) for frames in visited], axis=0)
     return list(zip(low.tolist(), high.tolist(), strict=True))
 
 
