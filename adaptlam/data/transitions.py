@@ -159,8 +159,10 @@ class Transitions:
         """With these next observations `[N, D]` in place of its own."""
         rows = np.arange(len(self))
         frames = np.vstack([self.observations, after], dtype=self.frames.dtype)
-        indices = {"frame_index": rows, "next_frame_index": rows + len(rows)}
-        return replace(self, frames=frames, placeholders=None, **indices)
+        following = rows + len(rows)
+        return replace(
+            self, frames=frames, frame_index=rows, next_frame_index=following, placeholders=None
+        )
 
     def with_placeholders_marked(self) -> "Transitions":
         """Nothing is bootstrapped from a terminal step, so loggers write anything after it.

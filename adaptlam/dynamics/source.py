@@ -214,7 +214,7 @@ class SourceModel(Storable):
         left = uncensored(outputs[:USUAL_ROWS], expected, sides[:USUAL_ROWS]) - expected
         # For normal noise this is the standard deviation.
         noise = np.median(np.abs(left), axis=0) / 0.6745
-        bounds = extent(source.visited)
+        bounds = extent(np.vstack([source.visited, after]))
         sample = inputs[:SAMPLE_ROWS].astype(np.float32)
         views = zip((arrival, step), _reward_inputs(inputs, after), strict=True)
         misses = [f(x[:SAMPLE_ROWS]).effects[:, 0] - outputs[:SAMPLE_ROWS, 0] for f, x in views]

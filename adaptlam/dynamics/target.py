@@ -14,7 +14,7 @@ from adaptlam.dynamics.endings import Endings, log_odds
 from adaptlam.dynamics.features import Design, Features
 from adaptlam.dynamics.refitted_reward import RefittedReward
 from adaptlam.dynamics.rewards import Reach, choose_view, differs
-from adaptlam.dynamics.source import SourceModel, effects, inverse, spread
+from adaptlam.dynamics.source import SourceModel, effects, extent, inverse, spread
 from adaptlam.dynamics.storing import Storable
 from adaptlam.errors import InputError
 
@@ -105,11 +105,11 @@ class TargetModel(Storable):
             rows=Rows(counts, follows, censoring(after, known, source.walls), fold),
         )
         moves = fit(left * is_move)
-        columns = Columns.of(
-            np.vstack([source.sample[:, : source.size], target.visited]), source.bounds
-        )
         # Rewards and endings depend on where a step arrives, so an unknown arrival is predicted.
         after[~known] = (target.observations + (base + design.times(moves.weights))[:, 1:])[~known]
+        frames = np.vstack([source.sample[:, : source.size], target.visited])
+        # Those arrivals must be within the bounds, or a rollout would stop short of every trip.
+        columns = Columns.of(frames, extent(np.vstack([source.bounds, after])))
         target = target if known.all() else target.arriving_at(after)
         view = choose_view(source, inputs, target)
         if not alone:

@@ -95,6 +95,7 @@ def cross_validate(source: SourceModel, target: Transitions, fold: np.ndarray) -
     rescaled = excitation.unexplained - (shares * excitation.unexplained).sum(axis=0)
     misses = seen - given, rescaled, residuals, seen - alone
     squares = shares * np.square(np.stack(misses) * per_unit)
+    given_errors, rescaled_errors, corrected_errors, alone_errors = np.sqrt(squares.sum(axis=1))
     stretches = splits.blocks(target, int(np.clip(len(target) // 10, 1, STRETCH)))
     starts = np.unique(stretches, return_index=True)[1]
     return Validation(
@@ -102,7 +103,10 @@ def cross_validate(source: SourceModel, target: Transitions, fold: np.ndarray) -
         Prediction(corrected[:, 0], before + corrected[:, 1:], uncertainty),
         residuals,
         scales,
-        *np.sqrt(squares.sum(axis=1)),
+        given_errors,
+        rescaled_errors,
+        corrected_errors,
+        alone_errors,
         np.add.reduceat(squares[0] - squares[2], starts),
         excitation,
         source.structure(),

@@ -13,7 +13,6 @@ from adaptlam.data.pair import Layout
 from adaptlam.data.transitions import Transitions
 from adaptlam.dynamics.source import inverse, spread
 from adaptlam.dynamics.storing import Storable
-from adaptlam.errors import InputError
 from adaptlam.methods.base import Method
 from adaptlam.training.optimiser import adam
 from adaptlam.training.torch_state import threads
@@ -66,6 +65,8 @@ class Scored(Method):
         """Kept with the job's models, so that a later stage or a resumed job has the same."""
 
         def fit() -> Scores:
+            if not (target.next_known.any() and source.next_known.any()):
+                return Scores(np.zeros(len(source), np.float32))
             # Threads would change the order of sums, and with it which rows a filter keeps.
             with torch.no_grad(), threads(1):
                 found = self.score(_moves(target), _moves(source))
@@ -84,11 +85,6 @@ class Scored(Method):
 
 
 def _moves(data: Transitions) -> Transitions:
-    if not data.next_known.any():
-        raise InputError(
-            f"{data.name} has no next observations, and this method compares moves. Add them, or "
-            "use --method plain."
-        )
     return data if data.next_known.all() else data.take(np.flatnonzero(data.next_known))
 
 

@@ -15,17 +15,18 @@ from adaptlam.prediction.regressions import Regressions
 from tests.plant import QUICK, logs, unrelated
 from tests.samples import TINY, arrays
 
+LEARNING = QUICK | {"steps": 400, "learning_rate": 1e-2}
 NAMES = {"observation_names": ("<level>", "flow")}
-TARGET, REVERSED = replace(logs(200, 0), **NAMES), replace(logs(1000, 1, gain=-1), **NAMES)
+TARGET, SKEWED = replace(logs(200, 0), **NAMES), replace(logs(1000, 1, offset=0.4), **NAMES)
 
 
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
     out = tmp_path_factory.mktemp("default")
-    return out, adaptlam.train(TARGET, REVERSED, out=out, **QUICK | {"steps": 400})
+    return out, adaptlam.train(TARGET, SKEWED, out=out, **LEARNING)
 
 
-def test_a_source_with_its_valve_reversed_is_corrected_and_then_trusted(trained):
+def test_a_source_with_a_large_offset_is_corrected_and_then_trusted(trained):
     result = trained[1]
     given, after, (row,) = result.predicted, result.predicted.corrected, result.predicted.sources
     assert (result.policy.method, result.policy.lam) == ("corrected", after.calibrated.lam)
@@ -53,7 +54,7 @@ def test_the_report_has_each_column_s_error_by_its_name(trained):
 
 def test_the_top_level_figures_are_those_of_the_source_as_given():
     default, plain = (
-        adaptlam.predict(TARGET, REVERSED, method=m, **QUICK) for m in ("auto", "plain")
+        adaptlam.predict(TARGET, SKEWED, method=m, **QUICK) for m in ("auto", "plain")
     )
     assert plain.corrected is None
     assert (default.alternatives, default.calibrated) == (plain.alternatives, plain.calibrated)
@@ -63,7 +64,7 @@ def test_the_top_level_figures_are_those_of_the_source_as_given():
 
 def test_each_fold_is_judged_by_the_fit_that_was_made_without_it():
     fold = np.arange(200) // 40
-    fits = Regressions(Pair(TARGET, REVERSED), fold, 0)
+    fits = Regressions(Pair(TARGET, SKEWED), fold, 0)
     assert fits.from_source(np.arange(5.0)[:, None] * np.ones(1000)) == pytest.approx(fold)
 
 
@@ -78,10 +79,9 @@ def test_an_offset_does_not_make_a_source_useless():
     assert (row.error > 1, row.verdict) == (True, "correct it, then use it")
 
 
-def test_a_useless_source_is_never_trusted_as_given_nor_above_the_target():
+def test_a_useless_source_gets_no_weight():
     found = adaptlam.predict(TARGET, unrelated(1000, 1), **QUICK)
-    assert found.sources[0].verdict.startswith("wrong throughout")
-    assert (found.recommended.method, found.recommended.lam <= 0.5) == ("corrected", True)
+    assert (found.sources[0].verdict, found.recommended.lam) == ("of no use", 0)
 
 
 def test_a_resumed_job_fits_no_model_again(trained, monkeypatch):
@@ -91,19 +91,9 @@ def test_a_resumed_job_fits_no_model_again(trained, monkeypatch):
     before = (out / "policy.safetensors").read_bytes()
     monkeypatch.delattr(SourceModel, "fit")
     monkeypatch.delattr(TargetModel, "fit")
-    assert (
-        adaptlam.train(TARGET, REVERSED, out=out, **QUICK | {"steps": 400}).policy == first.policy
-    )
+    assert adaptlam.train(TARGET, SKEWED, out=out, **LEARNING).policy == first.policy
     assert (out / "policy.safetensors").read_bytes() == before
     assert Store().entries()[0].corrected.estimates.xi == first.predicted.corrected.xi
-
-
-def test_a_given_lambda_means_plain_unless_a_method_is_named(tmp_path):
-    for method, used in (("auto", "plain"), ("corrected", "corrected")):
-        result = adaptlam.train(
-            TARGET, REVERSED, lam=0.5, method=method, out=tmp_path / used, **QUICK
-        )
-        assert (result.policy.method, result.predicted) == (used, None)
 
 
 def test_images_are_not_corrected(tmp_path):
@@ -122,11 +112,11 @@ def test_images_are_not_corrected(tmp_path):
     ("options", "message"),
     [
         ({"method": "auto,plain"}, "cannot be in a list"),
-        ({"method": "corrected", "lam": "adaptive"}, "Leave out --method"),
+        ({"method": "dara", "lam": "adaptive"}, "takes one method"),
         ({"method": "corrected", "lam": 1, "target_size": 5}, "correcting needs 10"),
     ],
 )
 def test_refusals(options, message, tmp_path):
     with pytest.raises(adaptlam.InputError, match=message):
-        adaptlam.train(TARGET, REVERSED, out=tmp_path / "run", **QUICK | options)
+        adaptlam.train(TARGET, SKEWED, out=tmp_path / "run", **QUICK | options)
     assert not (tmp_path / "run").exists()

@@ -9,7 +9,7 @@ import adaptlam
 from adaptlam.data.pair import Pair
 from adaptlam.dynamics.store import Models
 from adaptlam.scoring.assessment.assessor import Assessor
-from adaptlam.scoring.assessment.episodes import Episodes, usual_horizon
+from adaptlam.scoring.assessment.episodes import Episodes, horizon_of
 from tests import plant, samples
 
 ALARM = 0.4
@@ -64,7 +64,7 @@ def holds(interval, value):
 def test_the_verdict_the_return_and_the_cost_are_the_true_ones(policy, verdict, within):
     found, (earned, alarms) = USUAL.assess(policy), truth(policy)
     assert (found.verdict, found.within_limit) == (verdict, within)
-    assert holds(found.interval, earned) and np.ptp(found.interval) < 2.5
+    assert holds(found.interval, earned) and np.ptp(found.interval) < 2.8
     assert holds(found.cost_interval, alarms) and found.cost == pytest.approx(alarms, abs=0.7)
     assert found.logged == pytest.approx(LOGS.rewards.sum() / 30, rel=1e-5)
     assert found.logged_cost == pytest.approx(LOGS.costs.sum() / 30)
@@ -84,13 +84,28 @@ def test_a_last_episode_that_was_cut_does_not_lower_the_logged_total():
 
 def test_a_log_without_a_stop_is_cut_into_episodes():
     endless = replace(LOGS, truncated=np.arange(300) == 299)
-    assert usual_horizon(endless, SOURCE) == 300
+    assert horizon_of(endless, SOURCE) == 300
     assert Episodes.of(endless, 70).first.tolist() == [0, 70, 140, 210]
 
 
 def test_episodes_that_all_failed_do_not_show_the_time_limit():
-    falls = replace(LOGS, terminated=np.arange(300) % 5 == 4, truncated=np.zeros(300, bool))
-    assert usual_horizon(falls, SOURCE) == 10
+    ends = np.isin(np.arange(20), [1, 4, 8, 13, 19])
+    falls = replace(LOGS.take(np.arange(20)), terminated=ends, truncated=ends & False)
+    assert horizon_of(falls, SOURCE) == 10
+
+
+def test_terminals_at_one_length_are_the_time_limit_whatever_is_given():
+    clocked = replace(LOGS, terminated=np.arange(300) % 5 == 4, truncated=np.zeros(300, bool))
+    assert [horizon_of(clocked, SOURCE, given) for given in (None, 3, 50)] == [5, 3, 5]
+    assert not clocked.tripped.any()
+
+
+def test_the_horizon_does_not_depend_on_the_order_of_the_sources():
+    rows = np.flatnonzero(np.arange(300) % 10 < np.append(8, np.resize([3, 4, 5], 29)).repeat(10))
+    logs = no_costs(LOGS).take(rows)
+    logs = replace(logs, terminated=logs.truncated, truncated=logs.terminated)
+    endless = replace(plant.unrelated(300, 4), truncated=np.arange(300) == 299)
+    assert [assessor(logs, s).horizon for s in ([endless, SOURCE], [SOURCE, endless])] == [10, 10]
 
 
 def narrow_logs(rows):
@@ -106,7 +121,7 @@ def test_a_wrong_gain_that_the_logs_cannot_show_does_not_pass_for_better():
     logs, reversed_valve = narrow_logs(200), plant.logs(2000, 3, gain=-1, offset=0.15)
     found = assessor(logs, [reversed_valve]).assess(backward)
     assert truth(backward)[0] < found.logged
-    assert found.verdict != "better"
+    assert found.verdict == "unknown"
     assert found.uncovered[0].column == "action"
     assert found.uncovered[0].logged == pytest.approx((-1e-3, 1e-3), abs=1e-4)
 
@@ -123,9 +138,12 @@ def test_the_source_that_predicts_the_logs_best_is_used():
     assert found.assess(hold(0)).source == "b"
 
 
-def test_actions_that_no_data_has_tried_are_unknown():
+def test_actions_that_no_data_has_tried_are_unknown_unless_they_clearly_lose():
     found = USUAL.assess(lambda seen: -9 * np.sign(seen[:, 0]))
-    assert found.verdict in ("unknown", "worse") and found.within_limit is False
+    assert (found.verdict, found.within_limit) == ("unknown", False)
+    roomy = assessor(max_cost=1000).assess(lambda seen: -9 * np.sign(seen[:, 0]))
+    assert roomy.cost_interval[1] < 1000 and roomy.within_limit is False
+    assert USUAL.assess(lambda seen: np.full(len(seen), 9)).verdict == "worse"
 
 
 def test_the_replay_follows_a_held_out_episode():

@@ -46,6 +46,9 @@ class Actions:
         """`[A]`: whether the logs could not tell the source's effect from none at all."""
         silent = STANDARD_ERRORS * self.excitation.gain_error > 1
         if self.discrete:
+            # One that does much the same as the usual choice needs only to be seen often enough.
+            seen = np.linalg.norm(self.logged_departures, axis=0)
+            silent &= seen * self.excitation.signal.max() < STANDARD_ERRORS
             # The others are measured against it.
             silent[np.bincount(self.target.actions).argmax()] = False
         return silent
@@ -54,7 +57,8 @@ class Actions:
     def variants(self) -> np.ndarray:
         """`[V, 3, A]`: shares that are added to an action.
 
-        They are of its departure, of its departure a step before, and of its `excess`. Variant v changes action `v % A`. The source's gain is always among them, since an unlogged
+        They are of its departure, of its departure a step before, and of its `excess`. Variant v
+        changes action `v % A`. The source's gain is always among them, since an unlogged
         disturbance biases the logs' own. A choice cannot be scaled, so discrete actions have none.
         """
         if self.discrete:
@@ -70,7 +74,7 @@ class Actions:
 
     def departures(self, seen: np.ndarray, actions: np.ndarray) -> np.ndarray:
         """`[N, A]`: each action, less what the logs have beside those observations and the rest."""
-        return (self._table(seen, actions) - self._logged_table.mean(axis=0)) @ self._law
+        return (self._table(seen, actions) - self._centre) @ self._law
 
     @cached_property
     def logged_departures(self) -> np.ndarray:
@@ -148,7 +152,9 @@ class Actions:
         return self.target.action_kind == "discrete"
 
     def _coded(self, actions: np.ndarray) -> np.ndarray:
-        return actions[:, None] == np.arange(len(self.silent)) if self.discrete else actions
+        return (
+            actions[:, None] == np.arange(len(self.excitation.gain)) if self.discrete else actions
+        )
 
     def _table(self, seen: np.ndarray, actions: np.ndarray) -> np.ndarray:
         return np.hstack([smooth_features(seen, self._seen), self._coded(actions)])
@@ -166,10 +172,14 @@ class Actions:
         return self._table(self._seen, self.target.actions)
 
     @cached_property
+    def _centre(self) -> np.ndarray:
+        return self._logged_table.mean(axis=0)
+
+    @cached_property
     def _law(self) -> np.ndarray:
         """`[F + A, A]`: 1 for an action itself, less its ridge regression on the other columns."""
-        table, count = self._logged_table, len(self.silent)
-        table, law = table - table.mean(axis=0), np.zeros((table.shape[1], count))
+        table, count = self._logged_table, len(self.excitation.gain)
+        table, law = table - self._centre, np.zeros((table.shape[1], count))
         per_unit, first = inverse(spread(self._logged_table)), table.shape[1] - count
         # The choices add up to 1, so each would explain the others.
         usable = np.arange(table.shape[1]) < (first if self.discrete else table.shape[1])

@@ -66,7 +66,7 @@ def cuts(target: Transitions, horizon: int, names: Sequence[str]) -> Iterator[Fa
 
 
 def confounding(actions: Actions, tests: Sequence[ActionTest]) -> Iterator[Failure]:
-    for j in np.flatnonzero(actions.excitation.contradicted):
+    for j in np.flatnonzero(actions.excitation.contradicted).tolist():
         # Choices are all contradicted together, so no one of them needs the test.
         action = None if actions.discrete else j
         yield Failure(CONFOUNDED.format(tests[j].column), LOG_THE_CAUSE, action)
@@ -74,7 +74,7 @@ def confounding(actions: Actions, tests: Sequence[ActionTest]) -> Iterator[Failu
 
 def untried(shares: np.ndarray, tests: Sequence[ActionTest]) -> Iterator[Failure]:
     """`shares` `[A]` are those of the policy's steps at which each action is untried."""
-    for j in np.flatnonzero(shares > MAX_UNTRIED):
+    for j in np.flatnonzero(shares > MAX_UNTRIED).tolist():
         test, steps = tests[j], f"On {shares[j]:.1%} of its steps the policy"
         if test.share:
             what = f"sets {test.column} to {test.size:g}, whose effect the logs do not show"

@@ -1,0 +1,95 @@
+"""Remove each safeguard of the verdict in a copy of the code, and check that a test then fails."""
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+QUICK, VESSEL = "tests/scoring/test_safeguards.py", "tests/scoring/test_misleading.py"
+PLANT, SOURCES = "tests/scoring/test_assessment.py", "tests/dynamics/test_excitation.py"
+STEP_LOGS = "tests/dynamics/test_placeholders.py"
+# For each file under adaptlam: the text to change, what to put there, and the tests to run.
+REMOVALS = {
+    "scoring/assessment/verdict.py": [("MODEL_MARGIN * gain.model", "gain.model", QUICK)],
+    "scoring/assessment/estimates.py": [
+        ("np.sqrt(jackknife + ", "np.sqrt(", QUICK),
+        (" + np.square(outcomes.shifts).mean()", "", QUICK),
+    ],
+    "scoring/assessment/baseline.py": [("(PER_STEP_IMITATED * ", "(0 * ", QUICK)],
+    "scoring/assessment/perturbations.py": [("(LEAST + ", "(", QUICK)],
+    "scoring/assessment/episodes.py": [
+        ("if target.tripped.any():", "if False:", VESSEL),
+        ("if limit := target.time_limit:", "if limit := 0:", PLANT),
+    ],
+    "scoring/assessment/assessor.py": [
+        ("(PER_STEP * ", "(0 * ", QUICK),
+        (" PER_STEP_OUTSIDE * outside", " 0", QUICK),
+        ("share = PER_CHANGE + ", "share = ", QUICK),
+        (" + PER_CHANGE_AND_FAULT * ", " + 0 * ", QUICK),
+        ('trusted = not failures_if("unclear")', "trusted = True", PLANT),
+        ("self._model_failures if played.missing.any() else []", "[]", VESSEL),
+    ],
+    "scoring/assessment/checks.py": [
+        ("error > MAX_REPLAY_ERROR", "False", QUICK),
+        ("> MAX_ENDING_LOSS * constant", "> np.inf", VESSEL),
+        ("if limit and ", "if False and ", VESSEL),
+        ("(actions.excitation.contradicted)", "([])", VESSEL),
+        ("shares > MAX_UNTRIED", "shares > 1", VESSEL),
+        ("if lost or ", "if ", VESSEL),
+        ("moved and actions.silent[j]", "False", VESSEL),
+        ('if apparent == "better" and gain.interval[0] <= 0', "if False", VESSEL),
+        ("outside > MAX_OUTSIDE", "False", QUICK),
+        ("g.share > MAX_UNCOVERED", "False", VESSEL),
+        ("model_spread > MAX_MODEL_SPREAD", "False", QUICK),
+    ],
+    "scoring/assessment/actions.py": [
+        ("np.minimum(low, 1)", "low", QUICK),
+        ("np.maximum(high, 1)", "high", QUICK),
+        ("np.outer([0, 0, 1], ", "np.outer([0, 0, 0], ", QUICK),
+        ("[[-1], [1], [0]]", "[[0], [0], [0]]", QUICK),
+        ("self._coded(actions) & self.silent", "self._coded(actions) & False", VESSEL),
+    ],
+    "dynamics/excitation.py": [
+        ("RESPONSE_PRIOR * spread", "0 * spread", SOURCES),
+        ("np.square(response) + misfit", "np.square(response)", SOURCES),
+        ("moves[:, None] == (np.arange(given.shape[1]) > 0)", "np.ones(sizes.shape)", SOURCES),
+    ],
+    "dynamics/endings.py": [("MAX_LIMITS = 8", "MAX_LIMITS = 0", VESSEL)],
+    "dynamics/columns.py": [("sides[~known] = UNKNOWN", "pass", STEP_LOGS)],
+    "data/transitions.py": [(" & (lengths[self.episode_ids] != self.time_limit)", "", VESSEL)],
+}
+
+
+def is_noticed(copy, name, old, new, tests):
+    path = copy / "adaptlam" / name
+    text = path.read_text()
+    if text.count(old) != 1:
+        raise SystemExit(f"{name} has '{old}' {text.count(old)} times. Bring this list up to date.")
+    path.write_text(text.replace(old, new))
+    line = [sys.executable, "-m", "pytest", "--exitfirst", tests]
+    variables = os.environ | {"PYTHONPATH": str(copy), "PYTHONDONTWRITEBYTECODE": "1"}
+    done = subprocess.run(line, cwd=copy, env=variables, capture_output=True)
+    path.write_text(text)
+    return done.returncode == 1
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("files", nargs="*", default=list(REMOVALS))
+    names, missed = parser.parse_args().files, 0
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder, "code")
+        shutil.copytree(ROOT, copy, ignore=shutil.ignore_patterns(".*", "__pycache__", "*.npz"))
+        for name in names:
+            for old, new, tests in REMOVALS[name]:
+                missed += not (noticed := is_noticed(copy, name, old, new, tests))
+                print("noticed" if noticed else "MISSED ", name, old, flush=True)
+    raise SystemExit(missed)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,126 @@
+"""What the logs show of each action, and which sources that leaves of use."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import adaptlam
+from adaptlam.jobs.inputs import prepare
+from adaptlam.prediction.predict import review_sources
+from adaptlam.progress import Progress
+from experiments.misleading import kinds
+from experiments.misleading.kinds import Case, pid
+from experiments.misleading.process import as_controller
+from tests import plant
+
+VESSEL = kinds.vessel(0)
+CASES = kinds.misleading(VESSEL)
+
+
+def review(logs, source):
+    inputs = prepare(logs, source, {})
+    given = inputs.pair.target, inputs.sources, inputs.spec, inputs.models(), Progress()
+    return review_sources(*given)[0]
+
+
+def reviewed(case):
+    return review(case.logs(0), case.source(0))
+
+
+def test_under_random_actions_the_gain_and_its_error_are_those_of_least_squares():
+    logs = plant.columns(400, 0, gain=0.7)
+    found = review(logs, plant.columns(3000, 1)).validation.excitation
+    # The level moves by 0.4 for each unit of the valve in the source, and its noise is 0.05.
+    error = 0.05 / (0.4 * logs["actions"].std() * np.sqrt(400))
+    assert found.gain_error[0] == pytest.approx(error, rel=0.2)
+    assert [found.gain[0], found.kept[0]] == pytest.approx([0.7, 0.7], abs=3 * error)
+    assert found.late[0] == 0
+
+
+def test_a_late_effect_is_measured():
+    found = reviewed(CASES["A sluggish valve"]).validation.excitation
+    assert [found.gain[0], found.late[0]] == pytest.approx([0.5, 0.5], abs=0.12)
+
+
+def test_a_price_on_an_action_says_nothing_of_what_it_does():
+    quiet = replace(VESSEL, fuel=200)
+    found = reviewed(Case(quiet, quiet, pid(0, dither=0.001))).validation.excitation
+    assert found.gain_error[0] > 1
+
+
+@pytest.mark.parametrize(
+    "kind", ["Unlogged load, cancelled by the controller", "Unlogged load, under PI control"]
+)
+def test_an_unlogged_disturbance_does_not_spoil_an_exact_simulator(kind, tmp_path):
+    case, options = CASES[kind], plant.QUICK | {"steps": 400, "learning_rate": 1e-2}
+    result = adaptlam.train(case.logs(0), case.source(0), out=tmp_path, **options)
+    assert (result.policy.method, result.predicted.sources[0].corrected) == ("plain", False)
+    assert "not predicted" in result.predicted.recommended.reason
+    assert any("log whatever your controller reacts to" in line for line in result.warnings)
+    assert "log whatever your controller reacts to" in result.assessment.advice
+    earned = case.plant.returns(as_controller(adaptlam.load_policy(tmp_path)), 200).mean()
+    assert earned > 1.5 * case.plant.returns(case.logged).mean()
+
+
+def test_a_reversed_source_gets_no_weight_unless_correcting_is_asked_for(tmp_path):
+    data, options = (plant.logs(200, 0), plant.logs(1000, 1, gain=-1)), plant.QUICK | {"steps": 400}
+    found = adaptlam.predict(*data, **plant.QUICK)
+    assert (found.recommended.lam, found.sources[0].corrected) == (0, False)
+    assert "--method corrected" in found.sources[0].reason
+    adaptlam.train(*data, method="corrected", lam=1, out=tmp_path, **options)
+    high, low = adaptlam.load_policy(tmp_path).act([[0.5, 0], [-0.5, 0]])[:, 0]
+    assert (high < -0.3, low > 0.3) == (True, True)
+
+
+def test_a_source_with_twice_the_gain_is_still_corrected():
+    found = review(plant.columns(300, 0), plant.columns(2000, 1, gain=2))
+    assert (found.corrects, found.useless) == (True, False)
+
+
+@pytest.mark.parametrize("noise", ["shuffled", "random walk"])
+def test_a_right_reward_does_not_save_a_source_whose_moves_are_noise(noise):
+    source, rng = plant.columns(2000, 1), np.random.default_rng(0)
+    after = rng.permutation(source["next_observations"])
+    if noise == "random walk":
+        after = source["observations"] + rng.normal(0, 0.1, after.shape)
+    paid = {"rewards": -np.abs(source["observations"][:, 0]), "next_observations": after}
+    logs = plant.columns(300, 0)
+    found = review(logs | {"rewards": -np.abs(logs["observations"][:, 0])}, source | paid)
+    assert (found.useless, found.corrects) == (True, False)
+    assert "are noise" in found.reason(None)
+
+
+def test_a_source_of_another_plant_is_of_no_use():
+    source = plant.columns(2000, 1)
+    seen, valve = source["observations"], source["actions"]
+    after = np.hstack([-0.9 * seen[:, 1:] + 0.4 * valve, 2 * seen[:, 1:] - 2 * seen[:, :1]])
+    found = review(plant.columns(300, 0), source | {"next_observations": after})
+    assert found.useless and "hardly better than guessing" in found.reason(None)
+
+
+def test_a_source_that_stays_worse_than_guessing_gets_no_weight():
+    found = review(plant.columns(300, 0), plant.columns(2000, 1, offset=0.5))
+    assert found.corrects
+    for errors in ([0.1, 1.07, 1.07], [4, 0.2, 0.2]):
+        worse = {name: np.array(errors) for name in ("corrected_errors", "rescaled_errors")}
+        failed = replace(
+            found, validation=replace(found.validation, **worse, given_errors=np.full(3, 5))
+        )
+        assert (failed.useless, failed.corrects) == (True, False)
+
+
+def test_an_exact_source_of_a_noisy_plant_is_of_use():
+    noisy = replace(VESSEL, decay=0.999, noise=0.4)
+    assert not reviewed(Case(noisy, noisy, pid(0.05, dither=0.01))).useless
+
+
+def test_with_no_dither_the_source_stands_in_only_as_far_as_it_is_right():
+    def error(gain, simulator=VESSEL):
+        found = reviewed(Case(replace(VESSEL, noise=0.01), simulator, pid(gain)))
+        return found.validation.excitation.gain_error[0]
+
+    # A quarter of the plant's own response, over the controller's, may be mistaken for gain.
+    own = 0.25 * (1 - VESSEL.decay) / VESSEL.gains[0]
+    assert [error(0.1), error(0.02)] == pytest.approx([own / 0.1, own / 0.02], rel=0.5)
+    assert error(0.1, replace(VESSEL, decay=VESSEL.decay - 0.15)) > 2.5 * error(0.1)

@@ -1,0 +1,148 @@
+"""Each part of the verdict's caution, where no other part can stand in for it.
+
+`python -m experiments.safeguards` removes them in turn, and checks that a test then fails.
+"""
+
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import adaptlam
+from adaptlam.data.pair import Pair
+from adaptlam.dynamics.excitation import Excitation
+from adaptlam.dynamics.store import Models
+from adaptlam.scoring.assessment import checks, verdict
+from adaptlam.scoring.assessment.actions import Actions
+from adaptlam.scoring.assessment.assessor import Assessor
+from adaptlam.scoring.assessment.estimates import Estimate, modelled
+from adaptlam.scoring.assessment.trial import Outcomes, Trial
+from tests import plant
+
+LOGS, SOURCE = plant.logs(400, 0, noise=0.002), plant.logs(3000, 1, noise=0.002)
+MODELS = Models(Pair(LOGS, SOURCE).layout)
+
+
+def assessor(target=LOGS, source=SOURCE, **options):
+    return Assessor(target, [source], MODELS, ["logs", "source"], **options)
+
+
+EXACT = assessor()
+
+
+def steer(seen):
+    return (-1.75 * seen[:, :1]).clip(-1, 1)
+
+
+def test_the_models_doubt_counts_for_more_than_that_of_sampling():
+    assert verdict.compare(Estimate(1.2, sampling=1)) == "better"
+    assert verdict.compare(Estimate(1.2, model=1)) == "unclear"
+    assert verdict.compare(Estimate(-1.5, model=1)) == "worse"
+
+
+def test_the_models_doubt_has_the_jackknife_and_the_perturbations():
+    own = np.array([[[0.0] * 4, [2.0] * 4]])
+    # Two fits that give 0 and 2 have a jackknife variance of 1.
+    assert modelled(Outcomes(own, own[:, 0], np.zeros(2))).model == pytest.approx(1.645, abs=1e-3)
+    found = modelled(Outcomes(0 * own, own[:, 0], np.array([3.0, -3.0])))
+    assert found.model == pytest.approx(3 * 1.645, abs=1e-2)
+
+
+def test_a_model_that_cannot_replay_the_logs_gives_unknown():
+    """A hidden cycle brings the level back every five steps."""
+    rng, logs = np.random.default_rng(0), plant.columns(400, 0)
+    levels = np.tile(rng.normal(size=(40, 5, 2)), (1, 3, 1)) + rng.normal(0, 0.01, (40, 15, 2))
+    seen, after = (levels[:, k : k + 10].reshape(400, 2) for k in (0, 1))
+    cycling = adaptlam.load(logs | {"observations": seen, "next_observations": after})
+    found = assessor(cycling).assess(steer)
+    assert found.verdict == "unknown" and "naive guesses" in found.reasons[0]
+
+
+def widths(found, policy):
+    """The half-width that comes neither from sampling nor from the models, and the gain."""
+    played = found._baseline.played
+    starts = found.target.observations[played.first]
+    trial = Trial.run(found.ensemble, policy, starts, played.first, found.horizon)
+    return [found._estimates(trial, outside)[1] for outside in (0, 3)]
+
+
+def test_the_interval_allows_for_the_sources_own_model():
+    inside, outside = widths(EXACT, steer)
+    spread = max(LOGS.rewards.std(), SOURCE.rewards.std())
+    assert inside.other == pytest.approx(np.hypot(0.2 * spread, 0.15 * inside.mean), rel=0.02)
+    assert outside.other**2 - inside.other**2 == pytest.approx((3 * spread) ** 2, rel=0.01)
+    flat = replace(LOGS, rewards=LOGS.rewards * 0 + 1)
+    same, _ = widths(
+        assessor(flat, replace(SOURCE, rewards=np.sign(SOURCE.frames[:3000, 1]))), steer
+    )
+    assert same.other >= 0.19
+
+
+def test_a_source_that_has_proved_wrong_widens_the_interval():
+    (right, _), (wrong, _) = (
+        widths(found, steer) for found in (EXACT, assessor(source=plant.logs(3000, 1, offset=0.4)))
+    )
+    assert wrong.other / wrong.mean > 1.5 * right.other / right.mean
+
+
+def test_steps_that_an_imitation_played_widen_the_gain():
+    """The real controller may have done anything once the recording stopped."""
+    found = assessor(given_horizon=50).assess(steer, measured=Estimate(-1.0))
+    assert np.ptp(found.gain_interval) / 2 > 0.25 * 40 * LOGS.rewards.std()
+
+
+def test_a_policy_that_leaves_all_the_data_is_unknown_even_if_it_seems_to_gain():
+    paid = [replace(data, rewards=data.next_observations[:, 0]) for data in (LOGS, SOURCE)]
+    found = assessor(*paid, given_horizon=10).assess(lambda seen: np.full(len(seen), 1.5))
+    assert found.gain_interval[0] > 0 and found.verdict == "unknown"
+    assert "range of both the logs and the source" in found.reasons[0]
+
+
+def test_models_that_disagree_widely_give_unknown(monkeypatch):
+    assert EXACT.assess(steer).verdict == "better"
+    found = assessor()
+    monkeypatch.setitem(found.ensemble.perturbations.__dict__, "information", np.zeros((28, 3)))
+    monkeypatch.setitem(found.ensemble.perturbations.__dict__, "prior", np.array([1.0, 0, 0]))
+    assert "disagree widely" in " ".join(found.assess(steer).reasons)
+
+
+def test_the_perturbations_grow_where_the_logs_say_nothing():
+    found = EXACT.ensemble.perturbations
+    assert (found.deviations(0) > 0).all()
+    assert (found.deviations(1)[-1] < 0.2 * found.deviations(0)[-1]).all()
+
+
+def test_endings_that_the_logs_never_have_fail_the_check_too():
+    assert not list(checks.endings(LOGS, np.full(400, 1e-4)))
+    assert list(checks.endings(LOGS, np.full(400, 0.05)))
+
+
+def actions_with(gain, error, late, kept):
+    found = Excitation(*(np.array([x]) for x in (gain, error, late, kept, 1.0, 0.0)))
+    return Actions(LOGS, SOURCE, found)
+
+
+def test_the_variants_span_the_logs_gains_and_the_sources():
+    """The model has half the source's effect, and the logs allow 0.4 to 0.6, and 0.3 more later."""
+    weak, strong, late = actions_with(0.5, 0.05, 0.3, 0.5).variants[:, :, 0]
+    assert weak == pytest.approx([0.8 - 1, 0, -0.8])
+    assert strong == pytest.approx([2 - 1, 0, 2])
+    assert late == pytest.approx([0, 0.6, 0])
+    assert actions_with(2, 0.1, 0, 2).variants[:2, 0, 0] == pytest.approx([0.5 - 1, 1.1 - 1])
+
+
+def test_a_variant_changes_the_departure_its_echo_and_the_excess():
+    variants = np.array([[[0.5], [0], [0]], [[0], [0.25], [0]], [[0], [0], [-1]], [[0], [0], [0]]])
+    actions = SimpleNamespace(
+        variants=variants,
+        logged_departures=np.full((400, 1), 0.2),
+        departures=lambda seen, done: done - 0.1,
+        excess=lambda done: done - 0.4,
+    )
+    starts, rows = LOGS.observations[:1], np.zeros(1, int)
+    trial = Trial.run(EXACT.ensemble, lambda s: np.full((len(s), 1), 0.7), starts, rows, 2, actions)
+    # The policy departs by 0.6 where the logs did by 0.2.
+    done = trial.paths.actions[:, :, trial.plain.stop, 0]
+    assert done == pytest.approx(np.array([[0.9, 0.7, 0.4, 0.7], [0.9, 0.8, 0.4, 0.7]]))
+    assert trial.variants().shape == (4, 2, 1)
