@@ -64,17 +64,22 @@ REMOVALS = {
 }
 
 
+def run(copy, *tests):
+    """pytest's exit status, which is 1 if a test fails."""
+    line = [sys.executable, "-m", "pytest", "--exitfirst", *tests]
+    variables = os.environ | {"PYTHONPATH": str(copy), "PYTHONDONTWRITEBYTECODE": "1"}
+    return subprocess.run(line, cwd=copy, env=variables, capture_output=True).returncode
+
+
 def is_noticed(copy, name, old, new, tests):
     path = copy / "adaptlam" / name
     text = path.read_text()
     if text.count(old) != 1:
         raise SystemExit(f"{name} has '{old}' {text.count(old)} times. Bring this list up to date.")
     path.write_text(text.replace(old, new))
-    line = [sys.executable, "-m", "pytest", "--exitfirst", tests]
-    variables = os.environ | {"PYTHONPATH": str(copy), "PYTHONDONTWRITEBYTECODE": "1"}
-    done = subprocess.run(line, cwd=copy, env=variables, capture_output=True)
+    status = run(copy, tests)
     path.write_text(text)
-    return done.returncode == 1
+    return status == 1
 
 
 def main():
@@ -84,6 +89,8 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder, "code")
         shutil.copytree(ROOT, copy, ignore=shutil.ignore_patterns(".*", "__pycache__", "*.npz"))
+        if run(copy, *{tests for name in names for *_, tests in REMOVALS[name]}):
+            raise SystemExit("The tests fail with every safeguard in place. Mend them first.")
         for name in names:
             for old, new, tests in REMOVALS[name]:
                 missed += not (noticed := is_noticed(copy, name, old, new, tests))

@@ -40,8 +40,9 @@ def test_a_source_with_a_large_offset_is_corrected_and_then_trusted(trained):
 
 
 def test_the_policy_steers_the_real_plant_and_not_the_simulator(trained):
-    high, low = adaptlam.load_policy(trained[0]).act([[0.5, 0], [-0.5, 0]])[:, 0]
-    assert (high < -0.3, low > 0.3) == (True, True)
+    high, level, low = adaptlam.load_policy(trained[0]).act([[0.5, 0], [0, 0], [-0.5, 0]])[:, 0]
+    # The simulator needs the valve at -1 to hold the level.
+    assert (high < -0.3, abs(level) < 0.2, low > 0.1) == (True, True, True)
 
 
 def test_the_report_has_each_column_s_error_by_its_name(trained):

@@ -88,8 +88,10 @@ def test_a_source_that_has_proved_wrong_widens_the_interval():
 
 def test_steps_that_an_imitation_played_widen_the_gain():
     """The real controller may have done anything once the recording stopped."""
-    found = assessor(given_horizon=50).assess(steer, measured=Estimate(-1.0))
-    assert np.ptp(found.gain_interval) / 2 > 0.25 * 40 * LOGS.rewards.std()
+    longer = assessor(given_horizon=50)
+    found, logged = longer.assess(steer, measured=Estimate(-1.0)), longer._rewards.total
+    parts = logged.sampling, logged.model, 0.25 * 40 * LOGS.rewards.std()
+    assert np.ptp(found.gain_interval) / 2 == pytest.approx(np.linalg.norm(parts))
 
 
 def test_a_policy_that_leaves_all_the_data_is_unknown_even_if_it_seems_to_gain():
