@@ -21,13 +21,18 @@ Predict = Callable[[np.ndarray, np.ndarray], np.ndarray]
 # Before the logs are seen, the source's gain may be off by this many times itself, and the rest
 # of its response by this share.
 GAIN_PRIOR, RESPONSE_PRIOR = 3.0, 0.25
-# Under one half, so that a simulator whose gain is twice the plant's is still corrected.
+# Shares of the source's effect. The first is under one half, so that a simulator whose gain is
+# twice the plant's is still corrected.
 MIN_KEPT = 0.4
-# An action moves a column if it accounts for this share of that column's changes in the source.
-MIN_EFFECT = 0.05
+MIN_REVERSED = 0.5
+# Enough for an effect to pass through an actuator's own state.
+RESPONSE_STEPS = 3
+# An action moves a column if it makes this share of the column's changes in the source, and this
+# much of the share that it makes of any other's.
+MIN_EFFECT, MINOR = 0.05, 0.2
 # In standard errors.
 CLEAR = 2.0
-MAX_ROWS = 2000
+MAX_ROWS, COMPARED_ROWS = 2000, 200
 
 CONFOUNDED = (
     "In the logs, {} seems to have little of the effect that it has in the source, or the opposite "
@@ -39,23 +44,29 @@ LOG_THE_CAUSE = "log whatever your controller reacts to as an observation"
 
 @dataclass(frozen=True, eq=False)
 class Excitation:
-    """Arrays have an entry for each of A continuous actions, or of A discrete choices.
+    """For A continuous actions, or A choices, whose effect is their difference from the usual one.
 
-    A choice's effect is the difference from the one that the logs use most.
+    Each is judged in every column that it moves, and the worst counts. Otherwise a logged valve
+    position, which follows its action exactly, would vouch for all the rest.
     """
 
-    gain: np.ndarray
-    """The effect that the logs suggest, as a multiple of the source's."""
-    gain_error: np.ndarray
-    """Its standard error."""
+    gains: np.ndarray
+    """`[2, A]`: the least and the most effect that the logs allow, as multiples of the source's."""
+    silent: np.ndarray
+    """`[A]`: whether the logs could not tell the source's effect from none at all."""
+    factors: np.ndarray
+    """`[2, A]`: `gains` as multiples of the corrected model's effect, widened to hold the source's,
+    since an unlogged disturbance biases the logs."""
     late: np.ndarray
-    """The effect that arrives one step later, likewise. It is 0 unless the logs clearly show it."""
-    kept: np.ndarray
-    """The effect in the corrected model, as a multiple of the source's."""
+    """`[A]`: the multiple of the model's effect that may follow a step later, if some does."""
+    contradicted: np.ndarray
+    """`[A]`: whether correcting removes or reverses most of the step response in some column."""
+    reversed: np.ndarray
+    """`[A]`: whether it reverses that in all of them."""
     signal: np.ndarray
-    """The source's effect for each unit of the action, over a step's noise."""
+    """`[A]`: the source's effect for each unit of the action, over a step's noise."""
     unexplained: np.ndarray
-    """`[N, 1 + D]`: what the source misses in each row, given `gain`."""
+    """`[N, 1 + D]`: what the source misses in each row, once its gains are fitted."""
 
     @classmethod
     def fit(
@@ -66,40 +77,44 @@ class Excitation:
         residuals: np.ndarray,
     ) -> "Excitation":
         """`residuals` `[N, 1 + D]` are the `corrected` models' errors on rows held out."""
-        seen, actions, known = target.observations, target.actions, target.next_known
-        given, slopes = source.predict(seen, actions), _source_slopes(source)
-        forced = _forced(source.predict, target, source.choices, slice(None))
+        seen, known = target.observations, target.next_known
+        given = source.predict(seen, target.actions)
+        forced = _forced(source.predict, seen, target.actions, source.choices)
         missed = effects(target) - given
         variance = lasting_variance(residuals) + np.square(0.01 * spread(given))
-        # A price on an action is known exactly, and says nothing of what it does to the plant.
-        sizes = slopes * source.forward.scale[source.size :, None]
-        moves = (sizes > MIN_EFFECT * _source_spread(source))[:, 1:].any(axis=1)
-        counted = moves[:, None] == (np.arange(given.shape[1]) > 0)
-
-        rows = np.flatnonzero(known | ~known.any())
-        rows = rows[:: -(-len(rows) // MAX_ROWS)]
         response = RESPONSE_PRIOR * spread(given - forced.sum(axis=0))
+        rows = _some(np.flatnonzero(known | ~known.any()), MAX_ROWS)
         regress = partial(_regress, missed[rows], seen[rows], variance, response)
+        change, error = regress(forced[:, rows])
         follows = np.diff(target.episode_ids, prepend=-1)[rows, None] == 0
-        shown, before = (forced[:, rows - lag] * counted[:, None] for lag in (0, 1))
-        change, error = regress(shown)
-        late, late_error = (x[len(shown) :] for x in regress(np.vstack([shown, before * follows])))
-        late *= np.abs(late) > CLEAR * late_error
+        with_lag = regress(np.vstack([forced[:, rows], forced[:, rows - 1] * follows]))
+        late, late_error = (x[len(forced) :] for x in with_lag)
+        late = (np.abs(late) > CLEAR * late_error) * (late + np.sign(late) * CLEAR * late_error)
 
-        weights = counted * inverse(variance)
-        ours = np.mean([_forced(f, target, source.choices, rows) for f in corrected], axis=0)
-        cross, square = (np.einsum("anc,anc,ac->a", shown, x, weights) for x in (ours, shown))
-        if source.choices:
-            cross, square = (np.full(len(x), x.sum()) for x in (cross, square))
-        # An effect that all the rows together could not show has not been removed either.
-        kept = (cross + 1) / (square + 1)
-        signal = np.sqrt((np.square(slopes) * weights).sum(axis=1))
-        return cls(1 + change, error, late, kept, signal, missed - np.tensordot(change, forced, 1))
-
-    @property
-    def contradicted(self) -> np.ndarray:
-        """`[A]`: whether correcting removes or reverses most of the action's effect."""
-        return self.kept < MIN_KEPT
+        rows = _some(rows, COMPARED_ROWS)
+        compare = partial(_kept, source, corrected, variance * len(rows) / len(seen))
+        logged = seen[rows], target.actions[rows]
+        at_once, in_logs = compare(*logged, 1).clip(MIN_KEPT), compare(*logged, RESPONSE_STEPS)
+        in_source = compare(*_source_rows(source), RESPONSE_STEPS)
+        sizes = _effect_sizes(source, 1)
+        direct = _moved(source, sizes)
+        reached = _moved(source, _effect_sizes(source, RESPONSE_STEPS))
+        allowed = 1 + change + CLEAR * np.multiply.outer([-1, 1], error)
+        factors = np.concatenate([allowed / at_once, [1 / in_logs.clip(MIN_KEPT)]])
+        late *= direct / at_once
+        (least, most), least_in_logs = _span(in_source, reached), _span(in_logs, reached)[0]
+        per_unit = inverse(source.forward.scale[source.size :])
+        return cls(
+            gains=_span(allowed, direct),
+            silent=CLEAR * _span(error, direct)[1] > 1,
+            factors=_span(factors, np.stack([direct, direct, reached])),
+            late=late[np.arange(len(late)), np.abs(late).argmax(axis=1)],
+            # A dead zone in another place lowers the effect too, but only at the logs.
+            contradicted=(least < MIN_KEPT) | (least_in_logs < MIN_KEPT / 2),
+            reversed=most < -MIN_REVERSED,
+            signal=_span(sizes / np.sqrt(variance), direct)[0] * per_unit,
+            unexplained=missed - (change[:, None] * forced).sum(axis=0),
+        )
 
 
 def lasting_variance(residuals: np.ndarray) -> np.ndarray:
@@ -123,7 +138,7 @@ def _regress(
     response: np.ndarray,
     forced: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The posterior mean and deviation `[A]` of `missed` `[N, C]` as multiples of `forced`.
+    """The posterior mean and deviation `[A, C]` of `missed` `[N, C]` as multiples of `forced`.
 
     Each column also has an offset, noise of its `variance` `[C]`, and an unknown smooth function
     of the observations, of about the size `response` `[C]` beside what the source is seen to miss.
@@ -135,35 +150,95 @@ def _regress(
     along = axes.T @ table
     misfit = (np.square(along[-1]) - variance).sum(axis=0).clip(0) / len(seen)
     signal = np.square(sizes[:, None]) * (np.square(response) + misfit)
-    products = np.einsum("anc,bnc->ab", table / variance, table)
-    products -= np.einsum("akc,bkc->ab", along * signal / (signal + variance) / variance, along)
-    covariance = np.linalg.inv(products[:-1, :-1] + np.eye(len(forced)) / GAIN_PRIOR**2)
-    return covariance @ products[:-1, -1], np.sqrt(covariance.diagonal())
+    products = np.einsum("anc,bnc->cab", table / variance, table)
+    products -= np.einsum("akc,bkc->cab", along * signal / (signal + variance) / variance, along)
+    covariance = np.linalg.inv(products[:, :-1, :-1] + np.eye(len(forced)) / GAIN_PRIOR**2)
+    mean = np.einsum("cab,cb->ac", covariance, products[:, :-1, -1])
+    return mean, np.sqrt(np.einsum("caa->ac", covariance))
 
 
 def _forced(
-    predict: Predict, target: Transitions, choices: int, rows: np.ndarray | slice
+    predict: Predict, seen: np.ndarray, actions: np.ndarray, choices: int, steps: int = 1
 ) -> np.ndarray:
-    """`[A, rows, 1 + D]`: what each action adds to a row, by not being at its usual value."""
-    seen, actions = target.observations[rows], target.actions[rows]
-    own = predict(seen, actions)
+    """`[A, N, 1 + D]`: what each action adds over `steps`, by not being at its usual value."""
+    own = _held(predict, seen, actions, steps)
     if choices:
-        usual = np.full(len(actions), np.bincount(target.actions).argmax())
-        return (actions == np.arange(choices)[:, None])[:, :, None] * (own - predict(seen, usual))
-    usual, alone = (
-        target.actions.mean(axis=0, dtype=np.float64),
-        np.eye(actions.shape[1], dtype=bool),
+        usual = np.full(len(actions), np.bincount(actions).argmax())
+        chosen = actions == np.arange(choices)[:, None]
+        return chosen[:, :, None] * (own - _held(predict, seen, usual, steps))
+    mean, alone = actions.mean(axis=0, dtype=np.float64), np.eye(actions.shape[1], dtype=bool)
+    return np.stack([own - _held(predict, seen, np.where(j, mean, actions), steps) for j in alone])
+
+
+def _held(predict: Predict, seen: np.ndarray, actions: np.ndarray, steps: int) -> np.ndarray:
+    """`[N, 1 + D]`: the sum of the effects while `actions` are held."""
+    total = predict(seen, actions)
+    for _ in range(steps - 1):
+        total = total + predict(seen + total[:, 1:], actions)
+    return total
+
+
+def _kept(
+    source: SourceModel,
+    corrected: Sequence[Predict],
+    variance: np.ndarray,
+    seen: np.ndarray,
+    actions: np.ndarray,
+    steps: int,
+) -> np.ndarray:
+    """`[A, 1 + D]`: the size of the corrected effect over the source's, negative if opposed.
+
+    A regression of one on the other would take a dead zone that has moved for a loss of effect.
+    """
+    theirs, *ours = (
+        _forced(f, seen, actions, source.choices, steps) for f in (source.predict, *corrected)
     )
-    return np.stack([own - predict(seen, np.where(one, usual, actions)) for one in alone])
+    own = np.mean(ours, axis=0)
+    products = np.stack([own * theirs, own * own, theirs * theirs]).sum(axis=2)
+    if source.choices:
+        products[:] = products.sum(axis=1, keepdims=True)
+    # An effect that all the rows together could not clearly show has not been removed either.
+    cross, our_square, their_square = products + (CLEAR * steps) ** 2 * variance
+    return np.sign(cross) * np.sqrt(our_square / their_square)
 
 
-def _source_slopes(source: SourceModel) -> np.ndarray:
-    """`[A, 1 + D]`: the usual size of each action's effect in the source, for each of its units."""
-    sample, scale = source.sample[:200].astype(np.float64), source.forward.scale
-    steps = np.diag(scale)[source.size :] / 2
-    rises = [source.forward(sample + h).effects - source.forward(sample - h).effects for h in steps]
-    return np.sqrt(np.square(rises).mean(axis=1)) * inverse(scale[source.size :, None])
+def _source_rows(source: SourceModel) -> tuple[np.ndarray, np.ndarray]:
+    """The observations and actions of some."""
+    seen, coded = np.hsplit(source.sample[:COMPARED_ROWS], [source.size])
+    return seen, coded.argmax(axis=1) if source.choices else coded
 
 
-def _source_spread(source: SourceModel) -> np.ndarray:
-    return np.hypot(spread(source.forward(source.sample).effects), source.noise)
+def _effect_sizes(source: SourceModel, steps: int) -> np.ndarray:
+    """`[A, 1 + D]`: of each action in the source, a step, for one of its standard deviations."""
+    seen, coded = np.hsplit(source.sample[:COMPARED_ROWS].astype(np.float64), [source.size])
+
+    def predict(seen: np.ndarray, coded: np.ndarray) -> np.ndarray:
+        return source.forward(np.hstack([seen, coded])).effects
+
+    rises = [
+        _held(predict, seen, coded + half, steps) - _held(predict, seen, coded - half, steps)
+        for half in np.diag(source.forward.scale[source.size :]) / 2
+    ]
+    return np.sqrt(np.square(rises).mean(axis=1)) / steps
+
+
+def _moved(source: SourceModel, sizes: np.ndarray) -> np.ndarray:
+    """`[A, 1 + D]`: the columns in which each action is judged, from its `_effect_sizes`."""
+    shares = sizes * inverse(np.hypot(spread(source.forward(source.sample).effects), source.noise))
+    if source.choices:
+        shares = np.tile(np.linalg.norm(shares, axis=0), (len(shares), 1))
+    moved = shares > np.maximum(MIN_EFFECT, MINOR * shares[:, 1:].max(axis=1, keepdims=True))
+    # A price on an action is known exactly, and says nothing of what it does to the plant.
+    moved[:, 0] = ~moved[:, 1:].any(axis=1)
+    return moved
+
+
+def _span(values: np.ndarray, counted: np.ndarray) -> np.ndarray:
+    """`[2, A]`: the least and the most of `values` `[..., A, C]` that are `counted`."""
+    others = (*range(values.ndim - 2), -1)
+    low = values.min(axis=others, where=counted, initial=np.inf)
+    return np.stack([low, values.max(axis=others, where=counted, initial=-np.inf)])
+
+
+def _some(rows: np.ndarray, most: int) -> np.ndarray:
+    return rows[:: -(-len(rows) // most)]

@@ -79,9 +79,8 @@ class TargetModel(Storable):
         Rollouts have no source rows whose exact rewards they could keep. So `for_rollouts`, the
         reward may be refitted even where only the source's model is at fault.
         """
-        kept, counts = np.unique(
-            np.arange(len(target)) if rows is None else rows, return_counts=True
-        )
+        rows = np.arange(len(target)) if rows is None else rows
+        kept, counts = np.unique(rows, return_counts=True)
         target, tripped = target.take(kept), target.tripped[kept]
         if len(target) < LEAST_ROWS:
             raise InputError(
@@ -89,11 +88,8 @@ class TargetModel(Storable):
                 f"{LEAST_ROWS}. Collect more, or use --method plain."
             )
         inputs, after = source.inputs(target.observations, target.actions), target.next_observations
-        features, known, fold = (
-            Features.fit(source, inputs, alone),
-            target.next_known,
-            _folds(target),
-        )
+        features, known = Features.fit(source, inputs, alone), target.next_known
+        fold = _folds(target)
         design, seen = features(source, inputs), effects(target)
         base, is_move = design.given * (not alone), np.arange(seen.shape[1]) > 0
         left, follows = seen - base, np.diff(target.episode_ids, prepend=-1) == 0

@@ -21,8 +21,6 @@ WORSE_THAN_GUESSING = 1.02
 MIN_SKILL = 1 / 3
 # A column is wrong if correcting lowers its error by this much more than an offset and gains do.
 WRONG_BY = 0.1
-# The corrected effect of an action, as a multiple of the source's.
-REVERSED = -0.5
 
 
 @dataclass(frozen=True)
@@ -35,7 +33,7 @@ class Review:
     def useless(self) -> bool:
         """It gets no weight. If a sign is in dispute, the least weight on it can ruin a policy."""
         found = self.validation
-        return bool(found and (_why_useless(found) or found.excitation.kept.min() < REVERSED))
+        return bool(found and (_why_useless(found) or found.excitation.reversed.any()))
 
     @property
     def contradicted(self) -> bool:

@@ -129,6 +129,7 @@ def _worst_third(episodes: Arrays) -> Arrays:
 def misleading(base: Process) -> dict[str, Case]:
     gain, weak = base.gains[0], pid(0.04, dither=0.1)
     loaded = replace(base, load=0.25, fuel=0.3)
+    echoed, lagging = replace(loaded, element=1), replace(loaded, element=0.6, persistence=0.97)
     pair = replace(base, gains=(gain / 2, gain / 2), fuel=0.3)
     hot = replace(base, pays_for_heat=True)
     tripping, wandering = replace(hot, trips=(-2, 2), noise=0.2), pid(0.02, dither=0.22)
@@ -156,6 +157,15 @@ def misleading(base: Process) -> dict[str, Case]:
         ),
         "Unlogged load, cancelled under heavy dither": Case(
             loaded, loaded, pid(0.2, forward=1 / gain, dither=0.13)
+        ),
+        "Unlogged load, with the valve's position logged": Case(
+            echoed, echoed, pid(0.03, forward=0.6 / gain, dither=0.02)
+        ),
+        "Unlogged load, behind a slow heater": Case(
+            lagging, lagging, pid(0.03, forward=1 / gain, dither=0.02)
+        ),
+        "Weak P control, gain reversed, with the valve's position logged": Case(
+            replace(_scaled(base, -1), element=1), replace(base, element=1), pid(0.012)
         ),
         "Unlogged load, under PI control": Case(
             replace(loaded, persistence=0.99), loaded, pid(0.15, i=0.04, dither=0.005)

@@ -41,6 +41,9 @@ class Process:
     sensor: float = 0
     late: float = 0
     """The share of a valve's move that arrives one step late."""
+    element: float = 0
+    """If not 0, the second column is a heating element, which closes this share of its gap to
+    the valve in a step. Below 1, heat reaches the contents only through it."""
     fold_at: float = np.inf
     """Further than this from the middle, a valve's effect turns back."""
     runaway_at: float = np.inf
@@ -66,6 +69,7 @@ class Process:
         rng, own = np.random.default_rng([seed, 0]), np.random.default_rng([seed, 1])
         x = rng.uniform(-self.start, self.start, episodes)
         wall, load = x + 0.3 * rng.normal(size=episodes), self.load * rng.normal(size=episodes)
+        wall *= 0.1 if self.element else 1
         gains = np.outer(1 + self.gain_spread * rng.normal(size=episodes), self.gains)
         fails_at = rng.integers(self.steps // 4, self.steps // 2, episodes)
         fails_at[rng.random(episodes) >= self.flawed] = -1
@@ -77,8 +81,11 @@ class Process:
             wanted = controller(View(read, wall, load, integral, read - before, own))
             action, push = self._actuate(np.reshape(wanted, (episodes, -1)).clip(0, 1))
             heat = (gains * (push + self.late * (last - push))).sum(axis=1)
+            if 0 < self.element < 1:
+                heat = gains[:, 0] * wall / 2
             heat += (x - self.runaway_at).clip(0, 2)
-            wall = wall + 0.25 * (x - wall) + 0.02 * rng.normal(size=episodes)
+            pull = self.element * (2 * push[:, 0] - wall) if self.element else 0.25 * (x - wall)
+            wall = wall + pull + 0.02 * rng.normal(size=episodes)
             x = (self.decay * x + heat - load + self.noise * rng.normal(size=episodes)).clip(-9, 9)
             fresh = self.load * np.sqrt(1 - self.persistence**2) * rng.normal(size=episodes)
             load = self.persistence * load + fresh

@@ -6,12 +6,16 @@ import numpy as np
 import pytest
 
 import adaptlam
+from adaptlam.data.pair import Pair
+from adaptlam.dynamics.excitation import Excitation
+from adaptlam.dynamics.store import Models
 from adaptlam.jobs.inputs import prepare
 from adaptlam.prediction.predict import review_sources
 from adaptlam.progress import Progress
 from experiments.misleading import kinds
 from experiments.misleading.kinds import Case, pid
 from experiments.misleading.process import as_controller
+from experiments.plants import FAMILIES
 from tests import plant
 
 VESSEL = kinds.vessel(0)
@@ -28,25 +32,45 @@ def reviewed(case):
     return review(case.logs(0), case.source(0))
 
 
+def standard_error(found):
+    return np.ptp(found.validation.excitation.gains[:, 0]) / 4
+
+
 def test_under_random_actions_the_gain_and_its_error_are_those_of_least_squares():
     logs = plant.columns(400, 0, gain=0.7)
-    found = review(logs, plant.columns(3000, 1)).validation.excitation
+    found = review(logs, plant.columns(3000, 1))
+    excitation = found.validation.excitation
     # The level moves by 0.4 for each unit of the valve in the source, and its noise is 0.05.
     error = 0.05 / (0.4 * logs["actions"].std() * np.sqrt(400))
-    assert found.gain_error[0] == pytest.approx(error, rel=0.2)
-    assert [found.gain[0], found.kept[0]] == pytest.approx([0.7, 0.7], abs=3 * error)
-    assert found.late[0] == 0
+    assert standard_error(found) == pytest.approx(error, rel=0.2)
+    assert excitation.gains.mean() == pytest.approx(0.7, abs=3 * error)
+    # The source's gain is allowed for too, whatever the logs say.
+    assert excitation.factors[:, 0] == pytest.approx([1, 1 / 0.7], abs=0.08)
+    assert not (excitation.late[0] or excitation.silent[0] or excitation.contradicted[0])
 
 
 def test_a_late_effect_is_measured():
+    """Half of the source's effect comes at once, and as much again a step later."""
     found = reviewed(CASES["A sluggish valve"]).validation.excitation
-    assert [found.gain[0], found.late[0]] == pytest.approx([0.5, 0.5], abs=0.12)
+    assert found.gains.mean() == pytest.approx(0.5, abs=0.1) and 1 < found.late[0] < 1.4
 
 
 def test_a_price_on_an_action_says_nothing_of_what_it_does():
     quiet = replace(VESSEL, fuel=200)
-    found = reviewed(Case(quiet, quiet, pid(0, dither=0.001))).validation.excitation
-    assert found.gain_error[0] > 1
+    assert reviewed(Case(quiet, quiet, pid(0, dither=0.001))).validation.excitation.silent[0]
+
+
+def test_a_logged_valve_position_vouches_for_no_other_column():
+    found = reviewed(CASES["Weak P control, gain reversed, with the valve's position logged"])
+    assert found.validation.excitation.silent[0]
+    for kind in ("with the valve's position logged", "behind a slow heater"):
+        found = reviewed(CASES[f"Unlogged load, {kind}"])
+        assert (found.contradicted, found.corrects, found.useless) == (True, False, False)
+
+
+def test_a_dead_zone_in_another_place_is_corrected():
+    servo = FAMILIES["servo"]
+    assert review(servo.log(400, 313), servo.source(-1, 6000, 303)).corrects
 
 
 @pytest.mark.parametrize(
@@ -117,10 +141,27 @@ def test_an_exact_source_of_a_noisy_plant_is_of_use():
 
 def test_with_no_dither_the_source_stands_in_only_as_far_as_it_is_right():
     def error(gain, simulator=VESSEL):
-        found = reviewed(Case(replace(VESSEL, noise=0.01), simulator, pid(gain)))
-        return found.validation.excitation.gain_error[0]
+        return standard_error(reviewed(Case(replace(VESSEL, noise=0.01), simulator, pid(gain))))
 
     # A quarter of the plant's own response, over the controller's, may be mistaken for gain.
     own = 0.25 * (1 - VESSEL.decay) / VESSEL.gains[0]
     assert [error(0.1), error(0.02)] == pytest.approx([own / 0.1, own / 0.02], rel=0.5)
     assert error(0.1, replace(VESSEL, decay=VESSEL.decay - 0.15)) > 2.5 * error(0.1)
+
+
+def test_an_effect_that_is_mostly_gone_everywhere_or_nearly_all_gone_at_the_logs_is_contradicted():
+    logs, source = (adaptlam.load(plant.columns(n, 0, noise=0.01)) for n in (300, 2000))
+    logs = replace(logs, actions=0.2 * logs.actions)
+    model = Models(Pair(logs, source).layout).of_source(source)
+
+    def contradicted(valve):
+        def corrected(seen, actions):
+            return model.predict(seen, valve(actions))
+
+        return Excitation.fit(model, [corrected], logs, np.full((300, 3), 0.001)).contradicted[0]
+
+    assert [contradicted(lambda a, k=k: k * a) for k in (0.3, 0.5)] == [True, False]
+    assert [contradicted(lambda a, k=k: a - k * a.clip(-0.2, 0.2)) for k in (0.9, 0.7)] == [
+        True,
+        False,
+    ]

@@ -11,7 +11,6 @@ import pytest
 
 import adaptlam
 from adaptlam.data.pair import Pair
-from adaptlam.dynamics.excitation import Excitation
 from adaptlam.dynamics.store import Models
 from adaptlam.scoring.assessment import checks, verdict
 from adaptlam.scoring.assessment.actions import Actions
@@ -120,18 +119,12 @@ def test_endings_that_the_logs_never_have_fail_the_check_too():
     assert list(checks.endings(LOGS, np.full(400, 0.05)))
 
 
-def actions_with(gain, error, late, kept):
-    found = Excitation(*(np.array([x]) for x in (gain, error, late, kept, 1.0, 0.0)))
-    return Actions(LOGS, SOURCE, found)
-
-
-def test_the_variants_span_the_logs_gains_and_the_sources():
-    """The model has half the source's effect, and the logs allow 0.4 to 0.6, and 0.3 more later."""
-    weak, strong, late = actions_with(0.5, 0.05, 0.3, 0.5).variants[:, :, 0]
+def test_the_variants_are_weaker_and_saturating_stronger_and_steeper_and_later():
+    found = SimpleNamespace(factors=np.array([[0.8], [2]]), late=np.array([0.6]))
+    weak, strong, late = Actions(LOGS, SOURCE, found).variants[:, :, 0]
     assert weak == pytest.approx([0.8 - 1, 0, -0.8])
     assert strong == pytest.approx([2 - 1, 0, 2])
     assert late == pytest.approx([0, 0.6, 0])
-    assert actions_with(2, 0.1, 0, 2).variants[:2, 0, 0] == pytest.approx([0.5 - 1, 1.1 - 1])
 
 
 def test_a_variant_changes_the_departure_its_echo_and_the_excess():

@@ -25,6 +25,7 @@ from adaptlam.scoring.assessment.estimates import Estimate, mean_of, modelled
 from adaptlam.scoring.assessment.forecast import forecast
 from adaptlam.scoring.assessment.replay import Replays
 from adaptlam.scoring.assessment.trial import Trial
+from adaptlam.scoring.assessment.wear import Wear
 from adaptlam.settings.groups import MOST_HORIZON
 
 MOST_ROWS = 10_000
@@ -168,7 +169,7 @@ class Assessor:
         return [
             *checks.replay(self._replays.error),
             *checks.endings(self.target, self.ensemble.ending_chances(self.target)),
-            *checks.cuts(self.target, self.horizon, coverage.observation_names(self.layout)),
+            *checks.cuts(self.target, coverage.observation_names(self.layout)),
         ]
 
     def _failures(
@@ -181,7 +182,10 @@ class Assessor:
     ) -> list[Failure]:
         """Why the `apparent` verdict of the model cannot be trusted."""
         (estimate, gain), (_, done, alive) = self._estimates(trial, outside), trial.steps()
-        varied = [mean_of(rewards - self._rewards.steps) for rewards in trial.variants()]
+        varied, worn = (
+            [mean_of(rewards - self._rewards.steps) for rewards in each]
+            for each in (trial.variants(), self._wear.rewards(trial, self._baseline.played))
+        )
         untried = np.average(self._actions.untried(done), axis=0, weights=alive)
         spread = estimate.model / max(self.horizon * self._reward_spread, 1e-30)
         of_actions = [
@@ -194,23 +198,8 @@ class Assessor:
         return [
             *self._model_failures,
             *reversed(firsts.values()),
-            *checks.wear(self._worn_gains(trial), apparent, coverage.action_names(self.layout)),
+            *checks.wear(worn, apparent, coverage.action_names(self.layout)),
             *checks.extrapolation(outside / trial.count(), uncovered, spread, apparent),
-        ]
-
-    def _worn_gains(self, trial: Trial) -> list[Estimate]:
-        """For each action, the gain if the policy pays for moving it more than the logs did."""
-        paths, actions, played = trial.paths, self._actions, self._baseline.played
-        prices = actions.move_prices(self.ensemble.held_out[:, 0])
-        ours, theirs = actions.moves(paths.actions), actions.moves(self.target.actions)
-        theirs[np.diff(self.target.episode_ids, prepend=-1) != 0] = 0
-        return [
-            mean_of(
-                trial.outcomes(paths.rewards - price * ours[..., j] * paths.alive).own.mean(axis=1)
-                + price * played.by_step(theirs[:, j])
-                - self._rewards.steps
-            )
-            for j, price in enumerate(prices)
         ]
 
     def _estimates(self, trial: Trial, outside: float) -> tuple[Estimate, Estimate]:
@@ -284,6 +273,10 @@ class Assessor:
         predictors = [member.mean_effects for member in members]
         found = Excitation.fit(members[0].source, predictors, self.target, ensemble.held_out)
         return Actions(self.target, ensemble.source, found)
+
+    @cached_property
+    def _wear(self) -> Wear:
+        return Wear.fit(self.target, self.ensemble.held_out[:, 0])
 
     @cached_property
     def _replays(self) -> Replays:

@@ -51,11 +51,11 @@ def endings(target: Transitions, chances: np.ndarray) -> Iterator[Failure]:
         )
 
 
-def cuts(target: Transitions, horizon: int, names: Sequence[str]) -> Iterator[Failure]:
+def cuts(target: Transitions, names: Sequence[str]) -> Iterator[Failure]:
     """A recording that stops whenever a column passes a limit was stopped by a trip."""
-    ids, known = target.episode_ids, target.next_known
-    cut = target.truncated & (np.bincount(ids)[ids] < horizon)
-    limit = best_limit(target.next_observations, cut, 1 * (known & ~target.terminated))
+    lengths = np.bincount(target.episode_ids)
+    cut = target.truncated & (lengths[target.episode_ids] < lengths.max())
+    limit = best_limit(target.next_observations, cut, 1 * ~target.terminated)
     if limit and (count := cut[limit.passed(target.next_observations)].sum()) > 1:
         yield Failure(
             f"{count:,} logged episodes stop early with {names[int(limit.column)]} "
@@ -107,7 +107,7 @@ def variants(
 
 def wear(gains: Sequence[Estimate], apparent: Verdict, names: Sequence[str]) -> Iterator[Failure]:
     """`gains` are the policy's once it pays, for each action, what the logs charge for moves."""
-    for gain, name in zip(gains, names, strict=False):
+    for gain, name in zip(gains, names, strict=True):
         if apparent == "better" and gain.interval[0] <= 0:
             yield Failure(
                 f"The logged reward falls when {name} moves, which the model cannot see. The "
@@ -119,10 +119,12 @@ def wear(gains: Sequence[Estimate], apparent: Verdict, names: Sequence[str]) -> 
 def extrapolation(
     outside: float, uncovered: Sequence[Uncovered], model_spread: float, apparent: Verdict
 ) -> Iterator[Failure]:
-    """Args:
-    outside: The share of the policy's steps at which it leaves the range of both datasets.
-    uncovered: Where it leaves that of the logs.
-    model_spread: The model's part of the interval's half-width, over the spread of returns.
+    """For a policy that goes where the logs cannot check the model.
+
+    Args:
+        outside: The share of its steps at which it leaves the range of both datasets.
+        uncovered: Where it leaves that of the logs.
+        model_spread: The model's part of the interval's half-width, over the spread of returns.
     """
     # A policy that is losing anyway is not excused by running off the edge of the data.
     if apparent == "worse":

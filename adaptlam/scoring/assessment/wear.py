@@ -1,0 +1,64 @@
+"""What the logged reward charges for moving an actuator, which a model with no memory misses."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from adaptlam.data.transitions import Transitions
+from adaptlam.dynamics.excitation import smooth_features
+from adaptlam.dynamics.source import inverse, spread
+from adaptlam.scoring.assessment.episodes import Episodes
+from adaptlam.scoring.assessment.trial import Trial
+
+# In standard errors: how large a price must be to count, and how much is then added to it.
+CLEAR, ADDED = 3.0, 2.0
+
+
+@dataclass(frozen=True, eq=False)
+class Wear:
+    """A move is the square of a continuous action's change, or 1 for a change of choice."""
+
+    discrete: bool
+    prices: np.ndarray
+    """`[A]`: the most that the logs may charge for a move, or 0 if they clearly charge none."""
+    logged: np.ndarray
+    """`[N, A]`: the move in each of the target's rows."""
+
+    @classmethod
+    def fit(cls, target: Transitions, misses: np.ndarray) -> "Wear":
+        """`misses` `[N]` are the model's in the reward, on rows held out."""
+        discrete = target.action_kind == "discrete"
+        follows = np.diff(target.episode_ids, prepend=-1) == 0
+        logged = _moves(target.actions, discrete) * follows[:, None]
+        count, rows = logged.shape[1], np.flatnonzero(follows & target.next_known)
+        if not len(rows):
+            return cls(discrete, np.zeros(count), logged)
+        step = (
+            target.observations,
+            target.actions.reshape(len(target), -1),
+            target.next_observations,
+        )
+        x = np.hstack([logged[rows], *(smooth_features(part[rows], part[rows]) for part in step)])
+        per_unit, y = inverse(spread(x)), misses[rows] - misses[rows].mean()
+        x = (x - x.mean(axis=0)) * per_unit
+        solver = np.linalg.solve(x.T @ x + np.eye(x.shape[1]), x.T)
+        prices = -solver[:count] @ y
+        errors = np.linalg.norm(solver[:count], axis=1) * (y - x @ (solver @ y)).std()
+        most = (prices + ADDED * errors) * per_unit[:count]
+        return cls(discrete, np.where(prices > CLEAR * errors, most, 0), logged)
+
+    def rewards(self, trial: Trial, played: Episodes) -> list[np.ndarray]:
+        """For each action `[H, E]`: the policy's, once it pays for moves beyond the logs'."""
+        paths = trial.paths
+        moves = _moves(paths.actions, self.discrete) * paths.alive[..., None]
+        return [
+            trial.outcomes(paths.rewards - price * moves[..., j]).own.mean(axis=1)
+            + price * played.by_step(self.logged[:, j])
+            for j, price in enumerate(self.prices)
+        ]
+
+
+def _moves(actions: np.ndarray, discrete: bool) -> np.ndarray:
+    """`[T, ..., A]`, along the first axis of `actions`."""
+    changes = np.diff(actions, axis=0, prepend=actions[:1])
+    return 1.0 * (changes != 0)[..., None] if discrete else np.square(changes)
