@@ -59,7 +59,7 @@ REMOVALS = {
         ("_span(error, direct)[1]", "_span(error, direct)[0]", SOURCES),
         ("RESPONSE_STEPS = 3", "RESPONSE_STEPS = 1", SOURCES),
         ("(least < MIN_KEPT) | ", "", SOURCES),
-        (" | (least_in_logs < MIN_KEPT / 2)", "", SOURCES),
+        (" | (_span(in_logs, reached)[0] < MIN_KEPT / 2)", "", SOURCES),
     ],
     "dynamics/endings.py": [("MAX_LIMITS = 8", "MAX_LIMITS = 0", VESSEL)],
     "dynamics/columns.py": [("sides[~known] = UNKNOWN", "pass", STEP_LOGS)],

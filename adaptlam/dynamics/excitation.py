@@ -28,8 +28,8 @@ MIN_REVERSED = 0.5
 # Enough for an effect to pass through an actuator's own state.
 RESPONSE_STEPS = 3
 # An action moves a column if it makes this share of the column's changes in the source, and this
-# much of the share that it makes of any other's.
-MIN_EFFECT, MINOR = 0.05, 0.2
+# much of the share that it makes of any other's. With the last, the column is one of its main ones.
+MIN_EFFECT, MINOR, MAIN = 0.05, 0.2, 0.5
 # In standard errors.
 CLEAR = 2.0
 MAX_ROWS, COMPARED_ROWS = 2000, 200
@@ -96,22 +96,22 @@ class Excitation:
         logged = seen[rows], target.actions[rows]
         at_once, in_logs = compare(*logged, 1).clip(MIN_KEPT), compare(*logged, RESPONSE_STEPS)
         in_source = compare(*_source_rows(source), RESPONSE_STEPS)
-        sizes = _effect_sizes(source, 1)
-        direct = _moved(source, sizes)
-        reached = _moved(source, _effect_sizes(source, RESPONSE_STEPS))
+        sizes, later = _effect_sizes(source, 1), _effect_sizes(source, RESPONSE_STEPS)
+        direct, reached = _moved(source, sizes, MINOR), _moved(source, later, MINOR)
         allowed = 1 + change + CLEAR * np.multiply.outer([-1, 1], error)
         factors = np.concatenate([allowed / at_once, [1 / in_logs.clip(MIN_KEPT)]])
         late *= direct / at_once
-        (least, most), least_in_logs = _span(in_source, reached), _span(in_logs, reached)[0]
+        least = _span(in_source, _moved(source, later, MAIN))[0]
         per_unit = inverse(source.forward.scale[source.size :])
         return cls(
             gains=_span(allowed, direct),
             silent=CLEAR * _span(error, direct)[1] > 1,
             factors=_span(factors, np.stack([direct, direct, reached])),
             late=late[np.arange(len(late)), np.abs(late).argmax(axis=1)],
-            # A dead zone in another place lowers the effect too, but only at the logs.
-            contradicted=(least < MIN_KEPT) | (least_in_logs < MIN_KEPT / 2),
-            reversed=most < -MIN_REVERSED,
+            # A dead zone in another place, or a coupling of another strength, lowers the effect
+            # too, but only at the logs or in a minor column.
+            contradicted=(least < MIN_KEPT) | (_span(in_logs, reached)[0] < MIN_KEPT / 2),
+            reversed=_span(in_source, reached)[1] < -MIN_REVERSED,
             signal=_span(sizes / np.sqrt(variance), direct)[0] * per_unit,
             unexplained=missed - (change[:, None] * forced).sum(axis=0),
         )
@@ -222,12 +222,12 @@ def _effect_sizes(source: SourceModel, steps: int) -> np.ndarray:
     return np.sqrt(np.square(rises).mean(axis=1)) / steps
 
 
-def _moved(source: SourceModel, sizes: np.ndarray) -> np.ndarray:
+def _moved(source: SourceModel, sizes: np.ndarray, least: float) -> np.ndarray:
     """`[A, 1 + D]`: the columns in which each action is judged, from its `_effect_sizes`."""
     shares = sizes * inverse(np.hypot(spread(source.forward(source.sample).effects), source.noise))
     if source.choices:
         shares = np.tile(np.linalg.norm(shares, axis=0), (len(shares), 1))
-    moved = shares > np.maximum(MIN_EFFECT, MINOR * shares[:, 1:].max(axis=1, keepdims=True))
+    moved = shares > np.maximum(MIN_EFFECT, least * shares[:, 1:].max(axis=1, keepdims=True))
     # A price on an action is known exactly, and says nothing of what it does to the plant.
     moved[:, 0] = ~moved[:, 1:].any(axis=1)
     return moved

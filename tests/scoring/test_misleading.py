@@ -139,11 +139,14 @@ def test_survivors_that_were_cut_short_count_in_the_logged_return():
     assert found.logged > failures.mean() + 1 and found.verdict == "unknown"
 
 
-def test_a_gain_that_needs_the_logs_to_be_free_of_a_disturbance_is_not_better():
-    """Dither hides the feed-forward, so enough of the valve's effect is left in the model."""
+@pytest.mark.parametrize(
+    ("dither", "reason"),
+    [(0.14, "reacts to an unlogged disturbance"), (0.2, "the logs leave open")],
+)
+def test_a_gain_that_needs_the_logs_to_be_free_of_a_disturbance_is_not_better(dither, reason):
+    """With more dither, enough of the valve's effect is left in the model to be corrected."""
     loaded = replace(VESSEL, load=0.3)
-    logged = pid(0.3, forward=1 / VESSEL.gains[0], dither=0.14)
-    case, policy = Case(loaded, loaded, logged, episodes=48), pid(0.5)
-    found = assessor_of(case).assess(as_policy(policy))
-    assert loaded.returns(policy).mean() < loaded.returns(logged).mean()
-    assert found.verdict == "unknown" and "the logs leave open" in found.reasons[0]
+    logged = pid(0.3, forward=1 / VESSEL.gains[0], dither=dither)
+    found = assessor_of(Case(loaded, loaded, logged, episodes=48)).assess(as_policy(pid(0.5)))
+    assert found.gain_interval[0] > 0
+    assert found.verdict == "unknown" and reason in found.reasons[0]
