@@ -10,7 +10,6 @@ from typing import Any
 from adaptlam.data.io import Dataset
 from adaptlam.jobs.assess import assess as assess_job
 from adaptlam.jobs.inputs import prepare
-from adaptlam.jobs.limits import running_out_reported
 from adaptlam.jobs.predict import predict as predict_job
 from adaptlam.jobs.train import train as train_job
 from adaptlam.jobs.tune import tune as tune_job
@@ -18,6 +17,7 @@ from adaptlam.progress import Progress, TerminalProgress
 from adaptlam.report.notebook import Prediction, Result
 from adaptlam.runs.assessment import Assessment
 from adaptlam.runs.rundir import RunDir
+from adaptlam.training.footprint import running_out_reported
 from adaptlam.training.policies.policy import Policy
 from adaptlam.training.torch_state import usual_modes
 

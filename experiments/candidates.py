@@ -3,9 +3,10 @@
 A pack's member equals its solo run, so the recommended candidate here is what `train` would save.
 """
 
-from adaptlam.jobs.past_jobs import Past
-from adaptlam.jobs.predict import predict_with, to_correct
-from adaptlam.jobs.sources import prepare_sources
+from adaptlam.jobs.predict import predict_with
+from adaptlam.methods.sources import prepare_sources
+from adaptlam.prediction.decision import Decision
+from adaptlam.prediction.history.past_jobs import Past
 from adaptlam.progress import Progress
 from adaptlam.training.pack import Member, Pack
 
@@ -18,8 +19,7 @@ def predicted(inputs, models):
 def trained(inputs, models, prediction, candidates):
     """A pack with a member for each candidate."""
     spec, methods = inputs.spec, [candidate.method for candidate in candidates]
-    wanted = to_correct(spec, [row.corrected for row in prediction.sources])
-    as_given = [k for k, corrected in enumerate(wanted) if not corrected]
+    as_given = Decision.of(prediction).as_given(spec)
     data = prepare_sources(inputs.pair, inputs.sources, methods, models, as_given)
     members = [Member(c.lam, spec.seed, source=data.source_for(c)) for c in candidates]
     pack = Pack(data.pair, members, spec)

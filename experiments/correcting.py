@@ -15,13 +15,13 @@ import tracemalloc
 from pathlib import Path
 
 import adaptlam
+from adaptlam.cli.demo import DEMOS
 from adaptlam.data import splits
 from adaptlam.data.io import save
 from adaptlam.data.pair import Pair
 from adaptlam.dynamics.store import Models
 from adaptlam.dynamics.validation import cross_validate
 from adaptlam.jobs.collect import collect
-from adaptlam.jobs.demo import DEMOS
 from adaptlam.progress import Progress
 
 DEMO = DEMOS["pendulum"]

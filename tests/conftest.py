@@ -52,8 +52,7 @@ def empty_history(own_home):
 @pytest.fixture
 def brief(monkeypatch):
     """Leaves out the report and the model behind a verdict, which are most of a tiny job's time."""
-    for module in ("finish", "mending"):
-        monkeypatch.setattr(f"adaptlam.jobs.{module}.write_report", lambda run: None)
+    monkeypatch.setattr("adaptlam.jobs.finish.write_report", lambda run: None)
     monkeypatch.setattr("adaptlam.jobs.inputs.Inputs.can_model", False)
 
 

@@ -52,7 +52,7 @@ def demo(
     json: Json = False,
 ) -> None:
     """Collect two datasets, then predict, search and compare. Takes a few minutes."""
-    from adaptlam.jobs.demo import demo
+    from adaptlam.cli.demo import demo
 
     out = out or Path("runs", task)
     _show(demo(task, out, seed, TerminalProgress()), out, json)

@@ -2,11 +2,15 @@
 
 import math
 import os
+import sys
 from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
 
 from adaptlam.errors import InputError
 
 MOST_BYTES = 32 * 2**30
+_CONTAINER_LIMITS = ("memory.max", "memory/memory.limit_in_bytes")
 
 
 class Budget:
@@ -20,8 +24,8 @@ class Budget:
         self._resident += 0 if mapped else size
         if self._spent > self._limit:
             reason = f"the limit is {self._limit / 2**30:g} GiB"
-        elif self._resident > (memory := _memory()):
-            reason = f"this machine has {memory / 2**30:.1f} GiB"
+        elif self._resident > (room := memory()):
+            reason = f"this process can have {room / 2**30:.1f} GiB"
         else:
             return
         raise InputError(
@@ -30,7 +34,15 @@ class Budget:
         )
 
 
-def _memory() -> float:
-    if not hasattr(os, "sysconf"):
+def memory() -> float:
+    """The most bytes that the machine, its container and this process's limits allow."""
+    if sys.platform == "win32":
         return math.inf
-    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    import resource
+
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    limits += [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
+    for name in _CONTAINER_LIMITS:
+        with suppress(OSError, ValueError):
+            limits.append(int(Path("/sys/fs/cgroup", name).read_text()))
+    return min(limit for limit in limits if limit > 0)

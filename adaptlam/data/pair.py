@@ -105,3 +105,17 @@ class Pair:
                 "λ. Store both alike."
             )
         return list(dict.fromkeys(notes))
+
+
+def observation_names(layout: Layout) -> list[str]:
+    return _named(layout.observation_names, "observation", layout.observation_shape[0])
+
+
+def action_names(layout: Layout) -> list[str]:
+    return _named(layout.action_names, "action", 1 if layout.discrete else layout.action_size)
+
+
+def _named(names: tuple[str, ...], kind: str, count: int) -> list[str]:
+    if len(names) == count:
+        return [f"{kind} {name}" if name.isdigit() else name for name in names]
+    return [f"{kind} {place}" for place in range(count)] if count > 1 else [kind]

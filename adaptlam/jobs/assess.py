@@ -1,28 +1,40 @@
-"""The assess job: any policy against the logs, with no environment and no run directory."""
+"""Assessing a policy against the logs: as a job of its own, and as a stage of a run."""
 
 import os
+import warnings
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from adaptlam.data import names
 from adaptlam.data.io import Dataset
 from adaptlam.data.pair import Layout
-from adaptlam.errors import InputError
+from adaptlam.errors import InputError, StorageError, printable
+from adaptlam.jobs.context import JobContext
 from adaptlam.jobs.inputs import prepare
-from adaptlam.jobs.policies import load_policy
+from adaptlam.jobs.policies import load_policy, stored_policy
 from adaptlam.progress import Progress
 from adaptlam.runs import rundir
-from adaptlam.runs.assessment import Assessment
+from adaptlam.runs.assessment import FAILED, Assessment
+from adaptlam.runs.results import ChosenPolicy, ComparisonRow, best
 from adaptlam.runs.rundir import RunDir
+from adaptlam.scoring.assessment import estimates
 from adaptlam.scoring.assessment.acting import Function
+from adaptlam.scoring.assessment.estimates import Estimate
+from adaptlam.scoring.model import mean_returns
 from adaptlam.settings.groups import DataSettings
 from adaptlam.settings.specfile import read_options
-from adaptlam.training.policies.policy import Policy, layout_of
+from adaptlam.training.pack import Member
+from adaptlam.training.policies.policy import Policy, layout_of, stack
 
 # What is taken from a run's settings unless given.
 _FROM_RUN = (*DataSettings.model_fields, "horizon", "max_cost", "seed")
+T = TypeVar("T")
+RETRY = "Repeat the command to assess the policy again. Its training is kept."
+Trained = tuple[ComparisonRow, int]
+"""A policy, by its row and its seed."""
 
 
 def assess(
@@ -88,3 +100,99 @@ def _places(given: names.Names, wanted: names.Names) -> list[int] | slice:
             f"against {names.listed(wanted)}. Name them alike, or choose some with --columns."
         )
     return places
+
+
+def stored_assessment(
+    job: JobContext, rows: Sequence[ComparisonRow], chosen: ChosenPolicy | None, failure: str | None
+) -> Assessment:
+    """Of the chosen policy, or if none was chosen, of the one that the model rates highest.
+
+    After a `failure` in choosing, it only reports that.
+    """
+    stored, measured = job.run.read(rundir.ASSESSMENT, Assessment), _measured(job, chosen)
+    about = {"candidate": chosen.candidate, "seed": chosen.seed} if chosen else {}
+    found: Assessment | str
+    if failure:
+        found = failure
+    # Stages that were done again may have chosen another policy than the one assessed.
+    elif stored and not stored.failed and about.items() <= dict(stored).items():
+        return stored
+    else:
+        with job.progress.stage("Assessing", 1):
+            found = attempt(lambda: _assess(job, rows, chosen, measured))
+    if isinstance(found, str):
+        found = job.assessor.unknown(found, measured).model_copy(update={"advice": RETRY})
+    found = found.model_copy(update=about)
+    job.run.write(rundir.ASSESSMENT, found)
+    return found
+
+
+def _assess(
+    job: JobContext,
+    rows: Sequence[ComparisonRow],
+    chosen: ChosenPolicy | None,
+    measured: Estimate | None,
+) -> Assessment:
+    if reason := job.assessor.objection:
+        return job.assessor.unknown(reason, measured)
+    if chosen:
+        return job.assessor.assess(stored_policy(job.run, rundir.POLICY), measured)
+    row, seed = _in_order(job, rows)[0]
+    found = job.assessor.assess(_policy(job, (row, seed)))
+    return found.model_copy(update={"candidate": row.name, "seed": seed})
+
+
+def attempt(assessing: Callable[[], T]) -> T | str:
+    """Its result, or why it failed: trained policies must not be lost for want of a verdict."""
+    try:
+        return assessing()
+    except (StorageError, OSError):
+        raise
+    except Exception as error:
+        failure = printable(f"{FAILED}: {type(error).__name__}: {error}")
+        # The tests make this warning an error, so that a bug cannot pass for an unknown verdict.
+        warnings.warn(failure, RuntimeWarning, stacklevel=1)
+        return failure
+
+
+def best_within_limit(job: JobContext, rows: Sequence[ComparisonRow]) -> Trained:
+    """The best policy that is shown to keep to the cost limit, or else the one that costs least."""
+    costs = {}
+    with job.progress.stage("Checking costs", len(rows)) as advance:
+        for place, trained in enumerate(ordered := _in_order(job, rows)):
+            found = job.assessor.assess(_policy(job, trained))
+            if found.within_limit:
+                return trained
+            costs[place] = found.cost or 0
+            advance(1)
+    return ordered[min(costs, key=costs.__getitem__)]
+
+
+def _in_order(job: JobContext, rows: Sequence[ComparisonRow]) -> list[Trained]:
+    """Each candidate's best seed, the best candidate first."""
+    distinct = {row.policy_name: row for row in reversed(rows) if row.seeds}.values()
+    trained = [(r, max(r.seeds, key=lambda s: r.seed_scores.get(s, -np.inf))) for r in distinct]
+    if best(rows):
+        returns = np.array([row.score for row, _ in trained], dtype=float)
+    else:
+        actors, assessor = stack([_policy(job, one) for one in trained]), job.assessor
+        # One seed for all, so that they meet the same starts and noise.
+        members = [Member(row.lam, job.spec.seed) for row, _ in trained]
+        starts = assessor.target.first_observations()
+        returns = mean_returns(assessor.ensemble, actors, members, starts, assessor.horizon)
+    lost = np.array([row.lost_seeds for row, _ in trained])
+    return [trained[k] for k in np.lexsort((-returns, lost, np.isnan(returns)))]
+
+
+def _policy(job: JobContext, trained: Trained) -> Policy:
+    return stored_policy(job.run, rundir.policy_file(trained[0].policy_name, trained[1]))
+
+
+def _measured(job: JobContext, chosen: ChosenPolicy | None) -> Estimate | None:
+    if not job.inputs.env or chosen is None or chosen.score is None:
+        return None
+    if chosen.interval:
+        return estimates.measured(chosen.score, chosen.interval, chosen.episodes)
+    # One episode says nothing of the spread. All of a set of levels leave none.
+    spread = abs(chosen.score) + np.abs(job.inputs.pair.target.returns()).max()
+    return Estimate(chosen.score, 0 if job.inputs.same_episodes else float(spread))

@@ -1,15 +1,18 @@
 """What the stages of a running job share."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from adaptlam.dynamics.store import Models
-from adaptlam.jobs.features import with_features
 from adaptlam.jobs.inputs import Inputs
+from adaptlam.jobs.predict import stored_decision, stored_prediction, with_features
 from adaptlam.jobs.scoring_plan import ScoringPlan
+from adaptlam.prediction.decision import Decision
+from adaptlam.prediction.history.past_jobs import Past
 from adaptlam.progress import Progress
 from adaptlam.runs import rundir
+from adaptlam.runs.results import Prediction
 from adaptlam.runs.rundir import RunDir
 from adaptlam.scoring.assessment.assessor import Assessor
 from adaptlam.settings.spec import Spec
@@ -20,40 +23,23 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Context:
-    inputs: Inputs
+class JobContext:
     scoring: ScoringPlan
     run: RunDir
     progress: Progress
+    models: Models
+    predicted: Prediction | None
+    decision: Decision
     resources: Resources | None = None
     """With these, training runs on the connected Ray; without, in this process."""
-    as_given: set[int] = field(default_factory=set)
-    """The places of the sources that the prediction has decided not to correct."""
-    failures: list[str] = field(default_factory=list)
-    """What has gone wrong in assessing, which a repeat of the job tries again."""
 
-    @classmethod
-    def begin(
-        cls,
-        scoring: ScoringPlan,
-        run: RunDir,
-        progress: Progress,
-        resources: Resources | None = None,
-    ) -> "Context":
-        """For the plan's inputs, in a run directory that the job has claimed."""
-        models = scoring.inputs.models(run.folder.child(rundir.DYNAMICS))
-        inputs = with_features(
-            scoring.inputs, models, progress, scoring.rows_outside(*scoring.scorings)
-        )
-        return cls(inputs, replace(scoring, inputs=inputs), run, progress, resources)
+    @property
+    def inputs(self) -> Inputs:
+        return self.scoring.inputs
 
     @property
     def spec(self) -> Spec:
         return self.inputs.spec
-
-    @cached_property
-    def models(self) -> Models:
-        return self.inputs.models(self.run.folder.child(rundir.DYNAMICS))
 
     @cached_property
     def assessor(self) -> Assessor:
@@ -64,3 +50,22 @@ class Context:
         from tuners.shared_arrays import SharedArrays
 
         return SharedArrays()
+
+
+def predict_and_decide(
+    scoring: ScoringPlan,
+    past: Past | None,
+    run: RunDir,
+    progress: Progress,
+    resources: Resources | None = None,
+) -> JobContext:
+    """The first stages of a job that has claimed `run`. With no `past`, λ is not predicted."""
+    models = scoring.inputs.models(run.folder.child(rundir.DYNAMICS))
+    unscored = scoring.rows_outside(*scoring.scorings)
+    scoring = replace(scoring, inputs=with_features(scoring.inputs, models, progress, unscored))
+    if past is None:
+        predicted, decision = None, stored_decision(scoring.inputs, models, run, progress)
+    else:
+        predicted = stored_prediction(scoring.for_prediction(), past, models, run, progress)
+        decision = Decision.of(predicted)
+    return JobContext(scoring, run, progress, models, predicted, decision, resources)

@@ -44,16 +44,12 @@ FEWEST_MODELLED_ROWS = 50
 class Inputs:
     spec: Spec
     pair: Pair
-    """The target, and its one source or all of them joined."""
-    env: EnvFactory | None
+    """The target, and all the sources joined."""
+    sources: tuple[Transitions, ...]
+    """In the order given."""
+    env: EnvFactory | None = None
     scorer: Callable[[Policy], float] | None = None
     history: HistoryStore = field(default_factory=Store)
-    several: tuple[Transitions, ...] = ()
-    """The sources in the order given, where there is more than one."""
-
-    @property
-    def sources(self) -> tuple[Transitions, ...]:
-        return self.several or (self.pair.source,)
 
     @property
     def target_name(self) -> str:
@@ -104,9 +100,6 @@ class Inputs:
         """Whether the job models its sources without being told to."""
         enough = min(map(len, self.sources)) >= FEWEST_MODELLED_ROWS
         return enough and method_named(CORRECTED).objection(self.pair.layout) is None
-
-    def with_method(self, method: str) -> "Inputs":
-        return replace(self, spec=self.spec.model_copy(update={"method": (method,)}))
 
     @property
     def same_episodes(self) -> bool:
@@ -202,11 +195,11 @@ def prepare(
         )
     if env:
         env.adapter.check_fits(pair.layout, "the data")
-    return _settle_method(Inputs(spec, pair, env, scorer, several=sources * (len(sources) > 1)))
+    return _settle_method(Inputs(spec, pair, sources, env, scorer))
 
 
 def _settle_actor(spec: Spec, layout: Layout) -> Spec:
-    """Make auto λ where it has nothing to decide, and refuse a weight for no actor."""
+    """`--actor-lam auto` needs an actor and a predicted λ. Without them the weight is λ."""
     possible = has_actor(spec.algo, layout)
     decides = possible and spec.lam == "auto" and ACTOR_LAM not in spec.also_search
     if spec.actor_lam == AUTO and not decides:
@@ -223,15 +216,15 @@ def _settle_method(inputs: Inputs) -> Inputs:
     """Auto is plain for data that cannot be modelled. A method that cannot work is refused."""
     spec = inputs.spec
     if spec.method == (AUTO,):
-        return inputs if inputs.can_model else inputs.with_method(PLAIN)
+        plain = spec.model_copy(update={"method": (PLAIN,)})
+        return inputs if inputs.can_model else replace(inputs, spec=plain)
     for name in spec.method:
         if reason := method_named(name).objection(inputs.pair.layout):
             raise InputError(f"The method {name} cannot be used: {reason}. Use --method plain.")
     if CORRECTED in spec.method:
-        for data in (inputs.pair.target, *inputs.sources):
-            if len(data) < (
-                needed := LEAST_ROWS if data is inputs.pair.target else FEWEST_MODELLED_ROWS
-            ):
+        sources = ((source, FEWEST_MODELLED_ROWS) for source in inputs.sources)
+        for data, needed in ((inputs.pair.target, LEAST_ROWS), *sources):
+            if len(data) < needed:
                 raise InputError(
                     f"{data.name} has {len(data)} transitions, and correcting needs {needed}. "
                     "Collect more, or use --method plain."

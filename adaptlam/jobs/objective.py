@@ -9,19 +9,22 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from adaptlam.data.pair import Pair
+from adaptlam.data.pair import Pair, observation_names
 from adaptlam.data.transitions import Transitions
-from adaptlam.jobs import schedules
-from adaptlam.jobs.checkpoints import part_end, part_of
-from adaptlam.jobs.sources import TrainingData
+from adaptlam.methods.sources import TrainingData
+from adaptlam.prediction import schedules
 from adaptlam.prediction.predictor import Predictor
 from adaptlam.runs.assessment import Interval
 from adaptlam.runs.results import Cost, Score
 from adaptlam.runs.trials import CurvePoint, Round, candidate_of
 from adaptlam.scoring import stats
-from adaptlam.scoring.assessment.coverage import observation_names
 from adaptlam.scoring.base import Scorer
-from adaptlam.settings.candidate import Candidate, Schedule
+from adaptlam.settings.candidate import (
+    Candidate,
+    Schedule,
+    mean_lambda,
+    without_repeats,
+)
 from adaptlam.settings.groups import LearnerSettings, PredictorSettings
 from adaptlam.training.allocator import keep_freed_memory
 from adaptlam.training.build import make_pack
@@ -34,7 +37,7 @@ from tuners.objective import Outcome
 CURVE_POINTS = 10
 # A round longer than one of this many parts of the steps stops after each, for a checkpoint.
 PARTS = 10
-_PACK, _PROGRESS = "pack.safetensors", "progress.json"
+PACK_FILE, _PROGRESS = "pack.safetensors", "progress.json"
 
 
 def candidates_per_pack(pair: Pair, settings: LearnerSettings, seeds: int) -> int:
@@ -117,7 +120,7 @@ class PackObjective:
         elif first.adaptive:
             pair = data.pair.replacing(source=sources[first.method])
             self._scheduler = schedules.Adaptive(Predictor(pair, settings), settings.steps)
-        self._legs: list[tuple[int, list[float]]] = []
+        self._lambdas_from: list[tuple[int, list[float]]] = []
         self._round: _Unfinished | None = None
         self._unbilled_seconds = time.process_time() - started
 
@@ -132,7 +135,7 @@ class PackObjective:
         now = self._round = self._round or _Unfinished(part_of(pack.step, total, rounds))
         first, end = ((now.number - k) * total // rounds for k in (1, 0))
         if pack.step < end:
-            stop = end if deadline is None else min(end, part_end(pack.step, total, PARTS))
+            stop = end if deadline is None else min(end, part_end(pack.step, total))
             self._train(now, stop, end - first, deadline)
             now.seconds += time.process_time() - started
             scores = training.scorer and training.scores_after(now.number)
@@ -188,7 +191,7 @@ class PackObjective:
             end = stop
             if self._scheduler:
                 end = int(min(self._scheduler.update(pack), stop))
-                self._legs.append((start, pack.lambdas))
+                self._lambdas_from.append((start, pack.lambdas))
             for name, loss in pack.train(end - start, None, deadline).items():
                 part = loss.astype(np.float64) * ((pack.step - start) / steps)
                 round_.losses[name] = (part + round_.losses.get(name, 0)).tolist()
@@ -197,13 +200,16 @@ class PackObjective:
 
     def _schedule(self, members: list[int]) -> Schedule:
         """The mean of these members' λ as it moved."""
-        means = [(step, round(float(np.mean(np.take(at, members))), 8)) for step, at in self._legs]
-        return schedules.without_repeats(means)
+        means = [
+            (step, round(float(np.mean(np.take(at, members))), 8))
+            for step, at in self._lambdas_from
+        ]
+        return without_repeats(means)
 
     def _lam(self, member: int) -> float:
         if self._scheduler is None:
             return self._pack.lambdas[member]
-        return schedules.mean_lambda(self._schedule([member]), self._pack.step)
+        return mean_lambda(self._schedule([member]), self._pack.step)
 
     def _policy(self, member: int) -> bytes:
         pack = self._pack
@@ -217,9 +223,10 @@ class PackObjective:
     def _trained_on(self, member: int) -> list[Transitions]:
         """The datasets that have had weight in any of its losses, at any step."""
         own, pair = self._members[member], self._pack.pair
-        weights = [lambdas[member] for _, lambdas in self._legs] or [own.lam]
+        weights = [lambdas[member] for _, lambdas in self._lambdas_from] or [own.lam]
         weights += [] if own.actor_lam is None else [own.actor_lam]
-        return [pair.target] * (min(weights) < 1) + [own.source or pair.source] * (max(weights) > 0)
+        used = (pair.target, min(weights) < 1), (own.source or pair.source, max(weights) > 0)
+        return [data for data, has_weight in used if has_weight]
 
     def _score(self, scorer: Scorer | None, reasons: list[str | None]) -> dict[int, Score]:
         """By member, for those that get one."""
@@ -230,21 +237,31 @@ class PackObjective:
         return {k: score for k, score in enumerate(scores) if score}
 
     def save(self, directory: Path) -> None:
-        (directory / _PACK).write_bytes(self._pack.state())
-        progress = {"legs": self._legs, "round": self._round and asdict(self._round)}
+        (directory / PACK_FILE).write_bytes(self._pack.state())
+        progress = {"legs": self._lambdas_from, "round": self._round and asdict(self._round)}
         (directory / _PROGRESS).write_text(json.dumps(progress))
 
     def load(self, directory: Path) -> None:
-        self._pack.load(directory / _PACK)
+        self._pack.load(directory / PACK_FILE)
         # Release 0.1.0 stored the pack alone, between the rounds of a population.
         if not (directory / _PROGRESS).exists():
             return
         progress = json.loads((directory / _PROGRESS).read_text())
         self._round = progress["round"] and _Unfinished(**progress["round"])
-        self._legs = [(step, lambdas) for step, lambdas in progress["legs"]]
-        if self._legs:
-            self._pack.set_lambdas(self._legs[-1][1])
+        self._lambdas_from = [(step, lambdas) for step, lambdas in progress["legs"]]
+        if self._lambdas_from:
+            self._pack.set_lambdas(self._lambdas_from[-1][1])
 
 
 def _mean(values: np.ndarray | list[float]) -> float | None:
     return stats.estimate([value for value in values if np.isfinite(value)]).mean
+
+
+def part_of(step: int, steps: int, parts: int) -> int:
+    """Which of `parts` equal parts of `steps`, counted from 1, holds a step counted from 0."""
+    return -(-(step + 1) * parts // steps)
+
+
+def part_end(step: int, steps: int) -> int:
+    """The next step at which a checkpoint may be due."""
+    return part_of(step, steps, PARTS) * steps // PARTS

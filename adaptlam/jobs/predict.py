@@ -1,128 +1,177 @@
-"""The predict job, which is also the first stage of `train` and `tune`."""
+"""The predict job, and the stages that `train` and `tune` open with."""
 
 import time
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
 
-from pydantic import Field
+import numpy as np
 
+from adaptlam.data.mixing import concatenate
+from adaptlam.data.pair import Pair
 from adaptlam.data.splits import MIN_ROWS_PER_FOLD, check_can_hold_out
 from adaptlam.dynamics.store import Models
-from adaptlam.jobs import past_jobs
-from adaptlam.jobs.checkpoints import Checkpoints
-from adaptlam.jobs.context import Context
-from adaptlam.jobs.features import with_features
+from adaptlam.dynamics.storing import Storable
 from adaptlam.jobs.inputs import Inputs, on_driver, refuse_tune_settings
-from adaptlam.jobs.limits import check_memory
-from adaptlam.prediction.history import entries
+from adaptlam.jobs.objective import PACK_FILE, part_end
+from adaptlam.prediction.decision import Decision, decide, to_correct
+from adaptlam.prediction.history import entries, past_jobs
+from adaptlam.prediction.history.past_jobs import Past
 from adaptlam.prediction.predict import predict_lambda, review_sources
 from adaptlam.prediction.predictor import Train
-from adaptlam.prediction.recommendation import recommend
-from adaptlam.prediction.review import USELESS, Review
-from adaptlam.progress import Progress
+from adaptlam.prediction.review import Review
+from adaptlam.progress import Advance, Progress
 from adaptlam.runs import rundir
-from adaptlam.runs.results import Prediction, Record
+from adaptlam.runs.checkpoints import Checkpoints
+from adaptlam.runs.manifest import Manifest
+from adaptlam.runs.results import (
+    Prediction,
+)
+from adaptlam.runs.rundir import RunDir
 from adaptlam.settings.candidate import AUTO, CORRECTED
-from adaptlam.settings.spec import Spec
+from adaptlam.settings.groups import NO_HISTORY
+from adaptlam.training import features
+from adaptlam.training.build import AnyPack
+from adaptlam.training.footprint import check_memory
+from tuners.checkpoints import Checkpoint, Pacer
+
+MOST_ENTRIES = 1000
 
 
 def predict(inputs: Inputs, progress: Progress) -> Prediction:
     """Predict λ* from the data alone, writing nothing."""
     refuse_tune_settings(inputs.spec)
-    check_memory(inputs, 1)
-    past, models = past_jobs.recall(inputs), inputs.models()
+    check_memory(inputs.pair.layout, inputs.spec, 1)
+    past, models = recall(inputs), inputs.models()
     found = predict_with(with_features(inputs, models, progress), past, models, progress)
     return found.model_copy(update={"warnings": (*inputs.warnings, *found.warnings)})
 
 
-def stored_prediction(job: Context, past: past_jobs.Past) -> Prediction:
-    """The run's prediction, made now if it has none."""
-    if (prediction := job.run.read(rundir.PREDICTION, Prediction)) is None:
-        pilots = Checkpoints(job.run, rundir.PREDICTION, job.progress)
-        inputs = job.scoring.for_prediction()
-        prediction = predict_with(inputs, past, job.models, job.progress, pilots.train)
-        job.run.folder.write(rundir.HISTORY, entries.to_text(past.entries))
-        job.run.write(rundir.PREDICTION, prediction)
-    _keep_as_given(job, [row.corrected for row in prediction.sources])
-    return prediction
-
-
-class SourceChecks(Record):
-    """What held-out target episodes show of each source, in their order."""
-
-    corrected: list[bool]
-    useless: list[bool]
-    warnings: list[str] = Field(default_factory=list)
-
-
-def stored_checks(job: Context, predicted: Prediction | None) -> SourceChecks:
-    """Those that the prediction made. A job with no prediction makes them alone, with no pilots."""
-    if predicted:
-        return SourceChecks(
-            corrected=[row.corrected for row in predicted.sources],
-            useless=[row.verdict == USELESS for row in predicted.sources],
-        )
-    if (checks := job.run.read(rundir.REVIEW, SourceChecks)) is None:
-        checks = _check_sources(job)
-        job.run.write(rundir.REVIEW, checks)
-    _keep_as_given(job, checks.corrected)
-    return checks
-
-
-def _check_sources(job: Context) -> SourceChecks:
-    target, sources = job.inputs.pair.target, job.inputs.sources
-    if len(target) < (needed := MIN_ROWS_PER_FOLD * job.spec.folds):
-        warning = (
-            f"No source was checked or corrected: that needs {needed} target transitions, and "
-            f"there are {len(target)}. Collect more, or lower --folds."
-        )
-        neither = [False] * len(sources)
-        return SourceChecks(corrected=neither, useless=neither, warnings=[warning])
-    reviews = review_sources(target, sources, on_driver(job.spec), job.models, job.progress)
-    warnings = []
-    for name, review in zip(job.inputs.source_names, reviews, strict=True):
-        job.progress.note(f"{name}: {review.reason(job.inputs.pair.layout)}")
-        warnings += review.warnings(name)
-    return SourceChecks(
-        corrected=[review.corrects for review in reviews],
-        useless=[review.useless for review in reviews],
-        warnings=warnings,
-    )
-
-
-def _keep_as_given(job: Context, helped: list[bool]) -> None:
-    job.as_given.update(k for k, wanted in enumerate(to_correct(job.spec, helped)) if not wanted)
-
-
 def predict_with(
     inputs: Inputs,
-    past: past_jobs.Past,
+    past: Past,
     models: Models,
     progress: Progress,
     train: Train | None = None,
 ) -> Prediction:
-    """The calibrated prediction and its recommendation. `models` may hold fits already."""
-    pair, sources, spec, started = (
-        inputs.pair,
-        inputs.sources,
-        on_driver(inputs.spec),
-        time.process_time(),
-    )
+    """The calibrated prediction and its decision. `models` may hold fits already."""
+    started, pair, spec = time.process_time(), inputs.pair, on_driver(inputs.spec)
     check_can_hold_out(pair.target, spec.folds)
-    reviews = [Review()] * len(sources)
-    if CORRECTED in spec.methods or (len(sources) > 1 and inputs.can_model):
-        reviews = review_sources(pair.target, sources, spec, models, progress)
-    correct = to_correct(spec, [review.corrects for review in reviews])
+    may_correct = CORRECTED in spec.methods
+    # Several sources are checked with any method, so that a useless one gets no share.
+    wanted = may_correct or (len(inputs.sources) > 1 and inputs.can_model)
+    reviews = _reviews(inputs, models, progress, wanted)
+    helped = [review.corrects for review in reviews.values()]
+    correct = to_correct(spec, helped) if may_correct else ()
     formula = predict_lambda(
-        pair, spec, progress, sources, reviews, correct if CORRECTED in spec.methods else (), train
+        pair, spec, progress, inputs.sources, [*reviews.values()], correct, train
     )
-    calibrated = past_jobs.calibrate(formula, inputs, past)
-    found = recommend(calibrated, reviews, inputs.source_names, spec, pair)
-    cost = found.cost.model_copy(update={"cpu_seconds": time.process_time() - started})
-    return found.model_copy(update={"cost": cost})
+    calibrated = past_jobs.calibrate(formula, pair, spec, past)
+    decision = decide(spec, pair, reviews, calibrated)
+    cost = formula.cost.model_copy(update={"cpu_seconds": time.process_time() - started})
+    return calibrated.model_copy(update={**dict(decision), "cost": cost})
 
 
-def to_correct(spec: Spec, helped: list[bool]) -> list[bool]:
-    """Which sources the corrected method moves. Under auto, those that it helps.
+def recall(inputs: Inputs, job: str | None = None) -> Past:
+    """The newest entries that can teach. A job that is run again does not learn from itself."""
+    settings, store = inputs.spec, inputs.history
+    if settings.history is None:
+        origin, found = str(store), store.entries()
+    elif settings.history == NO_HISTORY:
+        origin, found = NO_HISTORY, []
+    else:
+        path = Path(settings.history)
+        path = path / rundir.HISTORY if path.is_dir() else path
+        origin, found = str(path), entries.read(path)
+    teaching = [entry for entry in found if entry.teaches and entry.id != job]
+    return Past(origin, teaching[-MOST_ENTRIES:])
 
-    If it helps none, auto trains on them as given, and the corrected figures show why.
+
+def recall_for(run: RunDir, inputs: Inputs, manifest: Manifest) -> Past:
+    """Read before anything is written, and not at all by a run that has its prediction."""
+    if run.has(rundir.PREDICTION):
+        return Past(NO_HISTORY, [])
+    return recall(inputs, manifest.digest())
+
+
+def stored_prediction(
+    inputs: Inputs, past: Past, models: Models, run: RunDir, progress: Progress
+) -> Prediction:
+    """The run's prediction, made now if it has none."""
+    if (prediction := run.read(rundir.PREDICTION, Prediction)) is None:
+        train = partial(_train_pilots, Checkpoints(run, rundir.PREDICTION, progress))
+        prediction = predict_with(inputs, past, models, progress, train)
+        run.folder.write(rundir.HISTORY, entries.to_text(past.entries))
+        run.write(rundir.PREDICTION, prediction)
+    return prediction
+
+
+def stored_decision(inputs: Inputs, models: Models, run: RunDir, progress: Progress) -> Decision:
+    """For a job whose λ and shares are given, which needs no pilots."""
+    if decision := run.read(rundir.DECISION, Decision):
+        return decision
+    spec, rows = inputs.spec, len(inputs.pair.target)
+    auto, needed = spec.method == (AUTO,), MIN_ROWS_PER_FOLD * spec.folds
+    reviews = _reviews(inputs, models, progress, auto and rows >= needed)
+    decision = decide(spec, inputs.pair, reviews, None)
+    if auto and rows < needed:
+        warning = (
+            f"No source was checked or corrected: that needs {needed} target transitions, and "
+            f"there are {rows}. Collect more, or lower --folds."
+        )
+        decision = decision.model_copy(update={"warnings": (warning,)})
+    elif auto:
+        for source in decision.sources:
+            progress.note(f"{source.name}: {source.reason}")
+    run.write(rundir.DECISION, decision)
+    return decision
+
+
+def _reviews(inputs: Inputs, models: Models, progress: Progress, wanted: bool) -> dict[str, Review]:
+    """By the sources' names. Unless they are `wanted`, no source is modelled."""
+    if not wanted:
+        return dict.fromkeys(inputs.source_names, Review())
+    spec = on_driver(inputs.spec)
+    reviews = review_sources(inputs.pair.target, inputs.sources, spec, models, progress)
+    return dict(zip(inputs.source_names, reviews, strict=True))
+
+
+def _train_pilots(checkpoints: Checkpoints, pack: AnyPack, steps: int, advance: Advance) -> None:
+    for checkpoint in checkpoints.read():
+        pack.restore(checkpoint.state[PACK_FILE])
+        advance(pack.step)
+    pacer = Pacer()
+    while pack.step < steps:
+        pack.train(part_end(pack.step, steps) - pack.step, advance, pacer.deadline)
+        if pacer.begin_if_due():
+            checkpoints.keep(Checkpoint(0, [], [], {PACK_FILE: pack.state()}))
+            pacer.end()
+
+
+@dataclass(frozen=True)
+class Encoder(Storable):
+    weights: np.ndarray
+
+
+def with_features(
+    inputs: Inputs, models: Models, progress: Progress, rows: np.ndarray | None = None
+) -> Inputs:
+    """With every frame encoded, if the job's encoder is the learned one.
+
+    Given `rows` of the target, it learns from no others.
     """
-    return helped if spec.method == (AUTO,) and any(helped) else [True] * len(helped)
+    pair, spec = inputs.pair, on_driver(inputs.spec)
+    if not features.lacks_features(pair, spec):
+        return inputs
+    seen = pair if rows is None else pair.replacing(target=pair.target.take(rows))
+    with progress.stage("Learning the image encoder", 2) as advance:
+        weights = models.once(
+            "encoder", Encoder, lambda: Encoder(features.fit(seen, spec)), pair.target, pair.source
+        ).weights
+        advance(1)
+        target, *sources = (
+            features.encoded(data, weights, spec.device) for data in (pair.target, *inputs.sources)
+        )
+        advance(1)
+    pair = Pair(target, concatenate(sources), encoder=weights)
+    return replace(inputs, pair=pair, sources=tuple(sources))

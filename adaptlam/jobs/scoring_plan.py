@@ -16,7 +16,7 @@ from adaptlam.scoring.base import Scorer, ScorerSetup
 from adaptlam.scoring.rollouts import Purpose, Rollouts
 
 CURVE_EPISODES = 2
-# One part scores the search, one scores the comparison, and both train on the third.
+# One part scores the search and one the comparison. Each stage trains on the other two.
 OFFLINE_PARTS = 3
 Stage = Literal["search", "comparison"]
 HELD_OUT: dict[Stage, int] = {"search": 0, "comparison": 1}
@@ -144,5 +144,11 @@ def _scorer_name(inputs: Inputs, must_score: bool) -> str | None:
 
 
 def _setup(inputs: Inputs) -> ScorerSetup:
-    given = inputs.pair, inputs.spec, inputs.env, inputs.scorer
-    return ScorerSetup(*given, sources=inputs.several, can_model=inputs.can_model)
+    return ScorerSetup(
+        inputs.pair,
+        inputs.sources,
+        inputs.spec,
+        inputs.env,
+        inputs.scorer,
+        can_model=inputs.can_model,
+    )

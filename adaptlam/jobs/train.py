@@ -1,27 +1,32 @@
 """The train job: given, predicted or adaptive λ, trained in this process."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from adaptlam.data.splits import check_can_hold_out
 from adaptlam.errors import InputError
-from adaptlam.jobs import past_jobs
-from adaptlam.jobs.assessing import stored_assessment
-from adaptlam.jobs.choice import choose_policy
-from adaptlam.jobs.comparison import compare, row_name
-from adaptlam.jobs.context import Context
-from adaptlam.jobs.finish import finish
+from adaptlam.jobs.assess import stored_assessment
+from adaptlam.jobs.compare import choose_policy, compare
+from adaptlam.jobs.context import JobContext, predict_and_decide
+from adaptlam.jobs.finish import finish, finished_result
 from adaptlam.jobs.inputs import Inputs, refuse_tune_settings
-from adaptlam.jobs.limits import check_memory
-from adaptlam.jobs.mending import finished_result
 from adaptlam.jobs.objective import candidates_per_pack
-from adaptlam.jobs.predict import SourceChecks, stored_checks, stored_prediction
-from adaptlam.jobs.schedules import ADAPTIVE
+from adaptlam.jobs.predict import recall_for
 from adaptlam.jobs.scoring_plan import plan_scoring
+from adaptlam.prediction.review import USELESS
 from adaptlam.progress import Progress
-from adaptlam.runs.results import Prediction, Result
+from adaptlam.runs.results import Result
 from adaptlam.runs.rundir import RunDir
-from adaptlam.settings.candidate import AUTO, CORRECTED, PLAIN, Candidate
+from adaptlam.settings.candidate import (
+    ADAPTIVE,
+    AUTO,
+    Candidate,
+    Contender,
+    Rule,
+    row_name,
+)
+from adaptlam.training.footprint import check_memory
 
 
 def train(inputs: Inputs, out: str | Path, progress: Progress) -> Result:
@@ -35,64 +40,55 @@ def train(inputs: Inputs, out: str | Path, progress: Progress) -> Result:
     ways = len(spec.method) * (1 if spec.actor_lam == AUTO else len(spec.actor_lams))
     scoring = plan_scoring(inputs, {"comparison": lambdas * ways * spec.seeds})
     together = min(lambdas * ways, candidates_per_pack(inputs.pair, spec, spec.seeds))
-    check_memory(inputs, together * spec.seeds)
-    past = past_jobs.recall_for(run, inputs, manifest) if predicts else None
+    check_memory(inputs.pair.layout, inputs.spec, together * spec.seeds)
+    past = recall_for(run, inputs, manifest) if predicts else None
 
     with run.claim(manifest, spec):
         if result := finished_result(run, spec, progress):
             return result
-        job = Context.begin(scoring, run, progress)
-        predicted = stored_prediction(job, past) if past else None
-        checks = stored_checks(job, predicted) if spec.method == (AUTO,) else None
-        candidates = _candidates(inputs, predicted, checks)
-        comparison = compare(job, "Training", candidates, spec.training_seeds, predicted)
-        if checks:
-            comparison.warnings.extend(_warnings(inputs, checks, candidates))
-        choice = choose_policy(job, comparison, predicted)
-        assessment = stored_assessment(job, comparison, choice.policy)
-        return finish(job, comparison, choice, assessment, predicted)
+        job = predict_and_decide(scoring, past, run, progress)
+        contenders = _contenders(job)
+        comparison = compare(job, "Training", contenders, spec.training_seeds)
+        comparison.warnings.extend(_useless_warnings(job, contenders))
+        choice = choose_policy(job, comparison)
+        assessment = stored_assessment(job, comparison.rows, choice.policy, choice.failure)
+        return finish(job, comparison, choice, assessment)
 
 
-def _candidates(
-    inputs: Inputs, predicted: Prediction | None, checks: SourceChecks | None
-) -> dict[str, Candidate]:
-    """By the names of their rows."""
-    spec = inputs.spec
-    if predicted and predicted.recommended and spec.method == (AUTO,):
-        bases = [predicted.recommended.candidate()]
-    elif checks:
-        bases = [Candidate(0, CORRECTED if any(checks.corrected) else PLAIN)]
-    else:
-        bases = [predicted.candidate(m) if predicted else Candidate(0, m) for m in spec.method]
-    if len(spec.shares) > 1:
-        shares = tuple(share / sum(spec.shares) for share in spec.shares)
-        bases = [replace(base, shares=shares) for base in bases]
-    if spec.lam == "auto":
-        named = [("calibrated", base) for base in bases]
-    elif spec.lam == "adaptive":
-        named = [("adaptive", replace(ADAPTIVE, method=bases[0].method, shares=bases[0].shares))]
-    else:
-        named = [(f"λ = {x:.8g}", replace(base, lam=x)) for base in bases for x in spec.lam]
-    rows = {row_name(name, c.method) if len(bases) > 1 else name: c for name, c in named}
-    if spec.actor_lam == AUTO:
-        # The predicted candidates have it already.
-        return rows
-    several = len(spec.actor_lams) > 1
-    return {
-        f"{name}, actor {x:.8g}" if several and x is not None else name: replace(c, actor_lam=x)
-        for name, c in rows.items()
-        for x in spec.actor_lams
-    }
+def _contenders(job: JobContext) -> list[Contender]:
+    """The decision, with every method, λ and actor's weight that the user has listed."""
+    spec, predicted, decided = job.spec, job.predicted, job.decision.recommended.candidate()
+    bases = [decided]
+    bases += [predicted.candidate(m) if predicted else Candidate(0, m) for m in spec.method[1:]]
+    bases = [replace(base, shares=spec.given_shares or base.shares) for base in bases]
+    rows = []
+    for base in bases:
+        if spec.lam == "auto":
+            own = [Contender(Rule.CALIBRATED.value, Rule.CALIBRATED, base)]
+        elif spec.lam == "adaptive":
+            adaptive = replace(ADAPTIVE, method=base.method, shares=base.shares)
+            own = [Contender(Rule.ADAPTIVE.value, Rule.ADAPTIVE, adaptive)]
+        else:
+            own = [Contender(f"λ = {x:.8g}", Rule.GIVEN, replace(base, lam=x)) for x in spec.lam]
+        rows += [c._replace(name=row_name(c.name, base.method)) if bases[1:] else c for c in own]
+    if spec.actor_lam != AUTO:
+        rows = [_with_actor(row, x, spec.actor_lams) for row in rows for x in spec.actor_lams]
+    return list({row.name: row for row in rows}.values())
 
 
-def _warnings(inputs: Inputs, checks: SourceChecks, candidates: dict[str, Candidate]) -> list[str]:
+def _with_actor(row: Contender, weight: float | None, weights: Sequence[float | None]) -> Contender:
+    name = row.name if weight is None or len(weights) == 1 else f"{row.name}, actor {weight:.8g}"
+    return Contender(name, row.rule, replace(row.candidate, actor_lam=weight))
+
+
+def _useless_warnings(job: JobContext, contenders: Sequence[Contender]) -> list[str]:
     """A weight that the user gives is honoured, even for a source that is of no use."""
-    weighted = [c.shares or (1.0,) for c in candidates.values() if c.lam or c.actor_lam]
-    return checks.warnings + [
-        f"The source {name} is of no use on held-out target episodes, yet has the weight that you "
-        "gave it. Leave out --lam and --shares, or use a better source."
-        for k, name in enumerate(inputs.source_names)
-        if checks.useless[k] and any(shares[k] for shares in weighted)
+    weighted = [c.shares or (1.0,) for *_, c in contenders if c.lam or c.actor_lam]
+    return [
+        f"The source {source.name} is of no use on held-out target episodes, yet has the weight "
+        "that you gave it. Leave out --lam and --shares, or use a better source."
+        for k, source in enumerate(job.decision.sources)
+        if job.spec.method == (AUTO,) and source.verdict == USELESS and any(s[k] for s in weighted)
     ]
 
 
@@ -100,5 +96,5 @@ def _check_can_predict(inputs: Inputs) -> None:
     try:
         check_can_hold_out(inputs.pair.target, inputs.spec.folds)
     except InputError as error:
-        several = " With several sources, give --shares too." * (len(inputs.sources) > 1)
+        several = " With several sources, give --shares too." if inputs.sources[1:] else ""
         raise InputError(f"{error}{several}") from None

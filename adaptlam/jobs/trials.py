@@ -4,18 +4,23 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+import numpy as np
+
 from adaptlam.errors import InputError, RunError
-from adaptlam.jobs import tables, tensorboard
-from adaptlam.jobs.checkpoints import Checkpoints
-from adaptlam.jobs.context import Context
+from adaptlam.jobs.context import JobContext
 from adaptlam.jobs.objective import Training
 from adaptlam.jobs.policies import policy_file, stored_policy
 from adaptlam.jobs.scoring_plan import StageScoring
-from adaptlam.jobs.sources import prepare_sources
+from adaptlam.methods.sources import prepare_sources
 from adaptlam.progress import Advance
-from adaptlam.runs import rundir
+from adaptlam.runs import rundir, tensorboard
+from adaptlam.runs.checkpoints import Checkpoints
 from adaptlam.runs.trials import TrialRow, Trials, candidate_of, point_of, round_of
+from adaptlam.scoring import summaries
+from adaptlam.scoring.racing import race
+from adaptlam.scoring.rollouts import Purpose, episode_seeds, rollouts
 from adaptlam.settings.candidate import Candidate
+from adaptlam.training.policies.policy import stack
 from adaptlam.training.policies.ranges import extremes
 from tuners.history import History, Point
 from tuners.objective import Outcome
@@ -24,14 +29,15 @@ from tuners.strategy import Grid, Strategy
 
 
 def training_for(
-    job: Context,
+    job: JobContext,
     scoring: StageScoring,
     methods: Iterable[str],
     seeds: tuple[int, ...],
     **options: Any,
 ) -> Training:
     """`options` are further fields of `Training`."""
-    data = prepare_sources(scoring.pair, job.inputs.sources, methods, job.models, job.as_given)
+    as_given = job.decision.as_given(job.spec)
+    data = prepare_sources(scoring.pair, job.inputs.sources, methods, job.models, as_given)
     options["threads"] = math.ceil(job.resources.cpus) if job.resources else None
     if scoring.pair.layout.observation_kind == "vector":
         options["logged"] = extremes([job.inputs.pair.target])
@@ -53,7 +59,7 @@ def grid_of(
 
 
 def train_candidates(
-    job: Context,
+    job: JobContext,
     title: str,
     record: str,
     scoring: StageScoring,
@@ -66,14 +72,14 @@ def train_candidates(
     trials = run_trials(job, title, record, training, grid, len({c.id for c in candidates}))
     rows = trials.final_rows()
     if errors := [row for row in rows if row.error]:
-        raise RunError(f"{title} failed. {tables.first_failure(History(errors))}")
+        raise RunError(f"{title} failed. {summaries.first_failure(History(errors))}")
     if all(len(round_of(row).diverged) == len(seeds) for row in rows):
-        raise RunError(f"No policy survived. {tables.first_failure(trials)}")
+        raise RunError(f"No policy survived. {summaries.first_failure(trials)}")
     return trials
 
 
 def run_trials(
-    job: Context, title: str, record: str, training: Training, strategy: Strategy, count: int
+    job: JobContext, title: str, record: str, training: Training, strategy: Strategy, count: int
 ) -> Trials:
     """Run what `strategy` asks for. `count` candidates are expected, for the progress bar."""
     done = job.run.read_trials(record).without_errors()
@@ -107,7 +113,7 @@ def run_trials(
 
 
 def round_writer(
-    job: Context, record: str, advance: Advance
+    job: JobContext, record: str, advance: Advance
 ) -> Callable[[TrialRow, Outcome], None]:
     """Takes each round as it comes: its TensorBoard point, its policies and its progress."""
 
@@ -122,16 +128,33 @@ def round_writer(
     return write
 
 
-def _with_whole_policies(job: Context, done: Trials, seeds: tuple[int, ...]) -> Trials:
+def _with_whole_policies(job: JobContext, done: Trials, seeds: tuple[int, ...]) -> Trials:
     lost = set()
     for row in done.final_rows():
         try:
             for seed in () if row.stopped else set(seeds) - round_of(row).diverged.keys():
                 stored_policy(job.run, policy_file(row, seed))
         except InputError:
-            job.progress.note(f"Warning: a policy for {tables.described(row)} is damaged.")
+            job.progress.note(f"Warning: a policy for {summaries.described(row)} is damaged.")
             lost.add(row.trial)
     if lost and any(round_of(row).raced for row in done.rows):
         # A race's scores rest on all its candidates.
         return History()
     return History([row for row in done.rows if row.trial not in lost])
+
+
+def race_in_env(job: JobContext, record: str, trials: Trials, budget: int) -> Trials:
+    """Spend `budget` episodes on a stage's stored policies, and write its `record` again."""
+    env, most = job.inputs.env, job.spec.episodes
+    if not (env and budget):
+        return trials
+
+    def play(row: TrialRow, seeds: list[int], episodes: slice) -> np.ndarray:
+        actors = stack([stored_policy(job.run, policy_file(row, seed)) for seed in seeds])
+        starts = np.array([episode_seeds(seed, Purpose.RACE, most)[episodes] for seed in seeds])
+        return rollouts(actors, env, starts).mean(axis=1)
+
+    job.progress.note("Giving more episodes to the λ still in contention...")
+    trials = race(trials, play, budget, most)
+    job.run.write_trials(record, trials)
+    return trials

@@ -5,25 +5,27 @@ from pathlib import Path
 
 from adaptlam.data.splits import check_can_hold_out
 from adaptlam.errors import InputError
-from adaptlam.jobs import past_jobs, strategies
-from adaptlam.jobs.assessing import stored_assessment
-from adaptlam.jobs.choice import choose_policy
-from adaptlam.jobs.comparison import compare, row_name
-from adaptlam.jobs.context import Context
-from adaptlam.jobs.finish import finish
+from adaptlam.jobs.assess import stored_assessment
+from adaptlam.jobs.cluster import claim_on_ray
+from adaptlam.jobs.compare import choose_policy, compare
+from adaptlam.jobs.context import JobContext, predict_and_decide
+from adaptlam.jobs.finish import finish, finished_result
 from adaptlam.jobs.inputs import Inputs
-from adaptlam.jobs.limits import check_memory
-from adaptlam.jobs.mending import finished_result
-from adaptlam.jobs.placement import claim_on_ray
-from adaptlam.jobs.predict import stored_prediction
-from adaptlam.jobs.schedules import ADAPTIVE
+from adaptlam.jobs.predict import recall_for
 from adaptlam.jobs.scoring_plan import Stage, plan_scoring
-from adaptlam.jobs.search import search
+from adaptlam.jobs.search import checks, search
 from adaptlam.progress import Progress
-from adaptlam.runs.results import Prediction, Result
+from adaptlam.runs.results import Result
 from adaptlam.runs.rundir import RunDir
-from adaptlam.settings.candidate import CORRECTED, PLAIN, Candidate
+from adaptlam.settings.candidate import (
+    ADAPTIVE,
+    Candidate,
+    Contender,
+    Rule,
+    row_name,
+)
 from adaptlam.settings.spec import Spec
+from adaptlam.training.footprint import check_memory
 
 
 def tune(inputs: Inputs, out: str | Path, progress: Progress, on_ray: bool = True) -> Result:
@@ -43,51 +45,54 @@ def tune(inputs: Inputs, out: str | Path, progress: Progress, on_ray: bool = Tru
     if result := finished_result(run, spec, progress):
         return result
     # A cluster's workers may be larger than this machine, which trains only the pilots.
-    check_memory(inputs, 1 if spec.address else max(spec.seeds, len(spec.fresh_seeds)))
-    past = past_jobs.recall_for(run, inputs, manifest)
+    check_memory(
+        inputs.pair.layout,
+        inputs.spec,
+        1 if spec.address else max(spec.seeds, len(spec.fresh_seeds)),
+    )
+    past = recall_for(run, inputs, manifest)
 
     claim = claim_on_ray(run, manifest, spec, progress) if on_ray else run.claim(manifest, spec)
     with claim as resources:
-        job = Context.begin(scoring, run, progress, resources)
-        predicted = stored_prediction(job, past)
-        found = search(job, _hint(spec, predicted) if spec.warm_start else {})
-        candidates = _candidates(inputs, predicted, found.winner)
-        title = "Comparing on fresh seeds"
-        comparison = compare(job, title, candidates, spec.fresh_seeds, predicted, found.summary)
-        choice = choose_policy(job, comparison, predicted)
-        assessment = stored_assessment(job, comparison, choice.policy)
-        return finish(job, comparison, choice, assessment, predicted, found)
+        job = predict_and_decide(scoring, past, run, progress, resources)
+        found = search(job, _hint(job) if spec.warm_start else {})
+        contenders, title = _contenders(job, found.winner), "Comparing on fresh seeds"
+        comparison = compare(job, title, contenders, spec.fresh_seeds, found.summary)
+        choice = choose_policy(job, comparison)
+        assessment = stored_assessment(job, comparison.rows, choice.policy, choice.failure)
+        return finish(job, comparison, choice, assessment, found)
 
 
-def _candidates(inputs: Inputs, predicted: Prediction, winner: Candidate) -> dict[str, Candidate]:
-    """By the names of their rows. `Spec.compared_policies` counts them."""
-    spec, equal, rows = inputs.spec, inputs.spec.equal_shares, len(inputs.pair.source)
-    by_size = tuple(len(source) / rows for source in inputs.several)
-    adaptive = replace(ADAPTIVE, shares=predicted.shares)
-    named = {
-        "predicted": Candidate(predicted.lam, shares=predicted.shares),
-        "calibrated": predicted.candidate(PLAIN),
-        "searched": winner,
-        **({"adaptive": adaptive} if spec.compare_adaptive else {}),
-        "target only": Candidate(0.0, shares=predicted.shares),
-        "equal weights": Candidate(0.5, shares=equal),
-        "source only": Candidate(1.0, shares=equal),
-        "concatenation": Candidate(inputs.pair.concatenation_lambda, shares=by_size),
+def _contenders(job: JobContext, winner: Candidate) -> list[Contender]:
+    spec, pair, predicted = job.spec, job.inputs.pair, job.predicted
+    assert predicted
+    sizes = tuple(len(source) / len(pair.source) for source in job.inputs.sources)
+    fixed = {
+        Rule.SEARCHED: winner,
+        Rule.ADAPTIVE: replace(ADAPTIVE, shares=predicted.shares),
+        Rule.TARGET_ONLY: Candidate(0.0, shares=predicted.shares),
+        Rule.EQUAL_WEIGHTS: Candidate(0.5, shares=spec.equal_shares),
+        Rule.SOURCE_ONLY: Candidate(1.0, shares=spec.equal_shares),
+        Rule.CONCATENATION: Candidate(pair.concatenation_lambda, shares=sizes if sizes[1:] else ()),
+        Rule.RECOMMENDED: job.decision.recommended.candidate(),
     }
-    if after := predicted.corrected:
-        named[row_name("predicted", CORRECTED)] = Candidate(after.lam, CORRECTED, after.shares)
-    named |= {row_name("calibrated", m): predicted.candidate(m) for m in spec.methods}
-    if predicted.recommended:
-        advised = predicted.recommended.candidate()
-        if advised.id not in {predicted.candidate(m).id for m in spec.methods}:
-            named["recommended"] = advised
-    return named
+    calibrated, contenders = {predicted.candidate(m).id for m in spec.methods}, []
+    for rule, method in spec.compared_rows:
+        if rule == Rule.PREDICTED:
+            formula = predicted.after(method)
+            candidate = Candidate(formula.lam, method, formula.shares)
+        else:
+            candidate = predicted.candidate(method) if rule == Rule.CALIBRATED else fixed[rule]
+        if rule != Rule.RECOMMENDED or candidate.id not in calibrated:
+            contenders.append(Contender(row_name(rule.value, method), rule, candidate))
+    return contenders
 
 
-def _hint(spec: Spec, predicted: Prediction) -> dict[str, Candidate]:
+def _hint(job: JobContext) -> dict[str, Candidate]:
     """The predicted candidate of each method, the recommended method first."""
-    first = predicted.recommended.method if predicted.recommended else PLAIN
-    return {m: predicted.candidate(m) for m in sorted(spec.methods, key=lambda m: m != first)}
+    assert job.predicted
+    methods = sorted(job.spec.methods, key=lambda m: m != job.decision.recommended.method)
+    return {method: job.predicted.candidate(method) for method in methods}
 
 
 def _check(inputs: Inputs) -> None:
@@ -102,5 +107,5 @@ def _check(inputs: Inputs) -> None:
 
 
 def _scorings(spec: Spec) -> dict[Stage, int]:
-    searching = spec.searched_policies * (1 + len(strategies.checks(spec)))
+    searching = spec.searched_policies * (1 + len(checks(spec)))
     return {"search": searching, "comparison": spec.compared_policies}

@@ -4,11 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from adaptlam.data.pair import Layout
+from adaptlam.data.pair import Layout, action_names
 from adaptlam.dynamics.excitation import CONFOUNDED, LOG_THE_CAUSE
 from adaptlam.dynamics.validation import Validation, decide
 from adaptlam.runs.results import ColumnError, SourceReview
-from adaptlam.scoring.assessment.coverage import action_names
 
 USE, CORRECT, USELESS = "use it as it is", "correct it, then use it", "of no use"
 UNNEEDED, CONTRADICTED = (

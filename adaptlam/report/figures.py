@@ -9,26 +9,25 @@ from matplotlib.figure import Figure
 
 from adaptlam.prediction.theory.bounds import Ratios, bound_terms
 from adaptlam.report.wording import MEASURES, mix, weight
-from adaptlam.runs.results import Prediction, Result, ScoreSummary
-from adaptlam.settings.candidate import CORRECTED, PLAIN
+from adaptlam.runs.results import ComparisonRow, Prediction, Result, ScoreSummary
+from adaptlam.settings.candidate import CORRECTED, PLAIN, Rule
 
 # The Okabe-Ito palette, which stays distinct with colour blindness.
 ORANGE, BLUE, GREEN, PINK, SKY, GREY = "#D55E00", "#0072B2", "#009E73", "#CC79A7", "#56B4E9", "#999"
 INK, AMBER, VIOLET = "#222", "#E69F00", "#5D3A9B"
 BROWN, OLIVE = "#8C510A", "#6B8E23"
 COLOURS = {
-    "predicted": ORANGE,
-    "calibrated": AMBER,
-    "predicted, corrected": BROWN,
-    "calibrated, corrected": OLIVE,
-    "recommended": GREY,
-    "searched": BLUE,
-    "adaptive": VIOLET,
-    "target only": GREEN,
-    "equal weights": INK,
-    "source only": PINK,
-    "concatenation": SKY,
+    Rule.PREDICTED: ORANGE,
+    Rule.CALIBRATED: AMBER,
+    Rule.RECOMMENDED: GREY,
+    Rule.SEARCHED: BLUE,
+    Rule.ADAPTIVE: VIOLET,
+    Rule.TARGET_ONLY: GREEN,
+    Rule.EQUAL_WEIGHTS: INK,
+    Rule.SOURCE_ONLY: PINK,
+    Rule.CONCATENATION: SKY,
 }
+CORRECTED_COLOURS = {Rule.PREDICTED: BROWN, Rule.CALIBRATED: OLIVE}
 LAMBDA_AXIS = "λ, the weight on the source (0: target only, 1: source only)"
 
 
@@ -115,7 +114,7 @@ def return_against_lambda(result: Result) -> Figure:
             )
     for row in result.comparison:
         if row.score is not None and row.schedule:
-            text, colour = f"{row.name} schedule, at its mean", COLOURS[row.name]
+            text, colour = f"{row.name} schedule, at its mean", COLOURS[row.rule]
             plot.plot(row.lam, row.score, "D", ms=12, mfc="none", color=colour, label=text)
     _mark_choices(plot, result)
     # An interval over two or three seeds can be wide enough to flatten the curve.
@@ -147,11 +146,11 @@ def learning_curves(result: Result) -> Figure:
     played = any(value is not None for row in result.comparison for value in row.curve.returns)
     figure, plots = new_figure(columns=2 if played else 1)
     for row in result.comparison:
-        text = f"{row.name}, λ {mix(row)}" if row.name in COLOURS else row.name
+        text = row.name if row.rule == Rule.GIVEN else f"{row.name}, λ {mix(row)}"
         series = [row.curve.returns, row.curve.losses["td"]][-len(plots) :]
         for plot, values in zip(plots, series, strict=True):
             points = np.array(values, dtype=np.float64)
-            plot.plot(row.curve.steps, points, ".-", color=COLOURS.get(row.name), label=text)
+            plot.plot(row.curve.steps, points, ".-", color=_colour(row, result), label=text)
             plot.set_xlabel("Gradient steps")
     plots[0].set_ylabel("Return")
     plots[-1].set_ylabel("TD loss on the training data")
@@ -182,9 +181,18 @@ def schedules(result: Result) -> Figure:
             steps, lambdas = zip(
                 *row.schedule, (row.curve.steps[-1], row.schedule[-1][1]), strict=True
             )
-            text = "the winner's lineage" if row.name == "searched" else "adaptive, mean of seeds"
-            plots[0].step(steps, lambdas, where="post", color=COLOURS[row.name], lw=2.5, label=text)
+            text = (
+                "adaptive, mean of seeds" if row.rule == Rule.ADAPTIVE else "the winner's lineage"
+            )
+            plots[0].step(steps, lambdas, where="post", color=COLOURS[row.rule], lw=2.5, label=text)
     plots[-1].set(xlabel="Gradient steps", ylabel=MEASURES[result.scoring].capitalize())
     plots[0].set(xlabel="Gradient steps", ylabel="λ", ylim=(-0.03, 1.03))
     _legend(figure, plots[0])
     return figure
+
+
+def _colour(row: ComparisonRow, result: Result) -> str | None:
+    """None takes the next of the cycle, for a row whose rule's colour another row has."""
+    if row.rule in CORRECTED_COLOURS and row is result.row(row.rule, CORRECTED):
+        return CORRECTED_COLOURS[row.rule]
+    return COLOURS.get(row.rule) if row is result.row(row.rule) else None

@@ -14,7 +14,7 @@ from adaptlam.runs.results import (
     ScoreSummary,
     best,
 )
-from adaptlam.settings.candidate import CORRECTED, PLAIN
+from adaptlam.settings.candidate import CORRECTED, PLAIN, Rule
 
 BASELINES = {0.0: "the target alone", 0.5: "equal weights", 1.0: "the source alone"}
 TIES = {True: "tied", False: "worse", None: "unclear"}
@@ -81,7 +81,7 @@ def titled(row: ComparisonRow) -> str:
 
 def label(row: ComparisonRow) -> str:
     """What a row was trained with, for a sentence."""
-    if row.name == "adaptive":
+    if row.rule == Rule.ADAPTIVE:
         return f"adaptive λ (mean {weight(row.lam)})"
     if row.schedule and len(row.schedule) > 1:
         return f"a schedule of λ (mean {weight(row.lam)}){on_sources(row.method, row.shares)}"
@@ -151,7 +151,7 @@ def verdict(result: Result) -> str:
     if not others:
         return f"{opening} gives {returned}."
     kept = next((row for row in result.comparison if is_kept(row, result)), None)
-    advised = kept and kept.name.startswith(("calibrated", "recommended")) and not _limited(result)
+    advised = kept and kept.rule.is_advice and not _limited(result)
     if result.scoring == "offline" and kept and advised:
         advice = f"use the calibrated prediction, {label(kept)}"
         if all(row.tied_with_best is not False for row in others):
@@ -181,7 +181,10 @@ def findings(result: Result) -> list[str]:
     estimate = BY_MODEL if result.scorer == "model" else BY_FITTED_Q
     lines = [OFFLINE.format(estimate)] if result.scoring == "offline" else []
     if result.predicted and (search := result.searched):
-        predicted, calibrated, searched = rows["predicted"], rows["calibrated"], rows["searched"]
+        predicted, calibrated, searched = (
+            result.row(rule) for rule in (Rule.PREDICTED, Rule.CALIBRATED, Rule.SEARCHED)
+        )
+        assert predicted and calibrated and searched
         lines.append(
             f"The prediction by Corollary 2, {label(predicted)}, {_fate(predicted, result)}. "
             f"It took {result.predicted.cost.gradient_steps:,} gradient steps and no episodes."
@@ -189,18 +192,18 @@ def findings(result: Result) -> list[str]:
         lines.append(
             f"The calibrated prediction, {label(calibrated)}, {_fate(calibrated, result)}."
         )
-        for name, title in (
-            ("predicted", "Corollary 2"),
-            ("calibrated", "the calibrated prediction"),
+        for rule, title in (
+            (Rule.PREDICTED, "Corollary 2"),
+            (Rule.CALIBRATED, "the calibrated prediction"),
         ):
-            if after := rows.get(f"{name}, {CORRECTED}"):
+            if after := result.row(rule, CORRECTED):
                 lines.append(f"After correcting, {title}, {label(after)}, {_fate(after, result)}.")
         spent = f" and {search.cost.target_episodes:,} episodes" if result.env else ""
         lines.append(
             f"The search's choice, {label(searched)}, {_fate(searched, result)}. "
             f"It took {search.cost.gradient_steps:,} gradient steps{spent}."
         )
-        formula = rows.get(f"predicted, {searched.method}", predicted)
+        formula = result.row(Rule.PREDICTED, searched.method) or predicted
         if formula.lambda_error is not None:
             lines[-1] += f" It is {formula.lambda_error:.2f} from Corollary 2's λ."
         if search.warm_start:

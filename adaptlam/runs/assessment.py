@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict
 
 Interval = tuple[float, float]
 Verdict = Literal["better", "worse", "unclear", "unknown"]
+FAILED = "Assessing failed"
 
 
 class _Record(BaseModel):
@@ -106,3 +107,8 @@ class Assessment(_Record):
     forecast: Forecast | None = None
     ranges: tuple[Range, ...] = ()
     replay: tuple[Replay, ...] = ()
+
+    @property
+    def failed(self) -> bool:
+        """Whether it only reports an error, so that the stage is still to be done."""
+        return any(reason.startswith(FAILED) for reason in self.reasons)

@@ -1,12 +1,12 @@
 """What a job finds. `Result` is the content of result.json."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from adaptlam.runs.assessment import Assessment, Interval
-from adaptlam.settings.candidate import CORRECTED, PLAIN, Candidate, Schedule
+from adaptlam.settings.candidate import CORRECTED, PLAIN, Candidate, Rule, Schedule
 
 Scoring = Literal["rollouts", "offline", "custom"]
 
@@ -137,6 +137,11 @@ class Recommendation(Record):
     """The sources' weight in the actor's loss, where it is not λ."""
     reason: str
 
+    @classmethod
+    def of(cls, chosen: Candidate, reason: str) -> "Recommendation":
+        fields = ("method", "lam", "shares", "actor_lam")
+        return cls(**{name: getattr(chosen, name) for name in fields}, reason=reason)
+
     def candidate(self) -> Candidate:
         return Candidate(self.lam, self.method, self.shares, actor_lam=self.actor_lam)
 
@@ -227,6 +232,7 @@ class LearningCurve(Record):
 
 class ComparisonRow(ScoreSummary):
     name: str
+    rule: Rule
     seeds: tuple[int, ...]
     """Those that gave a policy."""
     policy_name: str
@@ -236,6 +242,15 @@ class ComparisonRow(ScoreSummary):
     cost: Cost
     """Of choosing this λ and training one policy with it."""
     curve: LearningCurve
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_rule(cls, stored: Any) -> Any:
+        """Earlier releases stored the rule only as the start of the name."""
+        if not isinstance(stored, dict) or "rule" in stored:
+            return stored
+        start = str(stored.get("name")).partition(",")[0]
+        return stored | {"rule": start if start in set(Rule) else Rule.GIVEN}
 
     @property
     def lost_seeds(self) -> int:
@@ -284,6 +299,11 @@ class Result(Record):
     """Of `policy`, or else of the candidate that it names. None in a run of release 0.1.0."""
     total_cost: Cost
     warnings: tuple[str, ...]
+
+    def row(self, rule: Rule, method: str | None = None) -> ComparisonRow | None:
+        """The first that was chosen by this rule, and has this method if one is given."""
+        rows = (r for r in self.comparison if r.rule == rule and method in (None, r.method))
+        return next(rows, None)
 
 
 def best(rows: Sequence[ComparisonRow]) -> ComparisonRow | None:

@@ -22,6 +22,8 @@ class ScorerSetup:
     """All that a job has to build a scorer from."""
 
     pair: Pair
+    sources: tuple[Transitions, ...]
+    """Those that `pair.source` joins."""
     settings: ScoringSettings
     env: EnvFactory | None = None
     function: Callable[[Policy], float] | None = None
@@ -33,8 +35,6 @@ class ScorerSetup:
     """The episode, or block of one, that each of those rows belongs to."""
     models: Models | None = None
     """The job's fitted models, so that a source's is not fitted twice."""
-    sources: tuple[Transitions, ...] = ()
-    """Where there are several, those that `pair.source` joins."""
     can_model: bool = True
     """Whether the sources are of a size to model."""
 

@@ -40,7 +40,7 @@ class ModelRollouts(Scorer):
     @classmethod
     def build(cls, setup: ScorerSetup) -> Self:
         assert setup.held_out is not None
-        target, sources = setup.pair.target, setup.sources or (setup.pair.source,)
+        target, sources = setup.pair.target, setup.sources
         held = target.take(setup.held_out)
         models = setup.models or Models(setup.pair.layout, setup.settings.seed)
         fits = {

@@ -2,7 +2,10 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import NamedTuple
 
 PLAIN, CORRECTED = "plain", "corrected"
 AUTO = "auto"
@@ -55,8 +58,8 @@ class Candidate:
         others = self.overrides | (
             {"shares": [f"{s:.8g}" for s in self.shares]} if self.shares else {}
         )
-        parts = [self.method] * (self.method != PLAIN) + [mix] + [_digest(others)] * bool(others)
-        return "-".join(parts)
+        name = mix if self.method == PLAIN else f"{self.method}-{mix}"
+        return f"{name}-{_digest(others)}" if others else name
 
     @property
     def pack(self) -> str:
@@ -66,5 +69,52 @@ class Candidate:
         return _digest([self.overrides, self.shares])
 
 
+ADAPTIVE = Candidate(0.5, adaptive=True)
+
+
+class Rule(StrEnum):
+    """How the λ of a candidate in a comparison was chosen."""
+
+    GIVEN = "given"
+    PREDICTED = "predicted"
+    CALIBRATED = "calibrated"
+    RECOMMENDED = "recommended"
+    SEARCHED = "searched"
+    ADAPTIVE = "adaptive"
+    TARGET_ONLY = "target only"
+    EQUAL_WEIGHTS = "equal weights"
+    SOURCE_ONLY = "source only"
+    CONCATENATION = "concatenation"
+
+    @property
+    def is_advice(self) -> bool:
+        """Whether the λ is one that a prediction advises, which the bare formula's is not."""
+        return self in (Rule.CALIBRATED, Rule.RECOMMENDED)
+
+
+class Contender(NamedTuple):
+    """A row of a comparison, before it is trained. Its name is for people only."""
+
+    name: str
+    rule: Rule
+    candidate: Candidate
+
+
+def row_name(choice: str, method: str) -> str:
+    """Tells apart the rows in which one way to choose λ is applied after different methods."""
+    return choice if method == PLAIN else f"{choice}, {method}"
+
+
 def _digest(content: object) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:6]
+
+
+def without_repeats(legs: Sequence[tuple[int, float]]) -> Schedule:
+    return tuple(leg for i, leg in enumerate(legs) if i == 0 or leg[1] != legs[i - 1][1])
+
+
+def mean_lambda(schedule: Schedule, steps: int) -> float:
+    """Over a run of `steps` gradient steps."""
+    ends = [*(start for start, _ in schedule[1:]), steps]
+    total = sum(lam * (end - start) for (start, lam), end in zip(schedule, ends, strict=True))
+    return round(total / steps, 8)

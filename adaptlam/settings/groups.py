@@ -217,6 +217,11 @@ class MixSettings(Settings):
         return tuple(None if isinstance(x, str) else x for x in self.actor_lam or ["lam"])
 
     @property
+    def given_shares(self) -> tuple[float, ...]:
+        """Scaled to add up to 1. One source has none."""
+        return tuple(x / sum(self.shares) for x in self.shares) if len(self.shares) > 1 else ()
+
+    @property
     def methods(self) -> tuple[str, ...]:
         """Those that the job may train with."""
         return (PLAIN, CORRECTED) if self.method == (AUTO,) else self.method

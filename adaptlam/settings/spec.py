@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import model_validator
 
 from adaptlam.settings import searchable
-from adaptlam.settings.candidate import ACTOR_LAM, AUTO, CORRECTED, PLAIN
+from adaptlam.settings.candidate import ACTOR_LAM, AUTO, CORRECTED, PLAIN, Rule
 from adaptlam.settings.groups import (
     MOST_SOURCES,
     PAPER_GRID,
@@ -29,8 +29,6 @@ TUNE_SETTINGS = (*SearchSettings.model_fields, "fqe_steps", *CLUSTER_SETTINGS)
 TRIALS, WARM_TRIALS, TIMED_TRIALS, MEMBERS = 10, 3, 101, 4
 # For each further value of actor_lam.
 ACTOR_TRIALS = 6
-# Predicted, calibrated, searched, 0, 0.5, 1 and concatenation.
-_PLAIN_ROWS = 7
 # The tuners to which each of these settings applies.
 _TUNER_SETTINGS = {
     "grid": ("grid",),
@@ -165,14 +163,24 @@ class Spec(
         return self.trial_count * each * self.seeds
 
     @property
+    def compared_rows(self) -> list[tuple[Rule, str]]:
+        """The most that tune compares: each a rule for λ, and the method that it is applied to."""
+        rules = [Rule.PREDICTED, Rule.CALIBRATED, Rule.SEARCHED]
+        if self.compare_adaptive:
+            rules.append(Rule.ADAPTIVE)
+        rules += [Rule.TARGET_ONLY, Rule.EQUAL_WEIGHTS, Rule.SOURCE_ONLY, Rule.CONCATENATION]
+        rows = [(rule, PLAIN) for rule in rules]
+        if CORRECTED in self.methods:
+            rows.append((Rule.PREDICTED, CORRECTED))
+        rows += [(Rule.CALIBRATED, m) for m in dict.fromkeys(self.methods) if m != PLAIN]
+        if self.method == (AUTO,):
+            rows.append((Rule.RECOMMENDED, PLAIN))
+        return rows
+
+    @property
     def compared_policies(self) -> int:
         """The most that tune retrains on fresh seeds."""
-        others = (
-            len(set(self.methods) - {PLAIN})
-            + (CORRECTED in self.methods)
-            + (self.method == (AUTO,))
-        )
-        return (_PLAIN_ROWS + self.compare_adaptive + others) * len(self.fresh_seeds)
+        return len(self.compared_rows) * len(self.fresh_seeds)
 
     @property
     def fresh_seeds(self) -> tuple[int, ...]:

@@ -10,9 +10,9 @@ from adaptlam.data.splits import check_enough_rows
 from adaptlam.data.transitions import Transitions
 from adaptlam.envs.factory import EnvFactory, env_factory
 from adaptlam.errors import InputError, RunError
+from adaptlam.jobs.cluster import ray_for
 from adaptlam.jobs.collect import collect
 from adaptlam.jobs.inputs import check_device
-from adaptlam.jobs.placement import ray_for
 from adaptlam.progress import Progress
 from adaptlam.runs.rundir import RunDir
 from adaptlam.runs.storage import local_path

@@ -11,7 +11,7 @@ from adaptlam.data.transitions import Transitions
 from adaptlam.envs.factory import EnvFactory
 from adaptlam.errors import RunError
 from adaptlam.jobs.objective import Training
-from adaptlam.jobs.sources import TrainingData
+from adaptlam.methods.sources import TrainingData
 from adaptlam.prediction.predict import predict_lambda
 from adaptlam.progress import Progress
 from adaptlam.runs.results import Cost, Prediction

@@ -1,11 +1,15 @@
 """The least memory that a pack needs, found without allocating its weights."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import torch
 
+from adaptlam.data.budget import memory
 from adaptlam.data.pair import Layout
+from adaptlam.errors import InputError, RunError
 from adaptlam.settings.groups import LearnerSettings
 from adaptlam.training.algorithms.base import AlgorithmSetup
 from adaptlam.training.algorithms.registry import algorithm_for
@@ -13,6 +17,9 @@ from adaptlam.training.networks.layers import Init
 from adaptlam.training.networks.nets import Architecture, Net
 
 FLOAT = 4
+# While a checkpoint is written, the state is there twice more: as tensors joined, and as bytes.
+CHECKPOINT_COPIES = 2
+_REMEDY = "Lower --hidden, --seeds or --batch-size."
 
 
 class Footprint(NamedTuple):
@@ -44,3 +51,35 @@ def footprint(layout: Layout, settings: LearnerSettings, members: int) -> Footpr
         FLOAT * members * (sum(size for size, _ in sizes) + 2 * trained),
         FLOAT * (trained + settings.batch_size * each_sample),
     )
+
+
+def check_memory(layout: Layout, settings: LearnerSettings, members: int) -> None:
+    """`members` train together on this machine. What is counted is the least that they need."""
+    state, step = footprint(layout, settings, members)
+    copies = CHECKPOINT_COPIES * state
+    needs = [("this process", state + max(step, copies), memory())]
+    if settings.device == "cuda" and torch.cuda.is_available():
+        whole = torch.cuda.get_device_properties(torch.cuda.current_device()).total_memory
+        needs = [("the GPU", state + step, whole), ("this process", copies, memory())]
+    for place, need, room in needs:
+        if need > room:
+            raise InputError(
+                f"Training {members} {'policy' if members == 1 else 'policies'} together would "
+                f"take at least {need / 2**30:,.1f} GiB of memory, and {place} can have "
+                f"{room / 2**30:,.1f} GiB. {_REMEDY}"
+            )
+
+
+@contextmanager
+def running_out_reported() -> Iterator[None]:
+    """For a job that passed the check, which counts neither the data nor other programs."""
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        # On a CPU, PyTorch has no class for it.
+        known = isinstance(error, MemoryError | torch.OutOfMemoryError)
+        if not known and "DefaultCPUAllocator" not in str(error):
+            raise
+        raise RunError(
+            f"The memory ran out. Free some and repeat the command, or start anew. {_REMEDY}"
+        ) from None

@@ -14,7 +14,7 @@ import numpy as np
 from adaptlam import files
 from adaptlam.jobs.inputs import prepare
 from adaptlam.jobs.scoring_plan import ScoringPlan
-from adaptlam.jobs.sources import prepare_sources
+from adaptlam.methods.sources import prepare_sources
 from adaptlam.settings.candidate import CORRECTED, Candidate
 from adaptlam.training.pack import Member, Pack
 from experiments.plants import FAMILIES

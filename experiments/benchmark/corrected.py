@@ -8,9 +8,9 @@ import numpy as np
 from adaptlam import files
 from adaptlam.dynamics.store import Models
 from adaptlam.jobs.inputs import Inputs
-from adaptlam.jobs.past_jobs import estimates_of
 from adaptlam.prediction.history import calibration, entries
 from adaptlam.prediction.history.entries import Entry
+from adaptlam.prediction.history.past_jobs import estimates_of
 from adaptlam.scoring.rollouts import Purpose, episode_seeds, rollouts
 from adaptlam.settings.candidate import CORRECTED, Candidate
 from adaptlam.settings.spec import Spec
@@ -38,7 +38,7 @@ def measure(family, case):
     # As train does by default, in place of the paper's protocol.
     usual = {name: Spec.model_fields[name].default for name in ("method", "average_last")}
     pair, spec = family.pair(case), family.spec(case).model_copy(update=usual)
-    inputs, models = Inputs(spec, pair, None), _models(pair.layout)
+    inputs, models = Inputs(spec, pair, (pair.source,)), _models(pair.layout)
     found = candidates.predicted(inputs, models)
     pack = candidates.trained(inputs, models, found, [Candidate(x, CORRECTED) for x in LAMBDAS])
     starts = np.array([episode_seeds(seed, Purpose.SCORE, spec.episodes) for seed in pack.seeds])

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from adaptlam.jobs.past_jobs import features_of
+from adaptlam.prediction.history.past_jobs import features_of
 from adaptlam.prediction.predict import predict_lambda
 from adaptlam.progress import Progress
 from experiments.benchmark import store

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from adaptlam.jobs.past_jobs import features_of
 from adaptlam.prediction.history.entries import Entry, Estimates, Features
+from adaptlam.prediction.history.past_jobs import features_of
 from adaptlam.scoring import stats
 from experiments.benchmark import store
 from experiments.benchmark.family import Case, Family

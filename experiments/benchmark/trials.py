@@ -9,14 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from adaptlam.jobs import schedules, strategies, tables
+from adaptlam.jobs import search
 from adaptlam.jobs.inputs import Inputs
 from adaptlam.jobs.objective import Training
 from adaptlam.jobs.scoring_plan import ScoringPlan
-from adaptlam.jobs.sources import TrainingData
+from adaptlam.methods.sources import TrainingData
 from adaptlam.runs.trials import point_of
+from adaptlam.scoring import summaries
 from adaptlam.scoring.rollouts import Rollouts
-from adaptlam.settings.candidate import Candidate
+from adaptlam.settings.candidate import (
+    ADAPTIVE,
+    Candidate,
+)
 from adaptlam.settings.groups import PAPER_GRID
 from adaptlam.settings.spec import Spec
 from adaptlam.training.pack import Member, Pack
@@ -45,17 +49,17 @@ def measure(family: Control, case: Case) -> dict[str, Any]:
         tuple(spec.seed + k for k in range(SEEDS)),
     )
     scored = Training(TrainingData(pair), spec, seeds, scorer)
-    checked = Training(TrainingData(pair), spec, seeds, scorer, checks=strategies.PRUNING_CHECKS)
+    checked = Training(TrainingData(pair), spec, seeds, scorer, checks=search.PRUNING_CHECKS)
     found = {
         "prediction": predictions.prediction(family, case),
         "table": _scores(checked, [Candidate(lam) for lam in LAMBDAS]),
-        "adaptive": _scores(scored, [schedules.ADAPTIVE])[-1][0],
+        "adaptive": _scores(scored, [ADAPTIVE])[-1][0],
     }
     searching = spec.model_copy(update={"seed": spec.seed + SEEDS, "seeds": SEARCH_SEEDS})
     for tuner in ("pbt", "pb2"):
         winner = _evolve(scored, searching.model_copy(update={"tuner": tuner}))
         found[tuner] = {"schedule": winner.schedule, "returns": _scores(scored, [winner])[-1][0]}
-    return found | {"offline": _offline(Inputs(searching, pair, None), scorer)}
+    return found | {"offline": _offline(Inputs(searching, pair, (pair.source,)), scorer)}
 
 
 def _scores(training: Training, candidates: list[Candidate]) -> list[list[list[float]]]:
@@ -71,15 +75,15 @@ def _evolve(scored: Training, spec: Spec) -> Candidate:
 
     training = Training(
         *(scored.data, spec, spec.training_seeds, scored.scorer),
-        checks=strategies.checks(spec),
+        checks=search.checks(spec),
         fixed_rounds=spec.generations,
     )
     population = Population(
-        spec.tuner, strategies.SearchSpace(spec).initial_members(), spec.generations, spec.seed
+        spec.tuner, search.SearchSpace(spec).initial_members(), spec.generations, spec.seed
     )
     with tempfile.TemporaryDirectory() as folder:
         history = population.evolve(training, Resources(), Storage(f"{folder}/checkpoints"))
-    return tables.searched(history, spec)[0]
+    return summaries.searched(history, spec, spec.training_seeds)[0]
 
 
 def _offline(inputs: Inputs, rollouts: Rollouts) -> dict[str, list[float]]:

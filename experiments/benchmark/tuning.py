@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.stats import spearmanr
 
-from adaptlam.jobs import strategies
+from adaptlam.jobs.search import PRUNING_CHECKS, SearchSpace
 from adaptlam.prediction.history.calibration import Calibrator
 from adaptlam.prediction.predictor import pilot_steps
 from adaptlam.report.figures import new_figure
@@ -57,9 +57,7 @@ class Lookup:
 
     def __init__(self, table: np.ndarray, checked: bool, points: list[SearchPoint]) -> None:
         self._values = [point.value for point in points]
-        self._rounds = zip(
-            table, np.diff([0, *strategies.PRUNING_CHECKS, 1]), (checked, True), strict=True
-        )
+        self._rounds = zip(table, np.diff([0, *PRUNING_CHECKS, 1]), (checked, True), strict=True)
 
     def advance(self) -> list[Outcome]:
         scores, share, scored = next(self._rounds)
@@ -70,7 +68,7 @@ class Lookup:
 
 
 def search(spec: Spec, table: np.ndarray, hint: Any) -> History:
-    space = strategies.SearchSpace(spec, {PLAIN: Candidate(hint.lam)} if spec.warm_start else {})
+    space = SearchSpace(spec, {PLAIN: Candidate(hint.lam)} if spec.warm_start else {})
     run = Search(space.strategy(1)[0], rounds=2)
     in_process(lambda points: Lookup(table, spec.prune, points), run)
     return run.history

@@ -12,9 +12,9 @@ from pathlib import Path
 import numpy as np
 
 from adaptlam import files
-from adaptlam.jobs.past_jobs import estimates_of
 from adaptlam.prediction.history import calibration, entries
 from adaptlam.prediction.history.entries import Entry, Features
+from adaptlam.prediction.history.past_jobs import estimates_of
 from adaptlam.prediction.theory.bounds import optimal_lambda
 from adaptlam.runs.rundir import RunDir
 from adaptlam.study.plan import read_plan

@@ -65,7 +65,7 @@ def measure(job, options, data, folder):
         patch.object(Directory, "write", noted),
         patch("tuners.runner.Pacer", pacer),
         patch("tuners.search.Pacer", pacer),
-        patch("adaptlam.jobs.checkpoints.Pacer", pacer),
+        patch("adaptlam.jobs.predict.Pacer", pacer),
         # With one worker, a checkpoint's time is the job's time.
         environ({"RAY_OVERRIDE_RESOURCES": '{"CPU": 1}'}),
     ):

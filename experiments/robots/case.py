@@ -6,20 +6,19 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from adaptlam.jobs.comparison import compare
-from adaptlam.jobs.context import Context
+from adaptlam.jobs.compare import compare
+from adaptlam.jobs.context import JobContext, predict_and_decide
 from adaptlam.jobs.inputs import prepare
-from adaptlam.jobs.past_jobs import recall
 from adaptlam.jobs.policies import stored_policy
-from adaptlam.jobs.predict import stored_prediction
+from adaptlam.jobs.predict import recall
 from adaptlam.jobs.scoring_plan import plan_scoring
 from adaptlam.jobs.search import search
-from adaptlam.jobs.sources import prepare_sources
 from adaptlam.methods import igdf, otdf
+from adaptlam.methods.sources import prepare_sources
 from adaptlam.progress import Progress
 from adaptlam.runs import rundir
 from adaptlam.runs.results import ComparisonRow, Cost
-from adaptlam.settings.candidate import Candidate
+from adaptlam.settings.candidate import Candidate, Contender, Rule
 from experiments.robots.datasets import Datasets, logged_return
 from experiments.robots.plan import Protocol
 from experiments.robots.tasks import ROBOTS, Task, env_args
@@ -74,16 +73,22 @@ def run_case(protocol: Protocol, data: Datasets, task: Task, seed: int, out: Pat
     options = protocol.settings | env | {"seed": 2 * seed, "seeds": 1, "history": "none"}
     inputs, searching = (prepare(target, source, options | more) for more in ({}, protocol.search))
     scoring = plan_scoring(inputs, {"search": 1, "comparison": 1})
-    job = Context(inputs, scoring, rundir.RunDir(out), Progress())
-    with job.run.claim(inputs.manifest("tune"), inputs.spec):
+    run = rundir.RunDir(out)
+    with run.claim(inputs.manifest("tune"), inputs.spec):
         # The environment plays no part in this.
-        predicted = stored_prediction(job, recall(inputs))
+        job = predict_and_decide(scoring, recall(inputs), run, Progress())
+        predicted = job.predicted
         default = predicted.recommended.candidate()
         preparing = _prepare(job, [*RIVALS, *CORRECTED])
-        found = search(replace(job, inputs=searching), {})
-        chosen = {"predicted": Candidate(predicted.lam), DEFAULT: default, "searched": found.winner}
-        candidates = BASELINES | CORRECTED | RIVALS | chosen
-        compared = compare(job, "", candidates, (2 * seed + 1,), predicted, found.summary)
+        found = search(replace(job, scoring=replace(scoring, inputs=searching)), {})
+        given = BASELINES | CORRECTED | RIVALS
+        contenders = [
+            *(Contender(name, Rule.GIVEN, candidate) for name, candidate in given.items()),
+            Contender("predicted", Rule.PREDICTED, Candidate(predicted.lam)),
+            Contender(DEFAULT, Rule.RECOMMENDED, default),
+            Contender("searched", Rule.SEARCHED, found.winner),
+        ]
+        compared = compare(job, "", contenders, (2 * seed + 1,), found.summary)
         rows = {row.name: _row(job, row, preparing.get(row.method, 0)) for row in compared.rows}
     return Case(
         task=task,
@@ -96,7 +101,7 @@ def run_case(protocol: Protocol, data: Datasets, task: Task, seed: int, out: Pat
     )
 
 
-def _prepare(job: Context, methods: list[str]) -> dict[str, float]:
+def _prepare(job: JobContext, methods: list[str]) -> dict[str, float]:
     """Each method's CPU seconds. The job keeps what they fit, so only the first time counts."""
     record, inputs = job.run.read(_PREPARING, _Preparing) or _Preparing(), job.inputs
     for method in methods:
@@ -108,7 +113,7 @@ def _prepare(job: Context, methods: list[str]) -> dict[str, float]:
     return record.seconds
 
 
-def _row(job: Context, row: ComparisonRow, preparing: float) -> Row:
+def _row(job: JobContext, row: ComparisonRow, preparing: float) -> Row:
     verdict = None
     if row.seeds and not job.assessor.objection:
         policy = stored_policy(job.run, rundir.policy_file(row.policy_name, row.seeds[0]))

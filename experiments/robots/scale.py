@@ -18,8 +18,8 @@ import numpy as np
 import adaptlam
 from adaptlam import files
 from adaptlam.jobs.inputs import prepare
-from adaptlam.jobs.sources import prepare_sources
 from adaptlam.methods import METHODS
+from adaptlam.methods.sources import prepare_sources
 from adaptlam.settings.candidate import Candidate
 from adaptlam.training.allocator import keep_freed_memory
 from adaptlam.training.pack import Member, Pack

@@ -12,7 +12,7 @@ import torch
 
 from adaptlam import files
 from adaptlam.jobs.inputs import prepare
-from adaptlam.jobs.sources import prepare_sources
+from adaptlam.methods.sources import prepare_sources
 from adaptlam.runs.storage import open_folder
 from adaptlam.scoring.rollouts import Rollouts
 from adaptlam.settings.candidate import Candidate

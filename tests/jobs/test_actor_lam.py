@@ -8,7 +8,7 @@ import pytest
 
 import adaptlam
 from adaptlam.jobs.inputs import prepare
-from adaptlam.jobs.strategies import SearchSpace
+from adaptlam.jobs.search import SearchSpace
 from adaptlam.runs.trials import candidate_of
 from adaptlam.settings.spec import make_spec
 from tests import samples

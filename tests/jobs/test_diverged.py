@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 
 import adaptlam
-from adaptlam.jobs import past_jobs
 from adaptlam.jobs.inputs import prepare
-from adaptlam.jobs.racing import race
 from adaptlam.jobs.tune import tune
+from adaptlam.prediction.history import past_jobs
 from adaptlam.progress import Progress
 from adaptlam.report import wording
 from adaptlam.runs.results import Score
 from adaptlam.runs.trials import Round
+from adaptlam.scoring.racing import race
 from adaptlam.training.pack import Pack
 from tests import plant
 from tuners.history import History, Point, Row
@@ -58,7 +58,7 @@ def test_a_seed_with_no_finite_score_is_lost_too(tmp_path, brief):
 def test_where_the_model_orders_the_candidates(tmp_path, monkeypatch):
     diverge_at(monkeypatch, 1)
     monkeypatch.setattr(
-        "adaptlam.jobs.assessing.mean_returns",
+        "adaptlam.jobs.assess.mean_returns",
         lambda model, actors, members, *rest: np.array([member.lam for member in members]),
     )
     result = adaptlam.train(LOGS, SOURCE, lam="0,0.5,1", out=tmp_path, **OPTIONS)

@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from adaptlam.jobs.racing import race
 from adaptlam.runs.results import Cost, Score
 from adaptlam.runs.trials import Round
+from adaptlam.scoring.racing import race
 from tuners.history import History, Point, Row
 
 

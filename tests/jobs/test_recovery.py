@@ -7,10 +7,10 @@ import pytest
 
 import adaptlam
 from adaptlam.data.io import save
-from adaptlam.jobs import generations
 from adaptlam.jobs.inputs import prepare
 from adaptlam.jobs.tune import tune
 from adaptlam.progress import Progress
+from adaptlam.runs import checkpoints
 from adaptlam.runs.manifest import Manifest
 from adaptlam.runs.rundir import RunDir
 from adaptlam.settings.spec import make_spec
@@ -34,7 +34,7 @@ def test_a_population_falls_back_past_a_cut_off_generation(ray_cluster, tmp_path
         "seeds": 1,
     }
     inputs = prepare(PAIR.target, PAIR.source, options, lambda p: float(p.act([1, 0, 0])[0]))
-    keep = generations.keep
+    keep = checkpoints.keep_generation
 
     def stop_after_the_second(run, snapshot):
         keep(run, snapshot)
@@ -42,7 +42,7 @@ def test_a_population_falls_back_past_a_cut_off_generation(ray_cluster, tmp_path
             raise adaptlam.RunError("power cut")
 
     with monkeypatch.context() as patch, pytest.raises(adaptlam.RunError, match="power cut"):
-        patch.setattr(generations, "keep", stop_after_the_second)
+        patch.setattr(checkpoints, "keep_generation", stop_after_the_second)
         tune(inputs, tmp_path, Progress())
     first, latest = rows(tmp_path)[:2], tmp_path / "generations/2.zip"
     latest.write_bytes(latest.read_bytes()[:-99])

@@ -3,7 +3,7 @@ import pytest
 
 import adaptlam
 from adaptlam.jobs.objective import Training
-from adaptlam.jobs.sources import TrainingData
+from adaptlam.methods.sources import TrainingData
 from adaptlam.runs.trials import point_of
 from adaptlam.settings.candidate import Candidate
 from adaptlam.settings.spec import make_spec

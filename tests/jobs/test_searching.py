@@ -4,7 +4,7 @@ import optuna
 import pytest
 
 import adaptlam
-from adaptlam.jobs.strategies import SearchSpace
+from adaptlam.jobs.search import SearchSpace
 from adaptlam.prediction.history.store import Store
 from adaptlam.runs.trials import candidate_of
 from adaptlam.settings.candidate import Candidate

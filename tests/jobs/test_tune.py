@@ -12,7 +12,7 @@ from gymnasium.envs.classic_control import CartPoleEnv, PendulumEnv
 import adaptlam
 from adaptlam import InputError, RunError
 from adaptlam.data.pair import Pair
-from adaptlam.jobs import past_jobs
+from adaptlam.jobs.finish import record
 from adaptlam.jobs.inputs import prepare
 from adaptlam.prediction.history.store import Store
 from adaptlam.progress import Progress
@@ -88,7 +88,7 @@ def test_costs_count_the_pilot_and_every_trial(finished):
 
 def test_the_job_s_entry_can_teach(finished):
     out, result = finished
-    past_jobs.record("job", prepare(TARGET, SOURCE, OPTIONS), result, RunDir(out), Progress())
+    record(prepare(TARGET, SOURCE, OPTIONS), result, RunDir(out), Progress())
     (entry,) = Store().entries()
     assert (entry.teaches, entry.features.estimates.xi) == (True, result.predicted.xi)
     assert dict(entry.curve) == {row.lam: row.score for row in result.comparison}

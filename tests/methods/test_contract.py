@@ -8,9 +8,9 @@ import pytest
 import adaptlam
 from adaptlam.data.pair import Pair
 from adaptlam.dynamics.store import Models
-from adaptlam.jobs.sources import prepare_sources
 from adaptlam.methods import METHODS
 from adaptlam.methods.base import Method
+from adaptlam.methods.sources import prepare_sources
 from tests.samples import TINY, pair
 
 

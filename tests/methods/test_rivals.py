@@ -11,8 +11,8 @@ import adaptlam
 from adaptlam.data.mixing import concatenate, mixture
 from adaptlam.data.pair import Pair
 from adaptlam.dynamics.store import Models
-from adaptlam.jobs.sources import prepare_sources
 from adaptlam.methods import dara, method_named, otdf
+from adaptlam.methods.sources import prepare_sources
 from adaptlam.settings.candidate import Candidate
 from tests import samples
 from tests.plant import QUICK, logs

@@ -2,14 +2,14 @@ import os
 import re
 import subprocess
 
-from adaptlam.jobs import tables
 from adaptlam.report import replay, wording
 from adaptlam.report.page import write_report
 from adaptlam.runs import rundir
 from adaptlam.runs.assessment import Replay
 from adaptlam.runs.results import Calibration, ChosenPolicy, Cost, Prediction, Result, Score
 from adaptlam.runs.trials import CurvePoint, Round
-from adaptlam.settings.candidate import Candidate
+from adaptlam.scoring import summaries
+from adaptlam.settings.candidate import Candidate, Contender, Rule
 from adaptlam.settings.spec import make_spec
 from tuners.history import History, Point, Row
 
@@ -45,7 +45,8 @@ def result(scores, warnings=()):
         )
         rows.append(Row(0, 1, Point(lam), sum(by_seed), details))
     history, seeds = History(rows), range(len(scores[0]))
-    named = {name: Candidate(lam) for name, lam in (NAMED | {"calibrated": 0.3}).items()}
+    lambdas = NAMED | {"calibrated": 0.3}
+    named = [Contender(name, Rule(name), Candidate(lam)) for name, lam in lambdas.items()]
     return Result(
         format=1,
         command="tune",
@@ -56,8 +57,8 @@ def result(scores, warnings=()):
         episodes=5,
         scoring="rollouts",
         predicted=PREDICTION,
-        searched=tables.searched(history, make_spec({"seeds": len(seeds)}))[1],
-        comparison=tables.comparison(history, named, seeds, {}),
+        searched=summaries.searched(history, make_spec({}), seeds)[1],
+        comparison=summaries.comparison(history, named, seeds, {}),
         policy=None,
         total_cost=Cost(),
         warnings=warnings,

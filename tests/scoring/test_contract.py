@@ -27,6 +27,7 @@ def torque(policy):
 
 SETUP = ScorerSetup(
     PAIR,
+    (PAIR.source,),
     SETTINGS,
     env_factory("Pendulum-v1", {"max_episode_steps": 10}, 10),
     torque,

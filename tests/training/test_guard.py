@@ -13,7 +13,7 @@ import adaptlam
 from adaptlam.data.io import save
 from adaptlam.data.pair import Pair
 from adaptlam.jobs.objective import Training
-from adaptlam.jobs.sources import TrainingData
+from adaptlam.methods.sources import TrainingData
 from adaptlam.runs.trials import point_of
 from adaptlam.settings.candidate import Candidate
 from adaptlam.settings.spec import make_spec

@@ -185,7 +185,7 @@ def test_searches_share_one_stored_copy_of_an_array():
 
 
 def test_a_folder_that_another_node_lacks_is_found_out(tmp_path):
-    from adaptlam.jobs.placement import _probe
+    from adaptlam.jobs.cluster import _probe
 
     (tmp_path / "mark").touch()
     assert _probe(str(tmp_path), "mark") is None

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from adaptlam.data import splits
+from adaptlam.data import pair, splits
 from adaptlam.data.pair import Layout
 from adaptlam.data.transitions import Transitions
 from adaptlam.dynamics.excitation import Excitation
@@ -101,7 +101,7 @@ class Assessor:
         edge = ((after <= low) | (after >= high)).any(axis=-1)
         outside = trial.count(edge | np.reshape(act.beyond, edge.shape))
         uncovered = coverage.uncovered(self.target, self.layout, *trial.steps())
-        tests = self._actions.tests(coverage.action_names(self.layout), *trial.steps())
+        tests = self._actions.tests(pair.action_names(self.layout), *trial.steps())
         failures_if = partial(self._failures, trial, outside, uncovered, tests)
         if measured:
             estimate, gain = measured, measured.less(logged.total)
@@ -111,7 +111,7 @@ class Assessor:
             failures = failures_if(verdict.compare(gain))
         where = "In the environment" if measured else "In the model"
         reasons = [failure.reason for failure in failures] or [verdict.gain_reason(gain, where)]
-        shown, names = int(played.lengths.argmax()), coverage.observation_names(self.layout)
+        shown, names = int(played.lengths.argmax()), pair.observation_names(self.layout)
         return self._record(
             [failure.remedy for failure in failures],
             verdict="unknown" if failures else verdict.compare(gain),
@@ -169,7 +169,7 @@ class Assessor:
         return [
             *checks.replay(self._replays.error),
             *checks.endings(self.target, self.ensemble.ending_chances(self.target)),
-            *checks.cuts(self.target, coverage.observation_names(self.layout)),
+            *checks.cuts(self.target, pair.observation_names(self.layout)),
         ]
 
     def _failures(
@@ -198,7 +198,7 @@ class Assessor:
         return [
             *self._model_failures,
             *reversed(firsts.values()),
-            *checks.wear(worn, apparent, coverage.action_names(self.layout)),
+            *checks.wear(worn, apparent, pair.action_names(self.layout)),
             *checks.extrapolation(outside / trial.count(), uncovered, spread, apparent),
         ]
 

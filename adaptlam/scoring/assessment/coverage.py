@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from adaptlam.data.pair import Layout
+from adaptlam.data.pair import Layout, action_names, observation_names
 from adaptlam.data.transitions import Transitions
 from adaptlam.dynamics.source import extent
 from adaptlam.runs.assessment import Range, Uncovered
@@ -13,20 +13,6 @@ from adaptlam.runs.assessment import Range, Uncovered
 MARGIN = 0.05
 PILE = 0.01
 LEAST_SHARE, MOST_COLUMNS = 0.05, 5
-
-
-def observation_names(layout: Layout) -> list[str]:
-    return _named(layout.observation_names, "observation", layout.observation_shape[0])
-
-
-def action_names(layout: Layout) -> list[str]:
-    return _named(layout.action_names, "action", 1 if layout.discrete else layout.action_size)
-
-
-def _named(names: tuple[str, ...], kind: str, count: int) -> list[str]:
-    if len(names) == count:
-        return [f"{kind} {name}" if name.isdigit() else name for name in names]
-    return [f"{kind} {place}" for place in range(count)] if count > 1 else [kind]
 
 
 def ranges(

@@ -3,19 +3,14 @@
 import math
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from adaptlam.data.pair import Pair
-from adaptlam.errors import InputError, printable
-from adaptlam.jobs.inputs import Inputs
+from adaptlam.errors import printable
 from adaptlam.prediction.history import calibration, entries
 from adaptlam.prediction.history.entries import Corrected, Entry, Estimates, Features
-from adaptlam.progress import Progress
-from adaptlam.runs import rundir
-from adaptlam.runs.manifest import Manifest
 from adaptlam.runs.results import (
     Calibration,
     HistoryUsed,
@@ -24,40 +19,14 @@ from adaptlam.runs.results import (
     Result,
     ScoreSummary,
 )
-from adaptlam.runs.rundir import RunDir
 from adaptlam.settings.candidate import CORRECTED, PLAIN, Candidate
-from adaptlam.settings.groups import NO_HISTORY, LearnerSettings
-
-MOST_ENTRIES = 1000
+from adaptlam.settings.groups import LearnerSettings, PredictorSettings
 
 
 @dataclass(frozen=True)
 class Past:
     origin: str
     entries: list[Entry]
-
-
-def recall(inputs: Inputs, job: str | None = None) -> Past:
-    """The newest entries that can teach. A job that is run again does not learn from itself."""
-    spec = inputs.spec
-    if spec.history is None:
-        origin, found = str(inputs.history), inputs.history.entries()
-    elif spec.history == NO_HISTORY:
-        origin, found = NO_HISTORY, []
-    else:
-        path = Path(spec.history)
-        path = path / rundir.HISTORY if path.is_dir() else path
-        origin, found = str(path), entries.read(path)
-    return Past(
-        origin, [entry for entry in found if entry.teaches and entry.id != job][-MOST_ENTRIES:]
-    )
-
-
-def recall_for(run: RunDir, inputs: Inputs, manifest: Manifest) -> Past:
-    """Read before anything is written, and not at all by a run that has its prediction."""
-    if run.has(rundir.PREDICTION):
-        return Past(NO_HISTORY, [])
-    return recall(inputs, manifest.digest())
 
 
 def estimates_of(prediction: MixPrediction) -> Estimates:
@@ -87,28 +56,28 @@ def features_of(
     )
 
 
-def calibrate(prediction: Prediction, inputs: Inputs, past: Past) -> Prediction:
+def calibrate(
+    prediction: Prediction, pair: Pair, settings: PredictorSettings, past: Past
+) -> Prediction:
     """Calibrate λ for each state of the source, from past jobs with their source in that state."""
-    found: dict[str, object] = {"calibrated": _calibration(prediction, PLAIN, inputs, past)}
+    found: dict[str, object] = {"calibrated": _calibration(prediction, PLAIN, pair, settings, past)}
     if after := prediction.corrected:
-        own = _calibration(after, CORRECTED, inputs, past)
+        own = _calibration(after, CORRECTED, pair, settings, past)
         found["corrected"] = after.model_copy(update={"calibrated": own})
     return prediction.model_copy(update=found)
 
 
-def _calibration(prediction: MixPrediction, method: str, inputs: Inputs, past: Past) -> Calibration:
-    spec, images = inputs.spec, inputs.pair.layout.observation_kind == "image"
-    prior, tuned, start = (
-        calibration.prior(method, images),
-        calibration.hyperparameters(method, images),
-        None,
-    )
+def _calibration(
+    prediction: MixPrediction, method: str, pair: Pair, settings: PredictorSettings, past: Past
+) -> Calibration:
+    images, start = pair.layout.observation_kind == "image", None
+    prior, tuned = calibration.prior(method, images), calibration.hyperparameters(method, images)
     own = [view for entry in past.entries if (view := entry.after(method))]
     found = calibration.Calibrated(prediction.lam, prediction.interval, 0.0)
     # Past jobs say how the default estimator errs, and nothing of the user's own choices.
-    usual = all(spec.is_default(name) for name in ("estimator", "form", "beta"))
+    usual = all(settings.is_default(name) for name in ("estimator", "form", "beta"))
     if usual and prediction.informed:
-        features, start = features_of(inputs.pair, spec, prediction), tuned.start
+        features, start = features_of(pair, settings, prediction), tuned.start
         found = calibration.Calibrator(prior, own, tuned).calibrate(features, prediction.interval)
     used = HistoryUsed(
         origin=printable(past.origin),
@@ -119,25 +88,18 @@ def _calibration(prediction: MixPrediction, method: str, inputs: Inputs, past: P
     return Calibration(**found._asdict(), history=used, start=start)
 
 
-def record(job: str, inputs: Inputs, result: Result, run: RunDir, progress: Progress) -> None:
-    """The job's result stands whether or not the history can take it."""
-    if inputs.spec.history == NO_HISTORY:
-        return
+def entry_of(job: str, name: str, pair: Pair, settings: LearnerSettings, result: Result) -> Entry:
     corrected = None
     if result.predicted and (after := result.predicted.corrected):
         corrected = Corrected(estimates=estimates_of(after), **_curve(result, CORRECTED))
-    entry = Entry(
+    return Entry(
         id=job,
-        name=printable(run.folder.location),
+        name=printable(name),
         finished=datetime.now(UTC).isoformat(timespec="seconds"),
-        features=features_of(inputs.pair, inputs.spec, result.predicted),
+        features=features_of(pair, settings, result.predicted),
         corrected=corrected,
         **_curve(result, PLAIN),
     )
-    try:
-        inputs.history.add(entry)
-    except InputError as error:
-        progress.note(f"Warning: this job was not recorded. {error}")
 
 
 def _curve(result: Result, method: str) -> dict[str, Any]:

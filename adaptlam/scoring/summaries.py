@@ -1,12 +1,11 @@
 """Turning a stage's trials into scores, regrets and costs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from adaptlam.errors import RunError
-from adaptlam.jobs import schedules
 from adaptlam.runs.results import (
     ComparisonRow,
     Cost,
@@ -15,10 +14,23 @@ from adaptlam.runs.results import (
     ScoreSummary,
     Searched,
 )
-from adaptlam.runs.trials import TrialRow, Trials, candidate_of, round_of, total_cost
+from adaptlam.runs.trials import (
+    TrialRow,
+    Trials,
+    candidate_of,
+    round_of,
+    total_cost,
+)
 from adaptlam.scoring import stats
-from adaptlam.settings.candidate import PLAIN, Candidate
-from adaptlam.settings.spec import Spec
+from adaptlam.settings.candidate import (
+    PLAIN,
+    Candidate,
+    Contender,
+    Rule,
+    mean_lambda,
+    without_repeats,
+)
+from adaptlam.settings.groups import SearchSettings
 
 
 def summaries(rows: Sequence[TrialRow], seeds: Sequence[int]) -> list[ScoreSummary]:
@@ -37,9 +49,7 @@ def summaries(rows: Sequence[TrialRow], seeds: Sequence[int]) -> list[ScoreSumma
             regret, tied = stats.Estimate(None, None), False
         found.append(
             ScoreSummary(
-                lam=schedules.mean_lambda(last.schedule, last.step)
-                if last.schedule
-                else candidate.lam,
+                lam=mean_lambda(last.schedule, last.step) if last.schedule else candidate.lam,
                 method=candidate.method,
                 shares=candidate.shares,
                 schedule=last.schedule,
@@ -58,72 +68,24 @@ def summaries(rows: Sequence[TrialRow], seeds: Sequence[int]) -> list[ScoreSumma
     return found
 
 
-def searched(trials: Trials, spec: Spec) -> tuple[Candidate, Searched]:
-    """The candidate that won a search, and the search's summary."""
-    if (best := trials.best()) is None:
-        raise RunError(f"No trial of the search succeeded. {first_failure(trials)}")
-    # Not in the order of the trials, which an interruption changes.
-    rows = sorted(trials.final_rows(), key=lambda row: row.point.value)
-    place = rows.index(best)
-    if spec.population:
-        rows = [_with_schedule(trials, row) for row in rows]
-    tried = summaries(rows, spec.training_seeds)
-    top, winner = tried[place], candidate_of(best.point)
-    if top.schedule:
-        winner = replace(winner, lam=top.schedule[0][1], schedule=top.schedule)
-    return winner, Searched(
-        lam=top.lam,
-        method=top.method,
-        shares=top.shares,
-        schedule=top.schedule,
-        settings=top.settings,
-        tuner=spec.tuner,
-        warm_start=spec.warm_start,
-        trials=tuple(sorted(tried, key=lambda trial: trial.lam)),
-        lineage=_lineage(trials, best) if spec.population else (),
-        cost=total_cost(trials.rows),
-    )
-
-
-def _with_schedule(trials: Trials, last: TrialRow) -> TrialRow:
-    line = trials.lineage(last)
-    starts = [0, *(round_of(row).step for row in line)]
-    schedule = schedules.without_repeats([(starts[i], r.point.value) for i, r in enumerate(line)])
-    return replace(last, details=round_of(last).model_copy(update={"schedule": schedule}))
-
-
-def _lineage(trials: Trials, winner: TrialRow) -> tuple[Generation, ...]:
-    ancestors = trials.lineage(winner)
-    ends = [0, *(round_of(row).step for row in ancestors)]
-    return tuple(
-        Generation(
-            member=row.trial,
-            start=ends[row.round - 1],
-            end=ends[row.round],
-            lam=row.point.value,
-            score=row.score,
-            parent=row.parent,
-            ancestor=row is ancestors[row.round - 1],
-        )
-        for row in sorted(trials.rows, key=lambda row: (row.round, row.trial))
-    )
-
-
 def comparison(
     trials: Trials,
-    candidates: dict[str, Candidate],
+    contenders: Sequence[Contender],
     seeds: Sequence[int],
-    cost_of_choosing: dict[str, Cost],
+    choosing: Mapping[Rule, Cost],
 ) -> tuple[ComparisonRow, ...]:
-    """One row for each name. Names for the same candidate share its training."""
+    """A row for each contender, which bears the cost of `choosing` by its rule.
+
+    Contenders with the same candidate share its training.
+    """
     by_id: dict[str, list[TrialRow]] = {}
     for row in trials.rows:
         by_id.setdefault(candidate_of(row.point).id, []).append(row)
-    last_rows = [by_id[candidate.id][-1] for candidate in candidates.values()]
-    found = dict(zip(candidates, summaries(last_rows, seeds), strict=True))
+    last_rows = [by_id[contender.candidate.id][-1] for contender in contenders]
+    found = list(zip(contenders, summaries(last_rows, seeds), strict=True))
     table = []
-    for name, candidate in candidates.items():
-        summary, reference = found[name], found.get("searched")
+    for (name, rule, candidate), summary in found:
+        reference = next((other for each, other in found if each.rule == Rule.SEARCHED), None)
         # A λ means something else after another method, and a schedule's mean is no λ*.
         if reference and (
             reference.schedule or summary.schedule or reference.method != summary.method
@@ -138,10 +100,11 @@ def comparison(
             ComparisonRow(
                 **dict(summary),
                 name=name,
+                rule=rule,
                 seeds=tuple(seed for seed in seeds if seed not in summary.diverged),
                 policy_name=candidate.policy_name,
                 lambda_error=abs(summary.lam - reference.lam) if reference else None,
-                cost=cost_of_choosing.get(name, Cost()) + one_policy,
+                cost=choosing.get(rule, Cost()) + one_policy,
                 curve=_curve(by_id[candidate.id]),
             )
         )
@@ -161,7 +124,8 @@ def _curve(rows: list[TrialRow]) -> LearningCurve:
 def described(row: TrialRow) -> str:
     """Its candidate, for a message."""
     candidate = candidate_of(row.point)
-    return f"λ = {candidate.lam:.3g}" + f" ({candidate.method})" * (candidate.method != PLAIN)
+    method = "" if candidate.method == PLAIN else f" ({candidate.method})"
+    return f"λ = {candidate.lam:.3g}{method}"
 
 
 def first_failure(trials: Trials) -> str:
@@ -185,3 +149,56 @@ def failures(trials: Trials, stage: str) -> list[str]:
                 f"so it ranks below those that did not: {next(iter(diverged.values()))}."
             )
     return notes
+
+
+def searched(
+    trials: Trials, settings: SearchSettings, seeds: Sequence[int]
+) -> tuple[Candidate, Searched]:
+    """The candidate that won a search, and the search's summary."""
+    if (best := trials.best()) is None:
+        raise RunError(f"No trial of the search succeeded. {first_failure(trials)}")
+    # Not in the order of the trials, which an interruption changes.
+    rows = sorted(trials.final_rows(), key=lambda row: row.point.value)
+    place = rows.index(best)
+    if settings.population:
+        rows = [_with_schedule(trials, row) for row in rows]
+    tried = summaries(rows, seeds)
+    top, winner = tried[place], candidate_of(best.point)
+    if top.schedule:
+        winner = replace(winner, lam=top.schedule[0][1], schedule=top.schedule)
+    return winner, Searched(
+        lam=top.lam,
+        method=top.method,
+        shares=top.shares,
+        schedule=top.schedule,
+        settings=top.settings,
+        tuner=settings.tuner,
+        warm_start=settings.warm_start,
+        trials=tuple(sorted(tried, key=lambda trial: trial.lam)),
+        lineage=_lineage(trials, best) if settings.population else (),
+        cost=total_cost(trials.rows),
+    )
+
+
+def _with_schedule(trials: Trials, last: TrialRow) -> TrialRow:
+    line = trials.lineage(last)
+    starts = [0, *(round_of(row).step for row in line)]
+    schedule = without_repeats([(starts[i], r.point.value) for i, r in enumerate(line)])
+    return replace(last, details=round_of(last).model_copy(update={"schedule": schedule}))
+
+
+def _lineage(trials: Trials, winner: TrialRow) -> tuple[Generation, ...]:
+    ancestors = trials.lineage(winner)
+    ends = [0, *(round_of(row).step for row in ancestors)]
+    return tuple(
+        Generation(
+            member=row.trial,
+            start=ends[row.round - 1],
+            end=ends[row.round],
+            lam=row.point.value,
+            score=row.score,
+            parent=row.parent,
+            ancestor=row is ancestors[row.round - 1],
+        )
+        for row in sorted(trials.rows, key=lambda row: (row.round, row.trial))
+    )

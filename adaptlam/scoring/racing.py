@@ -6,34 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from adaptlam.jobs.context import Context
-from adaptlam.jobs.policies import policy_file, stored_policy
 from adaptlam.runs.results import Cost
 from adaptlam.runs.trials import TrialRow, Trials, round_of
 from adaptlam.scoring import stats
-from adaptlam.scoring.rollouts import Purpose, episode_seeds, rollouts
-from adaptlam.training.policies.policy import stack
 from tuners.history import History
 
 Play = Callable[[TrialRow, list[int], slice], np.ndarray]
 """The mean returns of a row's policies with these seeds, over these of the race's episodes."""
-
-
-def race_in_env(job: Context, record: str, trials: Trials, budget: int) -> Trials:
-    """Spend `budget` episodes on a stage's stored policies, and write its `record` again."""
-    env, most = job.inputs.env, job.spec.episodes
-    if not (env and budget):
-        return trials
-
-    def play(row: TrialRow, seeds: list[int], episodes: slice) -> np.ndarray:
-        actors = stack([stored_policy(job.run, policy_file(row, seed)) for seed in seeds])
-        starts = np.array([episode_seeds(seed, Purpose.RACE, most)[episodes] for seed in seeds])
-        return rollouts(actors, env, starts).mean(axis=1)
-
-    job.progress.note("Giving more episodes to the λ still in contention...")
-    trials = race(trials, play, budget, most)
-    job.run.write_trials(record, trials)
-    return trials
 
 
 def race(trials: Trials, play: Play, budget: int, most: int) -> Trials:
