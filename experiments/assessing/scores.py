@@ -1,4 +1,4 @@
-"""Print the tables of docs/assessing.md from what `experiments.assessing.runs` stored."""
+"""Print the verdicts' tables in docs/results.md from what `experiments.assessing.runs` stored."""
 
 import json
 from typing import NamedTuple

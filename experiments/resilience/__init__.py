@@ -1,1 +1,1 @@
-"""Crashes, full disks and load, for real and on loopback (Linux). docs/clusters.md has them."""
+"""Crashes, full disks and load, for real and on loopback (Linux). docs/results.md has them."""

@@ -1,1 +1,1 @@
-"""MuJoCo robots with changed gravity or joints. See docs/robots.md."""
+"""MuJoCo robots with changed gravity or joints. See docs/results.md."""

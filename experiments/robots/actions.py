@@ -1,6 +1,6 @@
 """Correcting a source's actions and not its next states, after STC (arXiv 2602.05776).
 
-It is an experiment, and not among the methods: see docs/robots.md for what it gave.
+It is an experiment, and not among the methods: see docs/results.md for what it gave.
 """
 
 from dataclasses import replace

@@ -1,4 +1,4 @@
-# About six CPU-hours. docs/robots.md has the sizing, and how this differs from the papers.
+# About six CPU-hours. docs/results.md has the sizing, and how this differs from the papers.
 robots: [hopper, halfcheetah, walker2d]
 changes: [gravity, kinematic]
 logs: [actor, medium]

@@ -1,6 +1,6 @@
 """The study's datasets: recorded from a trained actor, or published by others.
 
-docs/robots.md says where to get the files that the inputs folder holds.
+docs/results.md says where to get the files that the inputs folder holds.
 """
 
 import io
@@ -72,7 +72,7 @@ class Datasets:
         for name in names:
             if (self.inputs / name).is_file():
                 return self.inputs / name
-        raise InputError(f"{self.inputs} has no {names[0]}. docs/robots.md says where to get it.")
+        raise InputError(f"{self.inputs} has no {names[0]}. docs/results.md says where to get it.")
 
     def _record(
         self, actor: Path, robot: str, change: str | None, rows: int, seed: int
