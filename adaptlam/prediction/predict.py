@@ -1,4 +1,4 @@
-"""From a target and its sources to λ*, as given and as corrected. See docs/prediction.md."""
+"""From a target and its sources to λ*, as given and as corrected. See docs/methods.md."""
 
 import time
 from collections.abc import Sequence

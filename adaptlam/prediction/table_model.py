@@ -2,7 +2,7 @@
 
 The source is the prior, and the target's rows decide how far to trust it (empirical Bayes). A
 policy that follows the target's noise gains nothing here, because the model discounts that noise.
-docs/prediction.md explains the method.
+docs/methods.md explains the method.
 """
 
 import numpy as np

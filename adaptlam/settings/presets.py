@@ -37,7 +37,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "cql_samples": 10,
         "expectile": 0.7,
         "inverse_temperature": 3.0,
-        # These are ours, from the trials on Hopper in docs/robots.md.
+        # These are ours, from the trials on Hopper in docs/results.md.
         "method": "plain",
         "actor_lam": "auto",
         "average_last": 0.3,

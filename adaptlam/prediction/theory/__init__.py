@@ -1,1 +1,1 @@
-"""The formulas of arXiv 2408.12136 as printed. docs/prediction.md says where they fail."""
+"""The formulas of arXiv 2408.12136 as printed. docs/methods.md says where they fail."""

@@ -1,4 +1,4 @@
-"""Corollary 2 for several sources. docs/prediction.md derives it."""
+"""Corollary 2 for several sources. docs/methods.md derives it."""
 
 import numpy as np
 from numpy.typing import ArrayLike
