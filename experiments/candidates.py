@@ -3,12 +3,17 @@
 A pack's member equals its solo run, so the recommended candidate here is what `train` would save.
 """
 
+from dataclasses import replace
+
+from adaptlam.dynamics.store import Models
 from adaptlam.jobs.predict import predict_with
 from adaptlam.methods.sources import prepare_sources
 from adaptlam.prediction.decision import Decision
 from adaptlam.prediction.history.past_jobs import Past
 from adaptlam.progress import Progress
 from adaptlam.training.pack import Member, Pack
+
+_SOURCE_MODELS = {}
 
 
 def predicted(inputs, models):
@@ -25,3 +30,13 @@ def trained(inputs, models, prediction, candidates):
     pack = Pack(data.pair, members, spec)
     pack.train(spec.steps)
     return pack
+
+
+class SharedModels(Models):
+    """A source's model never sees the target, so the draws of the target share it."""
+
+    def of_source(self, source):
+        found = _SOURCE_MODELS
+        if (mark := (source.fingerprint(), self.effort)) not in found:
+            found[mark] = super().of_source(source)
+        return replace(found[mark], seed=self.seed)

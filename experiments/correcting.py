@@ -19,6 +19,7 @@ from adaptlam.cli.demo import DEMOS
 from adaptlam.data import splits
 from adaptlam.data.io import save
 from adaptlam.data.pair import Pair
+from adaptlam.dynamics.plant import Plant
 from adaptlam.dynamics.store import Models
 from adaptlam.dynamics.validation import cross_validate
 from adaptlam.jobs.collect import collect
@@ -36,7 +37,7 @@ def recorded(role, times=1, seed=0, **changes):
 
 def correct(target, source):
     """All that correcting adds: the models, their check on held-out folds, and moving the rows."""
-    models = Models(Pair(target, source).layout)
+    models = Models(Plant(Pair(target, source).layout))
     cross_validate(models.of_source(source), target, splits.split(target, 5, 0)[1])
     models.of_target(target, source).correct(source)
 

@@ -24,6 +24,7 @@ def datasets(folder, env):
 def time_predict(target, source):
     """Wall seconds of the whole command."""
     line = [sys.executable, "-m", "adaptlam", "predict", "--target", target, "--source", source]
+    line += ["--method", "plain"]
     started = time.perf_counter()
     subprocess.run(line, check=True, capture_output=True)
     return time.perf_counter() - started

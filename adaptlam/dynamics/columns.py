@@ -1,17 +1,65 @@
-"""The values that observations can take: bounds, whole steps, one-hot groups and angles."""
+"""Columns of observations: their sizes, and the values that they can take."""
 
 from dataclasses import dataclass
 
 import numpy as np
+import torch
+from torch import Tensor
+
+from adaptlam.data.transitions import Transitions
 
 MOST_LEVELS = 256
-# Beside the sides of a wall: the value could be anything.
+# Below this share of a column's size, a variation is float32 rounding.
+ROUNDING = 1e-6
+# In `censoring`, beside 1 and -1: the value could be anything.
 UNKNOWN = 2
+
+
+def effects(data: Transitions) -> np.ndarray:
+    """`[N, 1 + D]`: each row's reward, then its change of observation.
+
+    Where that is unknown it is the others' mean, which leaves their mean as it is.
+    """
+    changes, known = data.next_observations.astype(np.float64) - data.observations, data.next_known
+    changes[~known] = changes[known].sum(axis=0) / max(known.sum(), 1)
+    return np.column_stack([data.rewards, changes])
+
+
+def spread(table: np.ndarray) -> np.ndarray:
+    """Each column's standard deviation, and exactly 0 where it is constant."""
+    deviation = table.std(axis=0, dtype=np.float64)
+    return np.where(deviation > ROUNDING * np.abs(table).max(axis=0), deviation, 0)
+
+
+def extent(table: np.ndarray) -> np.ndarray:
+    """`[2, ...]`: each column's lowest and highest value."""
+    return np.stack([table.min(axis=0), table.max(axis=0)])
+
+
+def inverse(scale: np.ndarray) -> np.ndarray:
+    """1 / scale, and 0 for a constant column, which so drops out whatever its units."""
+    return np.divide(1, scale, out=np.zeros(scale.shape), where=scale > 0)
+
+
+def effect_scales(target: Transitions) -> np.ndarray:
+    """`[1 + D]`: how much the reward and each column's change vary in the target."""
+    # A clock's change varies by rounding alone.
+    least = np.append(0, 1e-3 * spread(target.visited))
+    return np.maximum(spread(effects(target)), least)
+
+
+def lasting_variance(residuals: np.ndarray) -> np.ndarray:
+    """Errors that last from step to step make the rows worth fewer independent ones."""
+    variance = np.square(residuals).mean(axis=0)
+    echo = ((residuals[1:] * residuals[:-1]).mean(axis=0) * inverse(variance)).clip(0, 0.9)
+    return np.maximum(variance * (1 + echo) / (1 - echo), 1e-30)
 
 
 @dataclass(frozen=True, eq=False)
 class Columns:
-    bounds: np.ndarray
+    """Bounds, whole steps, one-hot groups and angles."""
+
+    bounds: Tensor
     """The lowest and highest value seen `[2, D]`."""
     steps: np.ndarray
     """`[D]`: the spacing of a column that takes evenly spaced values, and 0 for any other."""
@@ -30,31 +78,34 @@ class Columns:
         steps = np.array([_step(column) for column in seen.T])
         binary = (steps > 0) & (high - low < 1.5 * steps)
         return cls(
-            np.stack([low, high]), steps, _one_hot(seen > low, binary), *_angles(seen, ~binary)
+            torch.tensor(np.stack([low, high])),
+            steps,
+            _one_hot(seen > low, binary),
+            *_angles(seen, ~binary),
         )
 
-    def shifted(
-        self, observations: np.ndarray, shifts: np.ndarray, rng: np.random.Generator
-    ) -> np.ndarray:
-        """`observations + shifts` `[N, D]`, as possible values. Rounding is unbiased, so random."""
-        moved = observations + shifts
+    def shifted(self, observations: Tensor, shifts: Tensor, uniform: Tensor) -> Tensor:
+        """`observations + shifts` `[N, D]`, as possible values.
+
+        Rounding is unbiased, by the `uniform` numbers `[N, D]`. Gradients pass straight through it.
+        """
+        wanted = observations + shifts
+        moved = wanted.detach().clone()
         if len(whole := np.flatnonzero(self.steps)):
-            steps = self.steps[whole]
-            count = np.floor(shifts[:, whole] / steps + rng.random((len(shifts), len(whole))))
-            moved[:, whole] = observations[:, whole] + steps * count
-        for start, stop in self.one_hot:
+            steps = torch.tensor(self.steps[whole])
+            count = (shifts[:, whole].detach() / steps + uniform[:, whole]).floor()
+            moved[:, whole] = observations[:, whole].detach() + steps * count
+        for start, stop in self.one_hot.tolist():
             low, high = self.bounds[:, start:stop]
-            wanted = observations[:, start:stop] + shifts[:, start:stop]
-            total = ((wanted - low) / (high - low)).clip(1e-12).cumsum(axis=1)
-            chosen = (total < rng.random((len(total), 1)) * total[:, -1:]).sum(axis=1)
-            moved[:, start:stop] = np.where(chosen[:, None] == np.arange(stop - start), high, low)
-        for pair, radii in zip(self.angles, self.radii, strict=True):
-            length = np.linalg.norm(moved[:, pair] / radii, axis=1, keepdims=True)
-            moved[:, pair] /= length.clip(1e-9)
-        return moved.clip(*self.bounds).astype(np.float32)
+            total = ((wanted[:, start:stop].detach() - low) / (high - low)).clamp(1e-12).cumsum(1)
+            chosen = (total < uniform[:, start, None] * total[:, -1:]).sum(dim=1, keepdim=True)
+            moved[:, start:stop] = torch.where(chosen == torch.arange(stop - start), high, low)
+        for pair, radii in zip(self.angles, torch.tensor(self.radii), strict=True):
+            moved[:, pair] /= (moved[:, pair] / radii).norm(dim=1, keepdim=True).clamp(1e-9)
+        return (moved + (wanted - wanted.detach())).clamp(*self.bounds)
 
 
-def find_walls(observations: np.ndarray) -> np.ndarray:
+def find_saturation(observations: np.ndarray) -> np.ndarray:
     """`[2, D]`: the floor and ceiling at which a continuous column piles up, or else ∓infinity."""
     ends = np.stack([observations.min(axis=0), observations.max(axis=0)])
     piled = np.stack([(observations == end).sum(axis=0) for end in ends])
@@ -63,18 +114,18 @@ def find_walls(observations: np.ndarray) -> np.ndarray:
     return np.where(real, ends, [[-np.inf], [np.inf]])
 
 
-def censoring(after: np.ndarray, known: np.ndarray, walls: np.ndarray) -> np.ndarray:
+def censoring(after: np.ndarray, known: np.ndarray, saturation: np.ndarray) -> np.ndarray:
     """`[N, 1 + D]`, after a 0 for the reward: 1 at a ceiling, -1 at a floor, and otherwise 0.
 
     A row of `after` `[N, D]` that is not `known` `[N]` has `UNKNOWN` in every column.
     """
-    sides = (after == walls[1]).astype(np.int8) - (after == walls[0])
+    sides = (after == saturation[1]).astype(np.int8) - (after == saturation[0])
     sides[~known] = UNKNOWN
     return np.pad(sides, ((0, 0), (1, 0)))
 
 
 def uncensored(seen: np.ndarray, expected: np.ndarray, sides: np.ndarray) -> np.ndarray:
-    """What was seen, or else what was expected, where nothing was or it lies past a wall."""
+    """What was seen, or else what was expected, where nothing was or it lies past a limit."""
     return np.where((sides == UNKNOWN) | (sides * (expected - seen) > 0), expected, seen)
 
 

@@ -1,112 +1,168 @@
-"""Fitting what the source model leaves over on the target's rows, one column at a time."""
+"""The difference between the target's moves and the source's, as a Bayesian linear regression.
 
+Its features come in groups, and the evidence switches off those that the logs do not support. So
+equal systems get almost no correction.
+"""
+
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+import torch
+from scipy.linalg import lapack
+from torch import Tensor
 
-from adaptlam.dynamics import evidence
-from adaptlam.dynamics.columns import uncensored
-from adaptlam.dynamics.evidence import Moments, Prior
-from adaptlam.dynamics.features import Design
+from adaptlam.dynamics.columns import inverse, spread, uncensored
+from adaptlam.dynamics.plant import Plant
+from adaptlam.dynamics.source import SourceModel
 
-ROUGH_ROUNDS, ROUNDS, WALL_ROUNDS = 4, 12, 5
+WAVES, RAMPS = 32, 6
+# A group stays on only if it explains this many times what chance would.
+THRESHOLD = 3.0
+ROUGH_ROUNDS, ROUNDS, CENSORED_ROUNDS = 4, 12, 5
+# Residuals that are more alike than this from step to step are no sensor's noise.
+MAX_NOISE_CORRELATION = 0.1
 
 
-class Rows(NamedTuple):
-    """How the target's rows count."""
+@dataclass(frozen=True, eq=False)
+class Features:
+    """A constant, a step's inputs, random waves of them, and ramps along each continuous action.
 
-    counts: np.ndarray
-    """`[N]`: how many times each does."""
-    follows: np.ndarray
-    """`[N]`: whether the row before it is the step before it."""
+    The ramps fit dead zones and saturation. Each feature is near unit size over the source's rows,
+    and only the linear ones grow without limit.
+    """
+
+    plant: Plant
+    centre: Tensor
+    per_unit: Tensor
+    waves: Tensor
+    """`[I + 1, WAVES]`: random frequencies, then phases."""
+    knots: Tensor
+    """`[2, A, RAMPS]`: where each ramp starts, at a quantile of the logs, and its slope."""
+    mean: Tensor | float = 0.0
+    """Features are centred on the logs, so that an offset is fitted by the constant. In narrow logs
+    many others could fit it, and each would extrapolate differently."""
+
+    @classmethod
+    def fit(cls, plant: Plant, source: SourceModel, inputs: Tensor) -> "Features":
+        """For the target's `inputs`."""
+        rng, logged = np.random.default_rng([source.seed, 0xFEA]), inputs.numpy()
+        centre, count = logged.mean(axis=0), logged.shape[1]
+        per_unit = inverse(np.maximum(spread(logged), source.forward.scale))
+        frequencies = rng.normal(0, 1.5 / np.sqrt(count), (count, WAVES))
+        waves = np.vstack([frequencies, rng.uniform(0, 2 * np.pi, WAVES)])
+        actions = ((logged - centre) * per_unit)[:, plant.actions]
+        levels = np.linspace(0.02, 0.98, 1 if plant.layout.discrete else RAMPS + 1)
+        quantiles = np.quantile(actions, levels, axis=0).T
+        rises = np.diff(quantiles)
+        knots = np.stack([quantiles[:, :-1], inverse(np.where(rises > 1e-3, rises, 0))])
+        uncentred = cls(plant, *map(torch.tensor, (centre, per_unit, waves, knots)))
+        mean = uncentred(inputs).mean(dim=0)
+        mean[0] = 0
+        return replace(uncentred, mean=mean)
+
+    def __call__(self, inputs: Tensor) -> Tensor:
+        """`[N, F]`"""
+        x = (inputs - self.centre) * self.per_unit
+        waves = torch.addmm(self.waves[-1], x, self.waves[:-1]).cos()
+        ramps = ((x[:, self.plant.actions, None] - self.knots[0]) * self.knots[1]).clamp(0, 1)
+        return torch.cat([x.new_ones(len(x), 1), x, waves, ramps.flatten(1)], dim=1) - self.mean
+
+    @property
+    def smooth(self) -> int:
+        """How many come before the ramps."""
+        return 1 + len(self.centre) + WAVES
+
+    @property
+    def groups(self) -> np.ndarray:
+        """`[G, F]`: 1 for the features that are switched on and off together."""
+        size, actions = self.plant.size, self.plant.layout.action_size
+        widths = [1, size, actions, len(self.centre) - size - actions, WAVES]
+        widths += [self.knots.shape[2]] * actions
+        return np.repeat(np.eye(len(widths)), widths, axis=1)
+
+
+class Column(NamedTuple):
+    """One column of the target's rows."""
+
+    left: np.ndarray
+    """`[N]`: what the source's model misses."""
     sides: np.ndarray
-    """`[N, K]`: as `censoring` gives them."""
-    fold: np.ndarray
-    """`[N]`: the rows that are held out together."""
-
-
-class Difference(NamedTuple):
-    weights: np.ndarray
-    """`[K, F]`"""
-    held_out: np.ndarray
-    """`[N, K]`: what is still left of each row, by weights that were fitted without its fold."""
-
-    def plus(self, other: "Difference") -> "Difference":
-        return Difference(self.weights + other.weights, self.held_out + other.held_out)
-
-
-class Products:
-    """For each fold, the products of all features with each other. The shared are done once."""
-
-    def __init__(self, shared: np.ndarray, rows: Rows) -> None:
-        self.parts = [np.flatnonzero(rows.fold == fold) for fold in np.unique(rows.fold)]
-        self.rows = rows
-        self._weighted = [shared[part].T * rows.counts[part] for part in self.parts]
-        self._grams = [w @ shared[p] for w, p in zip(self._weighted, self.parts, strict=True)]
-
-    def __call__(self, own: np.ndarray) -> np.ndarray:
-        """`[folds, S + O, S + O]`, with `own` `[N, O]` after the shared features."""
-        split = len(self._grams[0])
-        tables = np.empty((len(self.parts), *[split + own.shape[1]] * 2))
-        for k, part in enumerate(self.parts):
-            tables[k, :split, :split] = self._grams[k]
-            tables[k, :split, split:] = self._weighted[k] @ own[part]
-            tables[k, split:, :split] = tables[k, :split, split:].T
-            tables[k, split:, split:] = own[part].T * self.rows.counts[part] @ own[part]
-        return tables
+    """`[N]`: as `censoring` gives them."""
+    follows: np.ndarray
+    """`[N]`: whether the row before is the step before."""
+    negligible: float
+    """A difference of this size is not worth fitting."""
 
 
 def fit_difference(
-    design: Design, left: np.ndarray, floors: np.ndarray, priors: list[Prior], rows: Rows
-) -> Difference:
-    """Regress `left` `[N, K]` on the design. A column smaller than `floors` `[K]` is left alone."""
-    weights = np.zeros((len(priors), priors[0].groups.shape[1]))
-    held_out, products = uncensored(left, np.zeros(1), rows.sides), Products(design.shared, rows)
-    sizes = np.sqrt(np.average(np.square(held_out), axis=0, weights=rows.counts))
-    for k in np.flatnonzero(sizes > floors).tolist():
-        least_noise = max((floors[k] / sizes[k]) ** 2, 1e-6)
-        found = _fit_column(design, k, left[:, k] / sizes[k], least_noise, priors[k], products)
-        weights[k], held_out[:, k] = sizes[k] * found.weights, sizes[k] * found.held_out
-    return Difference(weights, held_out)
+    x: np.ndarray, gram: np.ndarray, groups: np.ndarray, column: Column
+) -> np.ndarray:
+    """The weights `[F]` of features `x` `[N, F]`, whose products are `gram`."""
+    left, sides, follows, negligible = column
+    y = uncensored(left, np.zeros(1), sides)
+    if (size := np.sqrt(np.square(y).mean())) <= negligible:
+        return np.zeros(x.shape[1])
+    left, y, min_noise = left / size, y / size, max((negligible / size) ** 2, 1e-6)
+    variances = _variances(gram, y @ x, y, groups, THRESHOLD, min_noise, ROUGH_ROUNDS)
+    for _ in range(CENSORED_ROUNDS if sides.any() else 0):
+        y = uncensored(left, x @ _weights(gram, y @ x, variances), sides)
 
-
-def _fit_column(
-    design: Design, k: int, seen: np.ndarray, least_noise: float, prior: Prior, products: Products
-) -> Difference:
-    rows, x = products.rows, np.hstack([design.shared, design.own[k]])
-    y = uncensored(seen, np.zeros(1), rows.sides[:, k])
-    table = products(np.column_stack([design.own[k], y])).sum(axis=0)
-    relative = evidence.variances(_moments(table, rows, 1), prior, least_noise, ROUGH_ROUNDS)
-    guess = x @ _weights(table, relative)
-    for _ in range(WALL_ROUNDS if rows.sides[:, k].any() else 0):
-        y = uncensored(seen, guess, rows.sides[:, k])
-        guess = x @ evidence.weights(table[:-1, :-1], x.T @ (rows.counts * y), relative)
-
-    surprise = y - guess
-    previous = np.roll(surprise, 1) * rows.follows
-    persistence = previous @ surprise / max(surprise @ surprise, 1e-12)
-    # Errors that last from step to step make the rows worth fewer independent ones.
-    worth = float(np.clip((1 - persistence) / (1 + persistence), 0.1, 1))
     # A sensor's noise enters one step's change and leaves in the next, which looks like a pull
-    # toward the logs' mean. The previous surprise takes that up, and its weight is then dropped.
-    previous *= k > 0 and persistence < 0.1
-    tables = products(np.column_stack([design.own[k], previous, y]))
-    table, groups = tables.sum(axis=0), np.pad(prior.groups, ((0, 1), (0, 1)))
+    # toward the logs' mean. The previous residual takes that up, and its weight is then dropped.
+    residuals = y - x @ _weights(gram, y @ x, variances)
+    previous = np.roll(residuals, 1) * follows
+    previous *= previous @ residuals < MAX_NOISE_CORRELATION * (residuals @ residuals)
+    gram, groups, cross = (
+        np.pad(gram, (0, 1)),
+        np.pad(groups, (0, 1)),
+        np.append(y @ x, y @ previous),
+    )
+    gram[-1] = gram[:, -1] = np.append(previous @ x, previous @ previous)
     groups[-1, -1] = 1
-    prior = Prior(groups, np.append(prior.caution, 0.5))
-    relative = worth * evidence.variances(_moments(table, rows, worth), prior, least_noise, ROUNDS)
-
-    for part, held in zip(products.parts, tables, strict=True):
-        guess[part] = x[part] @ _weights(table - held, relative)[:-1]
-    # Only as much of the fit is kept as carries over from some episodes to others.
-    trust = np.clip(rows.counts @ (guess * y) / max(rows.counts @ np.square(guess), 1e-12), 0, 1)
-    return Difference(trust * _weights(table, relative)[:-1], y - trust * guess)
+    thresholds = np.append(np.full(len(groups) - 1, THRESHOLD), 0.5)
+    variances = _variances(gram, cross, y, groups, thresholds, min_noise, ROUNDS)
+    return size * _weights(gram, cross, variances)[:-1]
 
 
-def _moments(table: np.ndarray, rows: Rows, worth: float) -> Moments:
-    table = worth * table
-    return Moments(table[:-1, :-1], table[:-1, -1], table[-1, -1], worth * rows.counts.sum())
+def _variances(
+    gram: np.ndarray,
+    cross: np.ndarray,
+    y: np.ndarray,
+    groups: np.ndarray,
+    thresholds: np.ndarray | float,
+    min_noise: float,
+    rounds: int,
+) -> np.ndarray:
+    """Each weight's prior variance `[F]`, over the noise's, by MacKay's fixed point.
+
+    With thresholds of 1 that maximises the evidence. A variance that is negligible becomes 0.
+    """
+    sizes, square = gram.diagonal(), y @ y
+    noise = max(square / len(y), min_noise)
+    strengths = 0.1 * square / np.maximum(groups @ sizes, 0.01 * len(y))
+    for _ in range(rounds):
+        relative = strengths @ groups / noise
+        if not len(on := np.flatnonzero(relative * sizes > 0.01)):
+            break
+        root = np.sqrt(relative[on])
+        system = gram[on][:, on] * root * root[:, None] + np.eye(len(on))
+        factor = lapack.dtrtri(lapack.dpotrf(system, lower=1)[0], lower=1)[0]
+        whitened = factor.T @ (factor @ (root * cross[on]))
+        determined = (1 - np.square(factor).sum(axis=0)).clip(1e-12)
+        explained, expected = (
+            groups[:, on] @ np.square(whitened) / noise,
+            groups[:, on] @ determined,
+        )
+        strengths = strengths * explained / np.maximum(thresholds * expected, 1e-300)
+        left = square - whitened @ (root * cross[on]) - whitened @ whitened
+        noise = max(left / max(len(y) - determined.sum(), 1), min_noise)
+    relative = strengths @ groups / noise
+    return np.where(relative * sizes > 0.01, relative, 0)
 
 
-def _weights(table: np.ndarray, relative: np.ndarray) -> np.ndarray:
-    return evidence.weights(table[:-1, :-1], table[:-1, -1], relative)
+def _weights(gram: np.ndarray, cross: np.ndarray, variances: np.ndarray) -> np.ndarray:
+    """The posterior mean `[F]`."""
+    found, on = np.zeros(len(cross)), np.flatnonzero(variances)
+    found[on] = np.linalg.solve(gram[on][:, on] + np.diag(1 / variances[on]), cross[on])
+    return found

@@ -2,21 +2,23 @@
 
 An action that is a function of the observations, or of another action, has no effect of its own
 to see. The source can stand in for that only as far as it is right about the rest of the plant.
-Nothing here looks inside a model: it needs only predictions, and their held-out errors.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+import torch
 from numpy.polynomial.hermite_e import hermevander
+from torch import Tensor
 
-from adaptlam.data.transitions import Transitions
-from adaptlam.dynamics.source import SourceModel, effects, inverse, spread
+from adaptlam.dynamics.columns import effects, inverse, lasting_variance, spread
+from adaptlam.dynamics.model import PlantModel
+from adaptlam.dynamics.plant import Plant
 
-Predict = Callable[[np.ndarray, np.ndarray], np.ndarray]
-"""Observations `[N, D]` and their actions, to the reward and the change `[N, 1 + D]`."""
+Predict = Callable[[Tensor], Tensor]
+"""From inputs `[N, I]` to effects `[N, 1 + D]`."""
 
 # Before the logs are seen, the source's gain may be off by this many times itself, and the rest
 # of its response by this share.
@@ -69,17 +71,11 @@ class Excitation:
     """`[N, 1 + D]`: what the source misses in each row, once its gains are fitted."""
 
     @classmethod
-    def fit(
-        cls,
-        source: SourceModel,
-        corrected: Sequence[Predict],
-        target: Transitions,
-        residuals: np.ndarray,
-    ) -> "Excitation":
-        """`residuals` `[N, 1 + D]` are the `corrected` models' errors on rows held out."""
-        seen, known = target.observations, target.next_known
-        given = source.predict(seen, target.actions)
-        forced = _forced(source.predict, seen, target.actions, source.choices)
+    def of(cls, model: PlantModel) -> "Excitation":
+        plant, source, target = model.plant, model.source, model.logs
+        seen, known, residuals = target.observations, target.next_known, model.errors
+        given = source.predict(model.inputs).numpy()
+        forced = _forced(plant, source.predict, model.inputs)
         missed = effects(target) - given
         variance = lasting_variance(residuals) + np.square(0.01 * spread(given))
         response = RESPONSE_PRIOR * spread(given - forced.sum(axis=0))
@@ -92,17 +88,17 @@ class Excitation:
         late = (np.abs(late) > CLEAR * late_error) * (late + np.sign(late) * CLEAR * late_error)
 
         rows = _some(rows, COMPARED_ROWS)
-        compare = partial(_kept, source, corrected, variance * len(rows) / len(seen))
-        logged = seen[rows], target.actions[rows]
-        at_once, in_logs = compare(*logged, 1).clip(MIN_KEPT), compare(*logged, RESPONSE_STEPS)
-        in_source = compare(*_source_rows(source), RESPONSE_STEPS)
-        sizes, later = _effect_sizes(source, 1), _effect_sizes(source, RESPONSE_STEPS)
-        direct, reached = _moved(source, sizes, MINOR), _moved(source, later, MINOR)
+        compare = partial(_kept, model, variance * len(rows) / len(seen))
+        logged, sample = model.inputs[rows], source.sample[:COMPARED_ROWS]
+        at_once, in_logs = compare(logged, 1).clip(MIN_KEPT), compare(logged, RESPONSE_STEPS)
+        in_source = compare(sample, RESPONSE_STEPS)
+        sizes, later = _effect_sizes(model, 1), _effect_sizes(model, RESPONSE_STEPS)
+        direct, reached = _moved(model, sizes, MINOR), _moved(model, later, MINOR)
         allowed = 1 + change + CLEAR * np.multiply.outer([-1, 1], error)
         factors = np.concatenate([allowed / at_once, [1 / in_logs.clip(MIN_KEPT)]])
         late *= direct / at_once
-        least = _span(in_source, _moved(source, later, MAIN))[0]
-        per_unit = inverse(source.forward.scale[source.size :])
+        least = _span(in_source, _moved(model, later, MAIN))[0]
+        per_unit = source.forward.per_unit[plant.actions].numpy()
         return cls(
             gains=_span(allowed, direct),
             silent=CLEAR * _span(error, direct)[1] > 1,
@@ -115,13 +111,6 @@ class Excitation:
             signal=_span(sizes / np.sqrt(variance), direct)[0] * per_unit,
             unexplained=missed - (change[:, None] * forced).sum(axis=0),
         )
-
-
-def lasting_variance(residuals: np.ndarray) -> np.ndarray:
-    """Errors that last from step to step make the rows worth fewer independent ones."""
-    variance = np.square(residuals).mean(axis=0)
-    echo = ((residuals[1:] * residuals[:-1]).mean(axis=0) * inverse(variance)).clip(0, 0.9)
-    return np.maximum(variance * (1 + echo) / (1 - echo), 1e-30)
 
 
 def smooth_features(seen: np.ndarray, like: np.ndarray) -> np.ndarray:
@@ -157,75 +146,61 @@ def _regress(
     return mean, np.sqrt(np.einsum("caa->ac", covariance))
 
 
-def _forced(
-    predict: Predict, seen: np.ndarray, actions: np.ndarray, choices: int, steps: int = 1
-) -> np.ndarray:
+def _forced(plant: Plant, predict: Predict, inputs: Tensor, steps: int = 1) -> np.ndarray:
     """`[A, N, 1 + D]`: what each action adds over `steps`, by not being at its usual value."""
-    own = _held(predict, seen, actions, steps)
-    if choices:
-        usual = np.full(len(actions), np.bincount(actions).argmax())
-        chosen = actions == np.arange(choices)[:, None]
-        return chosen[:, :, None] * (own - _held(predict, seen, usual, steps))
-    mean, alone = actions.mean(axis=0, dtype=np.float64), np.eye(actions.shape[1], dtype=bool)
-    return np.stack([own - _held(predict, seen, np.where(j, mean, actions), steps) for j in alone])
+    own, actions = _held(plant, predict, inputs, steps), inputs[:, plant.actions]
+    mean, each = actions.mean(dim=0), torch.eye(actions.shape[1], dtype=torch.bool)
+
+    def change_from(others: Tensor) -> np.ndarray:
+        return own - _held(plant, predict, plant.with_actions(inputs, others), steps)
+
+    if plant.layout.discrete:
+        return actions.T[:, :, None].numpy() * change_from(each[mean.argmax()].double())
+    return np.stack([change_from(torch.where(alone, mean, actions)) for alone in each])
 
 
-def _held(predict: Predict, seen: np.ndarray, actions: np.ndarray, steps: int) -> np.ndarray:
-    """`[N, 1 + D]`: the sum of the effects while `actions` are held."""
-    total = predict(seen, actions)
+def _held(plant: Plant, predict: Predict, inputs: Tensor, steps: int) -> np.ndarray:
+    """`[N, 1 + D]`: a step response, as the sum of the effects while the actions are held."""
+    found = [predict(inputs)]
     for _ in range(steps - 1):
-        total = total + predict(seen + total[:, 1:], actions)
-    return total
+        after = inputs[:, : plant.size] + found[-1][:, 1:]
+        inputs = torch.cat(
+            [after, inputs[:, plant.actions], plant.past_after(inputs, after)], dim=1
+        )
+        found.append(predict(inputs))
+    return torch.stack(found).sum(dim=0).numpy()
 
 
-def _kept(
-    source: SourceModel,
-    corrected: Sequence[Predict],
-    variance: np.ndarray,
-    seen: np.ndarray,
-    actions: np.ndarray,
-    steps: int,
-) -> np.ndarray:
+def _kept(model: PlantModel, variance: np.ndarray, inputs: Tensor, steps: int) -> np.ndarray:
     """`[A, 1 + D]`: the size of the corrected effect over the source's, negative if opposed.
 
     A regression of one on the other would take a dead zone that has moved for a loss of effect.
     """
-    theirs, *ours = (
-        _forced(f, seen, actions, source.choices, steps) for f in (source.predict, *corrected)
-    )
-    own = np.mean(ours, axis=0)
+    predictors: list[Predict] = [model.source.predict, model.predict]
+    theirs, own = (_forced(model.plant, predict, inputs, steps) for predict in predictors)
     products = np.stack([own * theirs, own * own, theirs * theirs]).sum(axis=2)
-    if source.choices:
+    if model.plant.layout.discrete:
         products[:] = products.sum(axis=1, keepdims=True)
     # An effect that all the rows together could not clearly show has not been removed either.
     cross, our_square, their_square = products + (CLEAR * steps) ** 2 * variance
     return np.sign(cross) * np.sqrt(our_square / their_square)
 
 
-def _source_rows(source: SourceModel) -> tuple[np.ndarray, np.ndarray]:
-    """The observations and actions of some."""
-    seen, coded = np.hsplit(source.sample[:COMPARED_ROWS], [source.size])
-    return seen, coded.argmax(axis=1) if source.choices else coded
-
-
-def _effect_sizes(source: SourceModel, steps: int) -> np.ndarray:
+def _effect_sizes(model: PlantModel, steps: int) -> np.ndarray:
     """`[A, 1 + D]`: of each action in the source, a step, for one of its standard deviations."""
-    seen, coded = np.hsplit(source.sample[:COMPARED_ROWS].astype(np.float64), [source.size])
-
-    def predict(seen: np.ndarray, coded: np.ndarray) -> np.ndarray:
-        return source.forward(np.hstack([seen, coded])).effects
-
+    plant, forward, inputs = model.plant, model.source.forward, model.source.sample[:COMPARED_ROWS]
     rises = [
-        _held(predict, seen, coded + half, steps) - _held(predict, seen, coded - half, steps)
-        for half in np.diag(source.forward.scale[source.size :]) / 2
+        _held(plant, forward, inputs + half, steps) - _held(plant, forward, inputs - half, steps)
+        for half in torch.tensor(np.diag(forward.scale)[plant.actions] / 2)
     ]
     return np.sqrt(np.square(rises).mean(axis=1)) / steps
 
 
-def _moved(source: SourceModel, sizes: np.ndarray, least: float) -> np.ndarray:
+def _moved(model: PlantModel, sizes: np.ndarray, least: float) -> np.ndarray:
     """`[A, 1 + D]`: the columns in which each action is judged, from its `_effect_sizes`."""
-    shares = sizes * inverse(np.hypot(spread(source.forward(source.sample).effects), source.noise))
-    if source.choices:
+    source = model.source
+    shares = sizes * inverse(np.hypot(spread(source.forward(source.sample).numpy()), source.noise))
+    if model.plant.layout.discrete:
         shares = np.tile(np.linalg.norm(shares, axis=0), (len(shares), 1))
     moved = shares > np.maximum(MIN_EFFECT, least * shares[:, 1:].max(axis=1, keepdims=True))
     # A price on an action is known exactly, and says nothing of what it does to the plant.

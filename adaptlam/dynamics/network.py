@@ -1,28 +1,59 @@
-"""A small network that is trained with torch on any device, and then evaluated with NumPy."""
+"""The regression behind every part of a source's model: a linear fit, and a small network."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
-from scipy.special import expit
 from torch import Tensor
 from torch.nn import functional
 
-from adaptlam.dynamics.columns import UNKNOWN
+from adaptlam.dynamics.columns import UNKNOWN, extent, inverse, spread, uncensored
+from adaptlam.training.optimiser import adam
 from adaptlam.training.torch_state import threads
 
-BATCH = 256
-LEARNING_RATE = 1e-2
+BATCH, LEARNING_RATE = 256, 1e-2
+# One row in this many is kept from the network, to tell what it learnt from what it memorised.
+CHECK_EVERY = 10
+CENSORED_ROUNDS = 20
+
+
+def minimise(
+    weights: Sequence[Tensor], loss: Callable[[int], Tensor], steps: int, rate: float
+) -> None:
+    """Adam with cosine decay, in place. `loss` is given the number of the step."""
+    live = [weight.requires_grad_() for weight in weights]
+    means, squares = ([torch.zeros_like(weight) for weight in live] for _ in range(2))
+    count = torch.zeros((), dtype=torch.float32, device=live[0].device)
+    # Threads gain nothing on layers this small, and would change the order of sums.
+    with threads(1), torch.enable_grad():
+        for step in range(steps):
+            gradients = [
+                gradient.contiguous() for gradient in torch.autograd.grad(loss(step), live)
+            ]
+            decayed = rate * (1 + math.cos(math.pi * step / steps)) / 2
+            adam(live, gradients, means, squares, count.add_(1), decayed, memory=0.99)
+    for weight in live:
+        weight.requires_grad_(False)
 
 
 @dataclass(frozen=True, eq=False)
-class Network:
-    """Two hidden SiLU layers. The last row of each matrix is its bias."""
+class Regression:
+    """From inputs `[N, I]` to outputs `[N, K]`. Only the linear part extrapolates."""
 
-    first: np.ndarray
-    second: np.ndarray
-    last: np.ndarray
+    layers: tuple[Tensor, ...]
+    """The weights and biases of two hidden SiLU layers and of the output."""
+    centre: Tensor
+    per_unit: Tensor
+    """Standardises the centred inputs. It is 0 for a constant one."""
+    limits: Tensor
+    """The lowest and highest standardised inputs `[2, I]`."""
+    mean: Tensor
+    slopes: Tensor
+    """`[I, K]`, for standardised inputs."""
+    gain: Tensor
+    """Turns the network's outputs into the columns' units."""
 
     @classmethod
     def fit(
@@ -33,82 +64,98 @@ class Network:
         steps: int,
         rng: np.random.Generator,
         device: str,
-        censored: np.ndarray | None = None,
-    ) -> "Network":
-        """Fit `outputs` `[N, K]` from `inputs` `[N, I]`, both near unit size, starting from 0.
-
-        For outputs that are true or false, the network gives log odds. Where `censored` `[N, K]`
-        is 1 or -1, the true output is anywhere above or below the one given, and where it is
-        `UNKNOWN`, anywhere at all.
-        """
-        sizes = inputs.shape[1], width, width, outputs.shape[1]
-        start = [rng.normal(0, sizes[i] ** -0.5, (sizes[i] + 1, sizes[i + 1])) for i in range(3)]
-        start[2][:] = 0
-        parts = [part for matrix in start for part in (matrix[:-1], matrix[-1])]
-        x, y, *weights = (
-            torch.tensor(array, dtype=torch.float32, device=device)
-            for array in (inputs, outputs, *parts)
+        sides: np.ndarray | None = None,
+    ) -> "Regression":
+        """`sides` is from `censoring`. For outputs that are true or false, it gives log odds."""
+        centre, per_unit, flags = (
+            inputs.mean(axis=0),
+            inverse(spread(inputs)),
+            outputs.dtype == bool,
         )
-        batches = torch.tensor(rng.integers(len(inputs), size=(steps, BATCH)), device=device)
-        sides = None if censored is None else torch.tensor(censored, dtype=x.dtype, device=device)
-        # Threads gain nothing on layers this small, and would change the order of sums.
-        with threads(1):
-            _descend(weights, x, y, sides, batches, outputs.dtype == bool)
-        found = [weight.detach().cpu().numpy() for weight in weights]
-        return cls(*(np.vstack(found[i : i + 2]) for i in (0, 2, 4)))
+        x, count = (inputs - centre) * per_unit, outputs.shape[1]
+        sides = np.zeros(outputs.shape, np.int8) if sides is None else sides
+        if flags:
+            mean, slopes, size = np.zeros(count), np.zeros((x.shape[1], count)), np.ones(count)
+        else:
+            mean, slopes, size = _linear_fit(x, outputs, sides)
+        y = (outputs - mean - x @ slopes) * inverse(size)
+        check = np.arange(len(x)) % CHECK_EVERY == CHECK_EVERY - 1
+        steps = steps if size.any() else 0
+        layers = _train(x[~check], y[~check], sides[~check], flags, width, steps, rng, device)
+        linear = centre, per_unit, extent(x), mean, slopes, size
+        found = cls(layers, *map(torch.tensor, linear))
+        if flags:
+            return found
+        guess = _network(layers, torch.tensor(x[check]).float()).numpy()
+        explained = (guess * uncensored(y[check], guess, sides[check])).sum(axis=0)
+        shrinkage = (explained * inverse(np.square(guess).sum(axis=0))).clip(0, 1)
+        return replace(found, gain=torch.tensor(size * shrinkage))
 
-    def hidden(self, inputs: np.ndarray) -> np.ndarray:
-        """The last hidden layer `[N, width]`."""
-        layer = inputs.astype(np.float32)
-        for matrix in (self.first, self.second):
-            half = (layer @ matrix[:-1] + matrix[-1]) / 2
-            layer = half + half * np.tanh(half)
-        return layer
+    def __call__(self, inputs: Tensor) -> Tensor:
+        x = (inputs - self.centre) * self.per_unit
+        bent = _network(self.layers, x.clamp(self.limits[0], self.limits[1]).float())
+        return torch.addmm(self.mean, x, self.slopes) + self.gain * bent
 
-    def gradient(self, inputs: np.ndarray) -> np.ndarray:
-        """`[N, I]`: of the first output."""
-        layer, slopes = inputs, []
-        for matrix in (self.first, self.second):
-            gate = expit(summed := layer @ matrix[:-1] + matrix[-1])
-            layer = summed * gate
-            slopes.append(gate + layer * (1 - gate))
-        return (self.last[:-1, 0] * slopes[1] @ self.second[:-1].T * slopes[0]) @ self.first[:-1].T
-
-    def read(self, hidden: np.ndarray) -> np.ndarray:
-        return hidden @ self.last[:-1] + self.last[-1]
-
-    def __call__(self, inputs: np.ndarray) -> np.ndarray:
-        return self.read(self.hidden(inputs))
+    @property
+    def scale(self) -> np.ndarray:
+        """`[I]`: each input's standard deviation."""
+        return inverse(self.per_unit.numpy())
 
 
-def _descend(
-    weights: list[Tensor], x: Tensor, y: Tensor, sides: Tensor | None, batches: Tensor, odds: bool
-) -> None:
-    """Adam with cosine decay. At this size, autograd and `torch.optim` would double the time."""
-    means, squares = ([torch.zeros_like(weight) for weight in weights] for _ in range(2))
-    count, through_silu = x.new_zeros(()), torch.ops.aten.silu_backward.default
-    w1, b1, w2, b2, w3, b3 = weights
-    for step, rows in enumerate(batches):
-        h0 = x.index_select(0, rows)
-        h1 = functional.silu(z1 := torch.addmm(b1, h0, w1))
-        h2 = functional.silu(z2 := torch.addmm(b2, h1, w2))
-        z3 = torch.addmm(b3, h2, w3)
-        # The gradient of both squared error and cross-entropy. Adam ignores its scale.
-        d3 = (z3.sigmoid() if odds else z3) - y.index_select(0, rows)
-        if sides is not None:
-            side = sides.index_select(0, rows)
-            d3 *= (d3 * side <= 0) & (side != UNKNOWN)
-        d2 = through_silu(d3 @ w3.T, z2)
-        d1 = through_silu(d2 @ w2.T, z1)
-        gradients = [h0.T @ d1, d1.sum(0), h1.T @ d2, d2.sum(0), h2.T @ d3, d3.sum(0)]
-        count += 1
-        torch._fused_adam_(
-            *(weights, gradients, means, squares, [], [count] * len(weights)),
-            lr=LEARNING_RATE * (1 + math.cos(math.pi * step / len(batches))) / 2,
-            amsgrad=False,
-            maximize=False,
-            beta1=0.9,
-            beta2=0.99,
-            eps=1e-6,
-            weight_decay=0.0,
+def _linear_fit(
+    x: np.ndarray, outputs: np.ndarray, sides: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The mean, the slopes, and the size of what they leave."""
+    covariance = np.linalg.inv(x.T @ x + 1e-5 * len(x) * np.eye(x.shape[1]))
+    varies, filled = spread(outputs) > 0, outputs
+    for _ in range(CENSORED_ROUNDS if sides.any() else 1):
+        mean = filled.mean(axis=0)
+        slopes = covariance @ (x.T @ (filled - mean)) * varies
+        linear = mean + x @ slopes
+        filled = uncensored(outputs, linear, sides)
+    # A column that is all but linear must not have its rounding learnt.
+    return mean, slopes, np.maximum((filled - linear).std(axis=0), 0.01 * spread(outputs)) * varies
+
+
+def _network(layers: Sequence[Tensor], x: Tensor) -> Tensor:
+    for weight, bias in (layers[0:2], layers[2:4]):
+        x = functional.silu(torch.addmm(bias, x, weight))
+    return torch.addmm(layers[5], x, layers[4])
+
+
+def _train(
+    inputs: np.ndarray,
+    outputs: np.ndarray,
+    sides: np.ndarray,
+    flags: bool,
+    width: int,
+    steps: int,
+    rng: np.random.Generator,
+    device: str,
+) -> tuple[Tensor, ...]:
+    sizes = inputs.shape[1], width, width, outputs.shape[1]
+    start = [rng.normal(0, sizes[i] ** -0.5, (sizes[i] + 1, sizes[i + 1])) for i in range(3)]
+    start[2][:] = 0
+    parts = [part for matrix in start for part in (matrix[:-1], matrix[-1])]
+    x, y, side, *layers = (
+        torch.tensor(array, dtype=torch.float32, device=device)
+        for array in (inputs, outputs, sides, *parts)
+    )
+    batches = torch.tensor(rng.integers(len(inputs), size=(steps, BATCH)), device=device)
+    censored = sides.any()
+
+    def loss(step: int) -> Tensor:
+        rows = batches[step]
+        guess, seen = (
+            _network(layers, x.index_select(0, rows)),
+            y.index_select(0, rows),
         )
+        if flags:
+            return functional.binary_cross_entropy_with_logits(guess, seen, reduction="sum")
+        if censored:
+            beyond = (side[rows] * (guess.detach() - seen) > 0) | (side[rows] == UNKNOWN)
+            seen = torch.where(beyond, guess.detach(), seen)
+        return functional.mse_loss(guess, seen, reduction="sum")
+
+    minimise(layers, loss, steps, LEARNING_RATE)
+    return tuple(layer.cpu() for layer in layers)

@@ -1,48 +1,71 @@
-"""A job's fitted models. Each is fitted once, and kept in the run directory for a resumed job."""
+"""A job's fitted models. Each is fitted once, and the slow ones are kept for a resumed job."""
 
 import hashlib
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+import numpy as np
+
 from adaptlam.data.pair import Layout
 from adaptlam.data.transitions import Transitions
+from adaptlam.dynamics.fitting import fit_model
+from adaptlam.dynamics.model import PlantModel
+from adaptlam.dynamics.perturbations import Perturbations
+from adaptlam.dynamics.plant import Plant
 from adaptlam.dynamics.source import SourceModel
-from adaptlam.dynamics.storing import Storable
-from adaptlam.dynamics.target import TargetModel
-from adaptlam.errors import InputError
+from adaptlam.dynamics.validation import Validation
+from adaptlam.runs.arrays import Storable
 from adaptlam.runs.storage.folder import Folder
 
+# Near the logs any source can be made to fit. Further off, the less corrected one is safer.
+PER_BIAS = 0.2
 M = TypeVar("M", bound=Storable)
 
 
 @dataclass(frozen=True)
 class Models:
-    layout: Layout
+    plant: Plant
     seed: int = 0
     device: str = "cpu"
     folder: Folder | None = None
     """Where they are stored. None keeps them in memory only."""
     effort: float = 1.0
     """Scales the training steps of a source's model."""
+    folds: int = 5
     _fitted: dict[tuple[str, tuple[Transitions, ...]], Any] = field(
         default_factory=dict, repr=False
     )
 
+    @property
+    def layout(self) -> Layout:
+        return self.plant.layout
+
     def of_source(self, source: Transitions) -> SourceModel:
         def fit() -> SourceModel:
-            return SourceModel.fit(source, self.layout, self.seed, self.device, self.effort)
+            return SourceModel.fit(source, self.plant, self.seed, self.device, self.effort)
 
-        return self.once("source", SourceModel, fit, source)
+        return self.once(f"source-{self.plant.memory}", SourceModel, fit, source)
 
-    def of_target(self, target: Transitions, source: Transitions) -> TargetModel:
+    def of_target(self, target: Transitions, source: Transitions) -> PlantModel:
         """The source's model, plus the difference that these rows of the target show."""
+        return self.validated(target, source).model
 
-        def fit() -> TargetModel:
-            return TargetModel.fit(self.of_source(source), target)
+    def validated(self, target: Transitions, source: Transitions) -> Validation:
+        if (key := (f"target-{self.folds}", (target, source))) not in self._fitted:
+            model = fit_model(self.plant, self.of_source(source), target, self.folds)
+            self._fitted[key] = Validation(model)
+        return self._fitted[key]
 
-        return self.once("target", TargetModel, fit, target, source)
+    def best(self, target: Transitions, sources: Sequence[Transitions]) -> int:
+        """The place of the source that, once corrected, best predicts held-out logs."""
+        if len(sources) == 1:
+            return 0
+        found = [self.validated(target, source) for source in sources]
+        scores = [
+            v.corrected_errors.mean() + PER_BIAS * Perturbations.of(v.model).bias for v in found
+        ]
+        return int(np.argmin(scores))
 
     def once(self, role: str, kind: type[M], fit: Callable[[], M], *data: Transitions) -> M:
         """What `fit` makes of `data`. `role` tells it from other things made of the same data."""
@@ -58,10 +81,8 @@ class Models:
         # Named by its rows, so that a fit is never taken for one that held other rows out.
         mark = hashlib.sha256("".join(part.fingerprint() for part in data).encode()).hexdigest()
         name = f"{role}-{mark[:12]}.safetensors"
-        if stored := self.folder.read(name):
-            # A damaged file is fitted again.
-            with suppress(InputError):
-                return kind.from_bytes(stored)
+        if stored := kind.from_bytes(self.folder.read(name) or b""):
+            return stored
         model = fit()
         self.folder.write(name, model.to_bytes())
         return model

@@ -1,15 +1,18 @@
-"""What correcting does for target rows that it never saw, and whether that is reason to correct."""
+"""How the model does on logged rows that it never saw, and whether that is reason to correct."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from adaptlam.data import splits
-from adaptlam.data.transitions import Transitions
+from adaptlam.dynamics.columns import effect_scales, effects, inverse, spread
 from adaptlam.dynamics.excitation import Excitation
-from adaptlam.dynamics.source import SourceModel, effects, inverse, measured
-from adaptlam.dynamics.target import Prediction, TargetModel, effect_scales
+from adaptlam.dynamics.fitting import fit_endings, refined, stretches
+from adaptlam.dynamics.model import PlantModel
+from adaptlam.dynamics.perturbations import Perturbations
+from adaptlam.dynamics.ridge import Ridge
 
 # Neighbouring steps err alike, so a gain is judged over stretches of up to this many.
 STRETCH = 20
@@ -17,126 +20,161 @@ STRETCH = 20
 LEAST_GAIN = 0.002
 # In standard errors: for the columns together, and for one of them that stands out.
 CLEAR, CLEAR_ALONE = 2.0, 3.0
+FAR_WORSE = 1.5
+
+
+class Improvement(NamedTuple):
+    clear: bool
+    reason: str
 
 
 @dataclass(frozen=True, eq=False)
 class Validation:
     """Arrays over `1 + D` columns have the reward first, then the observation's columns.
 
-    An error is a root mean square over the target's rows, divided by `scales`: 0 is exact, and 1
-    is no better than always guessing the target's average reward or change.
+    An error is a root mean square over the logs, divided by `scales`: 0 is exact, and 1 is no
+    better than always guessing the logs' average reward or change.
     """
 
-    models: dict[int, TargetModel]
-    """For each fold, the model that never saw it."""
-    prediction: Prediction
-    """Of every target row, by the model that never saw its fold."""
-    residuals: np.ndarray
-    """`[N, 1 + D]`: each row less that prediction, in the columns' units."""
-    scales: np.ndarray
-    """`[1 + D]`: the standard deviation in the target of the reward and of each column's change."""
-    given_errors: np.ndarray
-    """`[1 + D]`, of the source's model."""
-    rescaled_errors: np.ndarray
-    """`[1 + D]`, of the source's model with an offset, and each action's gain, fitted."""
-    corrected_errors: np.ndarray
-    """`[1 + D]`, of the source's model plus the difference."""
-    alone_errors: np.ndarray
-    """`[1 + D]`, of a model of the target's rows that takes nothing from the source."""
-    gains: np.ndarray
-    """`[stretches, 1 + D]`: each stretch's part in the fall of the squared error."""
-    excitation: Excitation
-    structure: np.ndarray
-    """`[D]`: as `SourceModel.structure`."""
+    model: PlantModel
+    """As fitted to single steps, which is what correcting moves."""
+
+    @cached_property
+    def simulator(self) -> PlantModel:
+        """The model for rollouts."""
+        return refined(self.model)
+
+    @cached_property
+    def excitation(self) -> Excitation:
+        return Excitation.of(self.model)
+
+    @cached_property
+    def perturbations(self) -> Perturbations:
+        return Perturbations.of(self.simulator)
+
+    @cached_property
+    def scales(self) -> np.ndarray:
+        """`[1 + D]`: the standard deviation of the reward and of each predicted column's change."""
+        return effect_scales(self.model.logs) * self._known.any(axis=0)
+
+    @cached_property
+    def given_errors(self) -> np.ndarray:
+        """`[1 + D]`, of the source's model."""
+        return self._errors(self._given_misses)
+
+    @cached_property
+    def rescaled_errors(self) -> np.ndarray:
+        """`[1 + D]`, of the source's model with an offset, and each action's gain, fitted."""
+        left = self.excitation.unexplained
+        return self._errors(left - (self._shares * left).sum(axis=0))
+
+    @cached_property
+    def corrected_errors(self) -> np.ndarray:
+        """`[1 + D]`, of the source's model plus the difference."""
+        return self._errors(self._misses)
+
+    @cached_property
+    def alone_errors(self) -> np.ndarray:
+        """`[1 + D]`, of a ridge regression on the logs that takes nothing from the source."""
+        model, seen = self.model, effects(self.model.logs)
+        x, misses = (
+            model.features(model.inputs)[:, : model.features.smooth].numpy(),
+            0 * seen,
+        )
+        for held in self._folds:
+            mean = seen[~held].mean(axis=0)
+            misses[held] = seen[held] - mean - x[held] @ Ridge(x[~held]).weights(seen[~held] - mean)
+        return self._errors(misses)
+
+    @cached_property
+    def improvement(self) -> Improvement:
+        """Whether correcting clearly predicts held-out episodes better."""
+        logs = self.model.logs
+        blocks = splits.blocks(logs, int(np.clip(len(logs) // 10, 1, STRETCH)))
+        falls = self._squares(self._given_misses) - self._squares(self._misses)
+        gains = np.add.reduceat(falls, np.unique(blocks, return_index=True)[1])
+        given, corrected = self.given_errors.mean(), self.corrected_errors.mean()
+        if not (matters := np.abs(gains.sum(axis=0)) > LEAST_GAIN).any():
+            return Improvement(
+                False,
+                "Correcting changes next to nothing on held-out episodes of the target, where the "
+                f"source's error is {given:.2f}.",
+            )
+        larger = np.maximum(self.given_errors, self.corrected_errors)[matters]
+        shares = gains[:, matters] / np.square(larger)
+        together, each = _standard_errors(shares.sum(axis=1)), _standard_errors(shares)
+        change = f"the source's error on held-out episodes of the target from {given:.2f} to {corrected:.2f}"
+        if together > CLEAR or (together > 0 and each.max() > CLEAR_ALONE):
+            return Improvement(True, f"Correcting lowers {change}.")
+        return Improvement(False, f"Correcting takes {change}, which is not a clear gain.")
+
+    @cached_property
+    def replay_error(self) -> float:
+        """The simulator's miss some steps ahead, over that of the better of two naive guesses.
+
+        Those are that nothing changes, and that everything returns to its mean. Some columns are
+        disturbances that no model could predict, so this is the best column's, unless the median
+        one is far worse than naive.
+        """
+        model, logs, (starts, steps) = self.simulator, self.model.logs, stretches(self.model)
+        if not len(starts):
+            return np.inf
+        real, before = logs.next_observations[starts + steps - 1], logs.observations[starts]
+        state = model.reset(starts, model.held_out[starts])
+        guess = model.replay(state, steps).observations[-1].numpy()
+        naive = np.minimum(np.sqrt(np.square(real - before).mean(axis=0)), spread(logs.visited))
+        ratios = np.sqrt(np.square(real - guess).mean(axis=0)) * inverse(naive)
+        ratios = ratios[(naive > 0) & self.model.plant.predicted]
+        return float(max(ratios.min(), np.median(ratios) / FAR_WORSE)) if len(ratios) else 0.0
+
+    @cached_property
+    def ending_chances(self) -> np.ndarray:
+        """`[N]`: that each logged row ends its episode, by a fit that left its fold out."""
+        model, found = self.model, np.empty(len(self.model.logs))
+        for held in self._folds:
+            endings = fit_endings(model.source, model.logs, model.arrivals, ~held)
+            found[held] = endings.chance(model.source, model.arrivals[held]).numpy()
+        return found
 
     @property
-    def given_error(self) -> float:
-        return float(self.given_errors.mean())
+    def _folds(self) -> np.ndarray:
+        """`[folds, N]`"""
+        return self.model.held_out == np.unique(self.model.held_out)[:, None]
+
+    @cached_property
+    def _known(self) -> np.ndarray:
+        moves = self.model.logs.next_known[:, None] & self.model.plant.predicted
+        return np.pad(moves, ((0, 0), (1, 0)), constant_values=True)
 
     @property
-    def corrected_error(self) -> float:
-        return float(self.corrected_errors.mean())
+    def _shares(self) -> np.ndarray:
+        return self._known / self._known.sum(axis=0).clip(1)
 
-    @property
-    def alone_error(self) -> float:
-        return float(self.alone_errors.mean())
+    @cached_property
+    def _given_misses(self) -> np.ndarray:
+        return effects(self.model.logs) - self.model.source.predict(self.model.inputs).numpy()
 
+    @cached_property
+    def _misses(self) -> np.ndarray:
+        """The reward is predicted from the inputs alone, as the source's is."""
+        model, misses = self.model, effects(self.model.logs)
+        for member, held in enumerate(self._folds, start=1):
+            misses[held] -= model.predict(model.inputs[held], member).numpy()
+        return misses
 
-class Decision(NamedTuple):
-    correct: bool
-    reason: str
+    @cached_property
+    def _per_unit(self) -> np.ndarray:
+        """A column that never varies in the logs has no scale. Any miss in it counts as 1 as given."""
+        logs = self.model.logs
+        missed = np.sqrt((self._shares * np.square(self._given_misses)).sum(axis=0))
+        missed *= missed > 1e-6 * np.abs(np.column_stack([logs.rewards, logs.observations])).max(0)
+        return inverse(np.where(self.scales > 0, self.scales, missed))
 
+    def _squares(self, misses: np.ndarray) -> np.ndarray:
+        return self._shares * np.square(misses * self._per_unit)
 
-def cross_validate(source: SourceModel, target: Transitions, fold: np.ndarray) -> Validation:
-    """Predict each row from the other folds. `fold` `[N]` is as `splits.split` gives it."""
-    before, actions, seen = target.observations, target.actions, effects(target)
-    corrected, alone, uncertainty = np.empty_like(seen), np.empty_like(seen), np.empty(len(seen))
-    models = {}
-    for k in np.unique(fold).tolist():
-        held, rest = fold == k, np.flatnonzero(fold != k)
-        models[k] = TargetModel.fit(source, target, rest)
-        ours = models[k].predict(before[held], actions[held])
-        plain = TargetModel.fit(source, target, rest, alone=True).predict(
-            before[held], actions[held]
-        )
-        for table, found in ((corrected, ours), (alone, plain)):
-            table[held] = np.column_stack([found.rewards, found.next_observations - before[held]])
-        uncertainty[held] = ours.uncertainty
-    given, scales = source.predict(before, actions), effect_scales(target)
-    # A column that never varies in the target has no scale. Any miss in it counts as 1 as given.
-    known = measured(target)
-    shares = known / known.sum(axis=0).clip(1)
-    missed = np.sqrt((shares * np.square(seen - given)).sum(axis=0))
-    missed *= missed > 1e-6 * np.abs(np.column_stack([target.rewards, before])).max(axis=0)
-    per_unit = inverse(np.where(scales > 0, scales, missed))
-    residuals = known * (seen - corrected)
-    predictors = [model.mean_effects for model in models.values()]
-    excitation = Excitation.fit(source, predictors, target, residuals)
-    rescaled = excitation.unexplained - (shares * excitation.unexplained).sum(axis=0)
-    misses = seen - given, rescaled, residuals, seen - alone
-    squares = shares * np.square(np.stack(misses) * per_unit)
-    given_errors, rescaled_errors, corrected_errors, alone_errors = np.sqrt(squares.sum(axis=1))
-    stretches = splits.blocks(target, int(np.clip(len(target) // 10, 1, STRETCH)))
-    starts = np.unique(stretches, return_index=True)[1]
-    return Validation(
-        models,
-        Prediction(corrected[:, 0], before + corrected[:, 1:], uncertainty),
-        residuals,
-        scales,
-        given_errors,
-        rescaled_errors,
-        corrected_errors,
-        alone_errors,
-        np.add.reduceat(squares[0] - squares[2], starts),
-        excitation,
-        source.structure(),
-    )
-
-
-def decide(validation: Validation) -> Decision:
-    """Correct only if that clearly predicts held-out episodes better."""
-    given, corrected = validation.given_error, validation.corrected_error
-    change = f"from {given:.2f} to {corrected:.2f}"
-    matters = np.abs(validation.gains.sum(axis=0)) > LEAST_GAIN
-    if not matters.any():
-        return Decision(
-            False,
-            "Correcting changes next to nothing on held-out episodes of the target, where the "
-            f"source's error is {given:.2f}.",
-        )
-    larger = np.maximum(validation.given_errors, validation.corrected_errors)[matters]
-    shares = validation.gains[:, matters] / np.square(larger)
-    together, each = _standard_errors(shares.sum(axis=1)), _standard_errors(shares)
-    if together > CLEAR or (together > 0 and each.max() > CLEAR_ALONE):
-        return Decision(
-            True,
-            f"Correcting lowers the source's error on held-out episodes of the target {change}.",
-        )
-    return Decision(
-        False,
-        f"Correcting takes the source's error on held-out episodes of the target {change}, "
-        "which is not a clear gain.",
-    )
+    def _errors(self, misses: np.ndarray) -> np.ndarray:
+        return np.sqrt(self._squares(misses).sum(axis=0))
 
 
 def _standard_errors(parts: np.ndarray) -> np.ndarray:

@@ -8,6 +8,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from adaptlam.assessment import estimates
+from adaptlam.assessment.acting import Function
+from adaptlam.assessment.estimates import Estimate
 from adaptlam.data import names
 from adaptlam.data.io import Dataset
 from adaptlam.data.pair import Layout
@@ -20,9 +23,6 @@ from adaptlam.runs import rundir
 from adaptlam.runs.assessment import FAILED, Assessment
 from adaptlam.runs.results import ChosenPolicy, ComparisonRow, best
 from adaptlam.runs.rundir import RunDir
-from adaptlam.scoring.assessment import estimates
-from adaptlam.scoring.assessment.acting import Function
-from adaptlam.scoring.assessment.estimates import Estimate
 from adaptlam.scoring.model import mean_returns
 from adaptlam.settings.groups import DataSettings
 from adaptlam.settings.specfile import read_options
@@ -178,8 +178,10 @@ def _in_order(job: JobContext, rows: Sequence[ComparisonRow]) -> list[Trained]:
         actors, assessor = stack([_policy(job, one) for one in trained]), job.assessor
         # One seed for all, so that they meet the same starts and noise.
         members = [Member(row.lam, job.spec.seed) for row, _ in trained]
-        starts = assessor.target.first_observations()
-        returns = mean_returns(assessor.ensemble, actors, members, starts, assessor.horizon)
+        starts = assessor.model.inputs[np.diff(assessor.target.episode_ids, prepend=-1) != 0]
+        returns = mean_returns(
+            assessor.validation.perturbations, actors, members, starts, assessor.horizon
+        )
     lost = np.array([row.lost_seeds for row, _ in trained])
     return [trained[k] for k in np.lexsort((-returns, lost, np.isnan(returns)))]
 

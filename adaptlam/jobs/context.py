@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from adaptlam.assessment.assessor import Assessor
 from adaptlam.dynamics.store import Models
 from adaptlam.jobs.inputs import Inputs
 from adaptlam.jobs.predict import stored_decision, stored_prediction, with_features
@@ -14,7 +15,6 @@ from adaptlam.progress import Progress
 from adaptlam.runs import rundir
 from adaptlam.runs.results import Prediction
 from adaptlam.runs.rundir import RunDir
-from adaptlam.scoring.assessment.assessor import Assessor
 from adaptlam.settings.spec import Spec
 from tuners.nodes import Resources
 

@@ -12,14 +12,17 @@ from typing import Any
 import torch
 from pydantic import JsonValue
 
+from adaptlam.assessment.assessor import Assessor
 from adaptlam.data.io import Dataset, Reading, load_as
 from adaptlam.data.matching import matched_sources
 from adaptlam.data.mixing import concatenate
 from adaptlam.data.naming import as_list, short_name, source_names
 from adaptlam.data.pair import Layout, Pair
 from adaptlam.data.transitions import Transitions
+from adaptlam.dynamics.fitting import MIN_TARGET_ROWS
+from adaptlam.dynamics.plant import Plant
+from adaptlam.dynamics.source import MIN_SOURCE_ROWS, why_not_modelled
 from adaptlam.dynamics.store import Models
-from adaptlam.dynamics.target import LEAST_ROWS
 from adaptlam.envs import foreign
 from adaptlam.envs.factory import EnvFactory, env_factory
 from adaptlam.errors import InputError, is_utf8
@@ -28,7 +31,6 @@ from adaptlam.prediction.history.store import HistoryStore, Store
 from adaptlam.runs.manifest import Manifest
 from adaptlam.runs.rundir import RunDir
 from adaptlam.runs.storage.folder import Folder
-from adaptlam.scoring.assessment.assessor import Assessor
 from adaptlam.settings.candidate import ACTOR_LAM, AUTO, CORRECTED, PLAIN
 from adaptlam.settings.spec import TUNE_SETTINGS, Spec, make_spec
 from adaptlam.training.algorithms.registry import has_actor
@@ -36,8 +38,6 @@ from adaptlam.training.build import check_learnable
 from adaptlam.training.policies.policy import Policy
 
 FULLY_MODELLED_SOURCES = 3
-# A model of a smaller source would say little, so auto does not fit one.
-FEWEST_MODELLED_ROWS = 50
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,8 @@ class Inputs:
         """A store for the models of these datasets, which keeps them in `folder` if given."""
         # Many sources share the time that a few would take.
         effort = min(1, FULLY_MODELLED_SOURCES / len(self.sources))
-        return Models(self.pair.layout, self.spec.seed, on_driver(self.spec).device, folder, effort)
+        spec = on_driver(self.spec)
+        return Models(Plant(self.pair.layout), spec.seed, spec.device, folder, effort, spec.folds)
 
     def assessor(self, models: Models) -> Assessor:
         horizon = self.env.time_limit() if self.env else self.spec.horizon
@@ -98,8 +99,8 @@ class Inputs:
     @property
     def can_model(self) -> bool:
         """Whether the job models its sources without being told to."""
-        enough = min(map(len, self.sources)) >= FEWEST_MODELLED_ROWS
-        return enough and method_named(CORRECTED).objection(self.pair.layout) is None
+        enough = min(map(len, self.sources)) >= MIN_SOURCE_ROWS
+        return enough and why_not_modelled(self.pair.layout) is None
 
     @property
     def same_episodes(self) -> bool:
@@ -222,8 +223,8 @@ def _settle_method(inputs: Inputs) -> Inputs:
         if reason := method_named(name).objection(inputs.pair.layout):
             raise InputError(f"The method {name} cannot be used: {reason}. Use --method plain.")
     if CORRECTED in spec.method:
-        sources = ((source, FEWEST_MODELLED_ROWS) for source in inputs.sources)
-        for data, needed in ((inputs.pair.target, LEAST_ROWS), *sources):
+        sources = ((source, MIN_SOURCE_ROWS) for source in inputs.sources)
+        for data, needed in ((inputs.pair.target, MIN_TARGET_ROWS), *sources):
             if len(data) < needed:
                 raise InputError(
                     f"{data.name} has {len(data)} transitions, and correcting needs {needed}. "

@@ -11,7 +11,6 @@ from adaptlam.data.mixing import concatenate
 from adaptlam.data.pair import Pair
 from adaptlam.data.splits import MIN_ROWS_PER_FOLD, check_can_hold_out
 from adaptlam.dynamics.store import Models
-from adaptlam.dynamics.storing import Storable
 from adaptlam.jobs.inputs import Inputs, on_driver, refuse_tune_settings
 from adaptlam.jobs.objective import PACK_FILE, part_end
 from adaptlam.prediction.decision import Decision, decide, to_correct
@@ -22,6 +21,7 @@ from adaptlam.prediction.predictor import Train
 from adaptlam.prediction.review import Review
 from adaptlam.progress import Advance, Progress
 from adaptlam.runs import rundir
+from adaptlam.runs.arrays import Storable
 from adaptlam.runs.checkpoints import Checkpoints
 from adaptlam.runs.manifest import Manifest
 from adaptlam.runs.results import (
@@ -57,6 +57,8 @@ def predict_with(
     """The calibrated prediction and its decision. `models` may hold fits already."""
     started, pair, spec = time.process_time(), inputs.pair, on_driver(inputs.spec)
     check_can_hold_out(pair.target, spec.folds)
+    # The predictor may have fewer folds than the job, as some rows are kept from it.
+    models = replace(models, folds=spec.folds)
     may_correct = CORRECTED in spec.methods
     # Several sources are checked with any method, so that a useless one gets no share.
     wanted = may_correct or (len(inputs.sources) > 1 and inputs.can_model)
@@ -64,7 +66,14 @@ def predict_with(
     helped = [review.corrects for review in reviews.values()]
     correct = to_correct(spec, helped) if may_correct else ()
     formula = predict_lambda(
-        pair, spec, progress, inputs.sources, [*reviews.values()], correct, train
+        pair,
+        spec,
+        progress,
+        inputs.sources,
+        [*reviews.values()],
+        correct,
+        train,
+        models if inputs.can_model else None,
     )
     calibrated = past_jobs.calibrate(formula, pair, spec, past)
     decision = decide(spec, pair, reviews, calibrated)
@@ -131,8 +140,7 @@ def _reviews(inputs: Inputs, models: Models, progress: Progress, wanted: bool) -
     """By the sources' names. Unless they are `wanted`, no source is modelled."""
     if not wanted:
         return dict.fromkeys(inputs.source_names, Review())
-    spec = on_driver(inputs.spec)
-    reviews = review_sources(inputs.pair.target, inputs.sources, spec, models, progress)
+    reviews = review_sources(inputs.pair.target, inputs.sources, models, progress)
     return dict(zip(inputs.source_names, reviews, strict=True))
 
 

@@ -76,7 +76,7 @@ class ScoringPlan:
         pair, spec = self.inputs.pair, self.inputs.spec
         if self.scorer_name is None:
             return StageScoring(pair)
-        setup = replace(_setup(self.inputs), seeds=seeds, models=models)
+        setup = replace(_setup(self.inputs, models), seeds=seeds)
         if self.kind == "offline":
             # No policy is scored on rows that it trained on, nor the winner on rows that chose it.
             groups, part = splits.split(pair.target, OFFLINE_PARTS, spec.seed)
@@ -143,12 +143,6 @@ def _scorer_name(inputs: Inputs, must_score: bool) -> str | None:
     return None
 
 
-def _setup(inputs: Inputs) -> ScorerSetup:
-    return ScorerSetup(
-        inputs.pair,
-        inputs.sources,
-        inputs.spec,
-        inputs.env,
-        inputs.scorer,
-        can_model=inputs.can_model,
-    )
+def _setup(inputs: Inputs, models: Models | None = None) -> ScorerSetup:
+    given = inputs.pair, inputs.sources, inputs.spec, models or inputs.models()
+    return ScorerSetup(*given, inputs.env, inputs.scorer, can_model=inputs.can_model)

@@ -11,9 +11,9 @@ from torch import Tensor, nn
 
 from adaptlam.data.pair import Layout
 from adaptlam.data.transitions import Transitions
-from adaptlam.dynamics.source import inverse, spread
-from adaptlam.dynamics.storing import Storable
+from adaptlam.dynamics.columns import inverse, spread
 from adaptlam.methods.base import Method
+from adaptlam.runs.arrays import Storable
 from adaptlam.training.optimiser import adam
 from adaptlam.training.torch_state import threads
 

@@ -11,8 +11,8 @@ from adaptlam.data import splits
 from adaptlam.data.mixing import mixture
 from adaptlam.data.pair import Pair
 from adaptlam.data.transitions import Transitions
+from adaptlam.dynamics.model import PlantModel
 from adaptlam.dynamics.store import Models
-from adaptlam.dynamics.validation import cross_validate
 from adaptlam.prediction.predictor import (
     MOST_ROWS,
     Pilots,
@@ -53,22 +53,18 @@ class _Source:
         """The sample as corrected without each fold of the target."""
         if not (self.corrects and self.review.validation):
             return [self.sample] * (self.predictor.fold.max() + 1)
-        return [model.correct(self.sample) for model in self.review.validation.models.values()]
+        model = self.review.validation.model
+        return [model.correct(self.sample, member) for member in range(1, len(model.weights))]
 
 
 def review_sources(
-    target: Transitions,
-    sources: Sequence[Transitions],
-    settings: PredictorSettings,
-    models: Models,
-    progress: Progress,
+    target: Transitions, sources: Sequence[Transitions], models: Models, progress: Progress
 ) -> list[Review]:
     """Model each source, and try it on the folds of the target that the predictor holds out."""
-    target = splits.at_most(target, MOST_ROWS, settings.seed)
-    fold, reviews = splits.split(target, settings.folds, settings.seed)[1], []
+    reviews = []
     with progress.stage("Checking against held-out target episodes", len(sources)) as advance:
         for source in sources:
-            reviews.append(Review(cross_validate(models.of_source(source), target, fold)))
+            reviews.append(Review(models.validated(target, source)))
             advance(1)
     return reviews
 
@@ -81,6 +77,7 @@ def predict_lambda(
     reviews: Sequence[Review] = (),
     correct: Sequence[bool] = (),
     train: Train | None = None,
+    models: Models | None = None,
 ) -> Prediction:
     """Corollary 2's λ, not yet calibrated.
 
@@ -90,6 +87,7 @@ def predict_lambda(
         reviews: Of each source, where they were modelled.
         correct: Whether each is corrected in `Prediction.corrected`, which is None if none is.
         train: Trains the pilots, in place of the pack's own method.
+        models: Where a model of the target is found, for the shortfall λ. With none, there is none.
     """
     started, sources = time.process_time(), sources or [pair.source]
     splits.check_can_hold_out(pair.target, settings.folds)
@@ -103,9 +101,13 @@ def predict_lambda(
     )
 
     with progress.stage("Predicting λ", pilot_steps(settings)) as advance:
-        # The shortfall λ needs a model of vectors, and pilots of the very source that it is for.
-        ends = pair.layout.observation_kind == "vector" and len(places) == 1
-        pilots = train_pilots(pooled, settings, ends, advance, train)
+        # The shortfall λ needs pilots of the very source that it is for.
+        model = (
+            models.validated(pair.target, sources[places[0]]).simulator
+            if models and len(places) == 1
+            else None
+        )
+        pilots = train_pilots(pooled, settings, model is not None, advance, train)
         rows = max(MOST_ROWS // len(places), FEWEST_SAMPLE_ROWS)
         used = [
             _Source(
@@ -116,7 +118,7 @@ def predict_lambda(
             )
             for k in places
         ]
-        given, warnings = _predict(used, len(sources), pilots, corrected=False)
+        given, warnings = _predict(used, len(sources), pilots, corrected=False, model=model)
         after = _predict(used, len(sources), pilots, corrected=True)[0] if any(correct) else None
     steps = pilot_steps(settings) * len(pilots.pack)
     cost = Cost(gradient_steps=steps, cpu_seconds=time.process_time() - started)
@@ -124,7 +126,11 @@ def predict_lambda(
 
 
 def _predict(
-    used: list[_Source], count: int, pilots: Pilots, corrected: bool
+    used: list[_Source],
+    count: int,
+    pilots: Pilots,
+    corrected: bool,
+    model: PlantModel | None = None,
 ) -> tuple[MixPrediction, list[str]]:
     """The sources' shares, and Corollary 2 for the sources mixed in those shares."""
     predictor, shares = used[0].predictor, [1.0]
@@ -139,8 +145,7 @@ def _predict(
         in_source = np.stack([pilots.backups(predictor, version) for version in versions])
     else:
         in_source = pilots.backups(predictor, predictor.pair.source)
-    own_pilots = pilots if len(used) == 1 and not corrected else None
-    found, warnings = predict_mix(predictor, (y, in_source), own_pilots)
+    found, warnings = predict_mix(predictor, (y, in_source), pilots, model)
     by_place = {source.place: share for source, share in zip(used, shares, strict=True)}
     in_order = tuple(by_place.get(k, 0.0) for k in range(count)) if count > 1 else ()
     return found.model_copy(update={"shares": in_order}), warnings

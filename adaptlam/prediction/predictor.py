@@ -9,6 +9,7 @@ import numpy as np
 from adaptlam.data import splits
 from adaptlam.data.pair import Pair
 from adaptlam.data.transitions import Transitions
+from adaptlam.dynamics.model import PlantModel
 from adaptlam.errors import RunError
 from adaptlam.prediction import decomposition
 from adaptlam.prediction.counts import Counts
@@ -146,9 +147,9 @@ def train_pilots(
 
 
 def predict_mix(
-    predictor: Predictor, backups: Backups, pilots: Pilots | None = None
+    predictor: Predictor, backups: Backups, pilots: Pilots, model: PlantModel | None
 ) -> tuple[MixPrediction, list[str]]:
-    """Corollary 2's λ for the backups, and warnings. This pair's `pilots` add a shortfall λ."""
+    """Corollary 2's λ for the backups, and warnings. With a `model`, it adds a shortfall λ."""
     settings = predictor.settings
     methods = ("held-out", "literal") if settings.algo == "tabular" else ("held-out",)
     terms = {method: predictor.terms(backups, method) for method in methods}
@@ -169,10 +170,8 @@ def predict_mix(
         elif predictor.pair.layout.observation_kind == "image":
             assert isinstance(predictor.fits, Regressions)
             shortfall = coverage_lambda(predictor.pair, predictor.fits, *backups)
-        elif pilots and len(pilots.pack) > 1 and pilots.all_healthy:
-            shortfall = shortfall_lambda(
-                predictor.pair, pilots.pack.actors(), settings.gamma, settings.folds
-            )
+        elif model and pilots.all_healthy:
+            shortfall = shortfall_lambda(model, pilots.pack.actors(), settings.gamma)
     margin = MARGIN["tabular" if settings.algo == "tabular" else "neural"]
     low, high = min(resampled[0], chosen.lam) - margin, max(resampled[1], chosen.lam) + margin
     found = MixPrediction(

@@ -4,8 +4,8 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from adaptlam.data.pair import Pair
-from adaptlam.dynamics.basis import Basis
 from adaptlam.dynamics.ridge import Ridge
+from adaptlam.prediction.basis import Basis
 from adaptlam.prediction.decomposition import error_terms
 
 # The learner is hardly regularised, so neither are its stand-ins. They stop short of passing

@@ -6,7 +6,7 @@ import numpy as np
 
 from adaptlam.data.pair import Layout, action_names
 from adaptlam.dynamics.excitation import CONFOUNDED, LOG_THE_CAUSE
-from adaptlam.dynamics.validation import Validation, decide
+from adaptlam.dynamics.validation import Validation
 from adaptlam.runs.results import ColumnError, SourceReview
 
 USE, CORRECT, USELESS = "use it as it is", "correct it, then use it", "of no use"
@@ -44,19 +44,21 @@ class Review:
     def corrects(self) -> bool:
         if self.validation is None or self.useless or self.contradicted:
             return False
-        return decide(self.validation).correct
+        return self.validation.improvement.clear
 
     @property
     def already_right(self) -> bool:
         """Correcting finds nothing to mend, and the target's own rows predict it no better."""
         found = self.validation
-        return bool(found and not decide(found).correct and found.given_error <= found.alone_error)
+        if found is None or found.improvement.clear:
+            return False
+        return bool(found.given_errors.mean() <= found.alone_errors.mean())
 
     def reason(self, layout: Layout) -> str:
         if (found := self.validation) is None:
             return "It was not modelled, so it is judged by ξ alone."
         if not self.contradicted:
-            return _why_useless(found) or decide(found).reason
+            return _why_useless(found) or found.improvement.reason
         names = zip(action_names(layout), found.excitation.contradicted, strict=False)
         which = " and ".join(name for name, contradicted in names if contradicted)
         return (
@@ -94,8 +96,8 @@ class Review:
         names = "reward", *(layout.observation_names or (f"observation {i}" for i in range(size)))
         columns = zip(names, found.given_errors, found.corrected_errors, strict=True)
         errors = {
-            "error": found.given_error,
-            "corrected_error": found.corrected_error,
+            "error": float(found.given_errors.mean()),
+            "corrected_error": float(found.corrected_errors.mean()),
             "columns": tuple(
                 ColumnError(name=n, error=a, corrected_error=b) for n, a, b in columns
             ),
@@ -107,7 +109,7 @@ def _why_useless(found: Validation) -> str | None:
     """A right reward never saves a source, since a formula is easy to copy."""
     moving = found.scales[1:] > 0
     rescaled, corrected = (x[1:][moving] for x in (found.rescaled_errors, found.corrected_errors))
-    structure = found.structure[moving]
+    structure = found.model.source.structure()[moving]
     if np.count_nonzero(~structure & (rescaled > corrected + WRONG_BY)) > structure.sum():
         return "Its next observations are noise: they do not follow from the state and the action."
     # A large error alone does not show this: an offset or a gain gives one, and is easy to mend.

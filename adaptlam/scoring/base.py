@@ -25,6 +25,8 @@ class ScorerSetup:
     sources: tuple[Transitions, ...]
     """Those that `pair.source` joins."""
     settings: ScoringSettings
+    models: Models
+    """The job's fitted models, so that a source's is not fitted twice."""
     env: EnvFactory | None = None
     function: Callable[[Policy], float] | None = None
     seeds: tuple[int, ...] = ()
@@ -33,8 +35,6 @@ class ScorerSetup:
     """For an offline scorer, the only target rows that it may fit. The policies never saw them."""
     groups: np.ndarray | None = None
     """The episode, or block of one, that each of those rows belongs to."""
-    models: Models | None = None
-    """The job's fitted models, so that a source's is not fitted twice."""
     can_model: bool = True
     """Whether the sources are of a size to model."""
 

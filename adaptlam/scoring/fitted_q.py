@@ -9,9 +9,11 @@ from typing import Self
 import numpy as np
 from torch import Tensor
 
+from adaptlam.data import splits
+from adaptlam.data.mixing import concatenate
+from adaptlam.data.pair import Pair
 from adaptlam.runs.results import Cost, Score
 from adaptlam.scoring.base import Scorer, ScorerSetup, finite_scores
-from adaptlam.scoring.held_out import EvaluationData, evaluation_data
 from adaptlam.settings.groups import ScoringSettings
 from adaptlam.training.algorithms import losses
 from adaptlam.training.algorithms.base import Algorithm, AlgorithmSetup, Batch
@@ -19,9 +21,34 @@ from adaptlam.training.networks.nets import PolicyNet, greedy
 from adaptlam.training.pack import Member, Pack
 from adaptlam.training.policies.policy import Actors
 
+MOST_SOURCE_ROWS = 20_000
 # The source's weight in an evaluator's loss. It is the same for every policy, whatever its λ.
 SOURCE_WEIGHT = {"vector": 0.9, "state": 0.5, "image": 0.5}
 MOST_STARTS = 1000
+
+
+@dataclass(frozen=True)
+class EvaluationData:
+    """Each seed has its own resample of the held-out episodes, so seeds differ as samples would."""
+
+    pair: Pair
+    target_rows: dict[int, np.ndarray]
+    source_rows: dict[int, np.ndarray]
+
+
+def evaluation_data(setup: ScorerSetup) -> EvaluationData:
+    """From the target's held-out rows, and from no other row of it."""
+    assert setup.held_out is not None and setup.groups is not None
+    pair, seeds, held = setup.pair, setup.seeds, setup.pair.target.take(setup.held_out)
+    source = splits.at_most(pair.source, MOST_SOURCE_ROWS, 0)
+    rows = np.arange(len(source))
+    resamples = {s: splits.resample(setup.groups, np.random.default_rng([s, 0xF9E])) for s in seeds}
+    if not setup.can_model or pair.layout.observation_kind != "vector":
+        return EvaluationData(pair.replacing(held, source), resamples, dict.fromkeys(seeds, rows))
+    model = setup.models.of_target(held, pair.source)
+    corrected = [model.correct(source, 1 + seed % (len(model.weights) - 1)) for seed in seeds]
+    pools = {seed: rows + k * len(source) for k, seed in enumerate(seeds)}
+    return EvaluationData(pair.replacing(held, concatenate(corrected)), resamples, pools)
 
 
 class Evaluator(Algorithm):
@@ -50,8 +77,7 @@ class FittedQ(Scorer):
 
     @classmethod
     def build(cls, setup: ScorerSetup) -> Self:
-        assert setup.held_out is not None and setup.groups is not None
-        data = evaluation_data(setup.pair, setup.held_out, setup.groups, setup.seeds)
+        data = evaluation_data(setup)
         return cls(data, setup.pair.target.first_observations()[:MOST_STARTS], setup.settings)
 
     @property

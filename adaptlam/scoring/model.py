@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import torch
+from torch import Tensor
 
-from adaptlam.dynamics.store import Models
-from adaptlam.dynamics.target import TargetModel
+from adaptlam.dynamics.episodes import Episodes, horizon_of
+from adaptlam.dynamics.model import PlantModel, State
+from adaptlam.dynamics.perturbations import Perturbations
 from adaptlam.runs.results import Score
-from adaptlam.scoring.assessment.ensemble import Ensemble, relative_error
-from adaptlam.scoring.assessment.episodes import Episodes, horizon_of
 from adaptlam.scoring.base import Scorer, ScorerSetup, finite_scores
 from adaptlam.training.pack import Member
 from adaptlam.training.policies.policy import Actors
@@ -23,8 +24,8 @@ class ModelRollouts(Scorer):
     """The mean undiscounted return of episodes, each in another plausible model."""
 
     kind = "offline"
-    ensemble: Ensemble
-    starts: np.ndarray
+    perturbations: Perturbations
+    starts: Tensor
     horizon: int
 
     @classmethod
@@ -40,54 +41,51 @@ class ModelRollouts(Scorer):
     @classmethod
     def build(cls, setup: ScorerSetup) -> Self:
         assert setup.held_out is not None
-        target, sources = setup.pair.target, setup.sources
+        target, models = setup.pair.target, setup.models
         held = target.take(setup.held_out)
-        models = setup.models or Models(setup.pair.layout, setup.settings.seed)
-        fits = {
-            source: TargetModel.fit(models.of_source(source), held, for_rollouts=True)
-            for source in sources
-        }
-        source = min(fits, key=lambda one: relative_error(fits[one].residuals, held))
+        source = setup.sources[models.best(held, setup.sources)]
         horizon = horizon_of(target, source, setup.settings.horizon)
-        starts = target.observations[Episodes.of(target, horizon).first]
-        return cls(Ensemble.single(held, source, fits[source]), starts, horizon)
+        starts = models.plant.inputs(target, Episodes.of(target, horizon).first)
+        return cls(models.validated(held, source).perturbations, starts, horizon)
 
     def score(
         self, actors: Actors, members: Sequence[Member], skip: Sequence[bool]
     ) -> list[Score | None]:
-        returns = mean_returns(self.ensemble, actors, members, self.starts, self.horizon)
+        returns = mean_returns(self.perturbations, actors, members, self.starts, self.horizon)
         return finite_scores(np.where(skip, np.nan, returns))
 
 
 def mean_returns(
-    ensemble: Ensemble, actors: Actors, members: Sequence[Member], starts: np.ndarray, horizon: int
+    perturbations: Perturbations,
+    actors: Actors,
+    members: Sequence[Member],
+    starts: Tensor,
+    horizon: int,
 ) -> np.ndarray:
-    """`[K]`, in the ensemble's first member, from some of `starts` `[E, D]`.
+    """`[K]`, from some of the inputs `starts`.
 
     Policies with one seed meet the same starts, noise and perturbations.
     """
-    noise, broken = ensemble.held_out, np.zeros(len(members), bool)
-    luck = [_luck(ensemble, member.seed, len(starts)) for member in members]
-    chosen, offsets, weights = map(np.concatenate, zip(*luck, strict=True))
+    model, chosen, rows, drawn = perturbations.model, [], [], []
+    for member in members:
+        rng = np.random.default_rng([member.seed, 0x30D])
+        chosen.append(np.resize(rng.permutation(len(starts)), EPISODES // 2).repeat(2))
+        rows.append(rng.integers(len(model.logs), size=EPISODES))
+        drawn.append(perturbations.draw(EPISODES // 2, rng))
+    state = model.reset(np.concatenate(rows), 0, torch.cat(drawn), starts[np.concatenate(chosen)])
+    return returns_of(actors, model, state, horizon).mean(axis=1)
+
+
+def returns_of(actors: Actors, model: PlantModel, state: State, steps: int) -> np.ndarray:
+    """`[K, E]`, where `state` has E episodes for each policy. NaN for one whose actions are not finite."""
+    broken = np.zeros((len(actors), 1), bool)
 
     def act(seen: np.ndarray) -> np.ndarray:
-        actions = actors.act(seen.reshape(len(members), EPISODES, -1))
-        broken[:] |= ~np.isfinite(actions).reshape(len(members), -1).all(axis=1)
+        actions = actors.act(seen.reshape(len(actors), -1, seen.shape[1]))
+        broken[:, 0] |= ~np.isfinite(actions).reshape(len(actors), -1).all(axis=1)
         return np.nan_to_num(actions, posinf=0, neginf=0).reshape(len(seen), *actions.shape[2:])
 
-    paths = ensemble.first().roll_out(
-        act,
-        starts[chosen][None],
-        horizon,
-        lambda step: noise[(offsets + step) % len(noise)][None],
-        weights[None],
-        twins=len(members),
+    paths = model.play(act, state, steps)
+    return np.where(
+        broken, np.nan, (paths.rewards * paths.alive).sum(axis=0).reshape(len(actors), -1)
     )
-    return np.where(broken, np.nan, paths.rewards.sum(axis=0).reshape(-1, EPISODES).mean(axis=1))
-
-
-def _luck(ensemble: Ensemble, seed: int, starts: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    rng = np.random.default_rng([seed, 0x30D])
-    chosen = np.resize(rng.permutation(starts), EPISODES // 2).repeat(2)
-    offsets = rng.integers(len(ensemble.held_out), size=EPISODES)
-    return chosen, offsets, ensemble.perturbations.draw(EPISODES // 2, rng)

@@ -7,7 +7,6 @@ import argparse
 import json
 from dataclasses import replace
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 
@@ -39,12 +38,17 @@ def trained(inputs, models):
     return [pack.actors().policy(k, c.lam, spec.seed) for k, c in enumerate(TRAINED)]
 
 
+class Functions(list):
+    """Controllers, as a pack's actors."""
+
+    def act(self, seen):
+        return np.stack([act(own) for act, own in zip(self, seen, strict=True)])
+
+
 def scored(inputs, models, policies):
     """By the scorer `model`, which sees a third of the logs."""
     scorer = ScoringPlan(inputs, "model", {}).for_stage("search", (0,), models).scorer
-    actors = SimpleNamespace(
-        act=lambda seen: np.stack([act(own) for act, own in zip(policies, seen, strict=True)])
-    )
+    actors = Functions(policies)
     scores = scorer.score(actors, [Member(0, 0)] * len(policies), [False] * len(policies))
     return [score.value for score in scores]
 

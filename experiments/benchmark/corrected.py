@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 
 from adaptlam import files
+from adaptlam.dynamics.plant import Plant
 from adaptlam.dynamics.store import Models
 from adaptlam.jobs.inputs import Inputs
 from adaptlam.prediction.history import calibration, entries
@@ -31,7 +32,7 @@ def cases(family, suite):
 
 @cache
 def _models(layout):
-    return Models(layout)
+    return Models(Plant(layout))
 
 
 def measure(family, case):

@@ -134,7 +134,8 @@ def misleading(base: Process) -> dict[str, Case]:
     hot = replace(base, pays_for_heat=True)
     tripping, wandering = replace(hot, trips=(-2, 2), noise=0.2), pid(0.02, dither=0.22)
     slow = replace(base, start=0.3)
-    stepped = replace(base, levels=5)
+    stepped, white = replace(base, levels=5), replace(loaded, persistence=0)
+    loaded_steps = replace(loaded, levels=9)
     return {
         "Valve never moved, gain reversed": Case(_scaled(slow, -1), slow, pid(0)),
         "Valve never moved, gain tripled": Case(_scaled(base, 3), base, pid(0)),
@@ -206,15 +207,6 @@ def misleading(base: Process) -> dict[str, Case]:
         "Actions logged one step late": Case(
             base, base, pid(0.2, dither=0.05), recording=_actions_late
         ),
-    }
-
-
-def unseen(base: Process) -> dict[str, Case]:
-    """These were written after the checks, which were never tried on them."""
-    gain, hot = base.gains[0], replace(base, pays_for_heat=True)
-    loaded, tripping = replace(base, load=0.25, fuel=0.3), replace(hot, trips=(-2, 2), noise=0.2)
-    stepped, white = replace(loaded, levels=9), replace(loaded, persistence=0)
-    return {
         "A gain that differs between episodes": Case(
             replace(base, gain_spread=0.45), base, pid(0.15, dither=0.05)
         ),
@@ -228,7 +220,7 @@ def unseen(base: Process) -> dict[str, Case]:
             white, white, pid(0.1, forward=1 / gain, dither=0.03)
         ),
         "Unlogged load, with a valve of nine positions": Case(
-            stepped, stepped, pid(0.15, forward=1 / gain, dither=0.08)
+            loaded_steps, loaded_steps, pid(0.15, forward=1 / gain, dither=0.08)
         ),
         "The next episode's start in place of a trip": Case(
             tripping, hot, pid(0.02, dither=0.22), HEATING, 30, _reset_for_final

@@ -8,9 +8,9 @@ import numpy as np
 
 from adaptlam.data import splits
 from adaptlam.data.pair import Pair
-from adaptlam.dynamics.basis import Basis
 from adaptlam.dynamics.ridge import Ridge
 from adaptlam.jobs.collect import collect
+from adaptlam.prediction.basis import Basis
 from adaptlam.prediction.predictor import Predictor, predict_mix, train_pilots
 from adaptlam.prediction.regressions import MOST_FREEDOM
 from adaptlam.prediction.theory.bounds import optimal_lambda

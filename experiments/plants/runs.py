@@ -10,10 +10,10 @@ from pathlib import Path
 
 from adaptlam import files
 from adaptlam.data.mixing import concatenate
-from adaptlam.dynamics.store import Models
 from adaptlam.jobs.inputs import prepare
 from adaptlam.settings.candidate import CORRECTED, PLAIN, Candidate
 from experiments import candidates
+from experiments.candidates import SharedModels
 from experiments.plants import FAMILIES, UNSEEN
 
 RESULTS = Path(__file__).parents[1] / "results/correcting"
@@ -62,24 +62,11 @@ def source(family, name):
     )
 
 
-class SharedModels(Models):
-    """A source's model never sees the target, so the draws of the target share it."""
-
-    def of_source(self, source):
-        found = _SOURCE_MODELS
-        if (mark := (source.fingerprint(), self.effort)) not in found:
-            found[mark] = super().of_source(source)
-        return found[mark]
-
-
-_SOURCE_MODELS = {}
-
-
 def measure(family, draw, names):
     options = family.settings | {"seed": draw, "source_names": names}
     logs = family.log(TARGET_ROWS, FIRST_SEED + draw)
     inputs = prepare(logs, [source(family, name) for name in names], options)
-    models = SharedModels(inputs.pair.layout, effort=inputs.models().effort)
+    models = SharedModels(inputs.models().plant, effort=inputs.models().effort)
     found = candidates.predicted(inputs, models)
     plain = LAMBDAS.get(names[0], ()) if len(names) == 1 else ()
     tried = [found.recommended.candidate(), *map(Candidate, plain)]

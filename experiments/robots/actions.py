@@ -6,10 +6,11 @@ It is an experiment, and not among the methods: see docs/results.md for what it 
 from dataclasses import replace
 
 import numpy as np
+import torch
 
 from adaptlam.data.transitions import Transitions
-from adaptlam.dynamics.source import Regression, inverse
-from adaptlam.dynamics.target import effect_scales
+from adaptlam.dynamics.columns import effect_scales, effects, inverse
+from adaptlam.dynamics.network import Regression
 from adaptlam.methods.base import Method
 
 WIDTH, STEPS = 128, 3000
@@ -21,19 +22,24 @@ class CorrectedActions(Method):
     def prepare(self, target: Transitions, source: Transitions) -> Transitions:
         rng = np.random.default_rng(self.models.seed)
         backward = Regression.fit(_moves(target), target.actions, WIDTH, STEPS, rng, "cpu")
-        proposed = backward(_moves(source)).effects.clip(*source.action_bounds).astype(np.float32)
-        model, seen = self.models.of_target(target, source), source.observations
-        old, new = (model.predict(seen, actions) for actions in (source.actions, proposed))
+        proposed = (
+            backward(torch.tensor(_moves(source)))
+            .numpy()
+            .clip(*source.action_bounds)
+            .astype(np.float32)
+        )
+        model = self.models.of_target(target, source)
+        inputs = (model.plant.inputs(data) for data in (source, replace(source, actions=proposed)))
+        old, new = (model.predict(x).numpy() for x in inputs)
         per_unit = inverse(effect_scales(target)[1:])
         before, after = (
-            np.square((found.next_observations - source.next_observations) * per_unit).sum(axis=1)
-            for found in (old, new)
+            np.square((x - effects(source))[:, 1:] * per_unit).sum(1) for x in (old, new)
         )
         better = after < before
         return replace(
             source,
             actions=np.where(better[:, None], proposed, source.actions),
-            rewards=source.rewards + (better * (new.rewards - old.rewards)).astype(np.float32),
+            rewards=source.rewards + (better * (new - old)[:, 0]).astype(np.float32),
         )
 
 

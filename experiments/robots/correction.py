@@ -10,6 +10,7 @@ import numpy as np
 
 from adaptlam.data.pair import Pair
 from adaptlam.data.transitions import Transitions
+from adaptlam.dynamics.plant import Plant
 from adaptlam.dynamics.store import Models
 from adaptlam.methods.corrected import Corrected
 from adaptlam.methods.plain import Plain
@@ -71,7 +72,9 @@ def main() -> None:
     for name in TASKS:
         task = Task(TUNING_ROBOT, *name.split("-"))
         target, source = data.target(task, 0), data.source(task)
-        models = Models(Pair(target, source).layout, folder=open_folder(given.data / "models"))
+        models = Models(
+            Plant(Pair(target, source).layout), folder=open_folder(given.data / "models")
+        )
         tables[name] = {
             way: errors(method(models).prepare(target, source), source, task.change)
             for way, method in WAYS.items()

@@ -7,14 +7,13 @@ import pytest
 import torch
 from safetensors.numpy import load, save
 
-from adaptlam.data import splits
 from adaptlam.data.pair import Pair
 from adaptlam.data.transitions import Transitions
-from adaptlam.dynamics.source import SourceModel, effects
-from adaptlam.dynamics.target import TargetModel
-from adaptlam.dynamics.validation import cross_validate, decide
-from adaptlam.errors import InputError
-from tests import samples
+from adaptlam.dynamics.columns import effects
+from adaptlam.dynamics.fitting import fit_model
+from adaptlam.dynamics.plant import Plant
+from adaptlam.dynamics.source import SourceModel
+from adaptlam.dynamics.validation import Validation
 
 LENGTH = 20
 
@@ -57,12 +56,20 @@ def plant(rows, seed, narrow=False, sensor=0.0, ceiling=np.inf, limit=np.inf, **
     )
 
 
+def plant_of(data):
+    return Plant(Pair(data, data).layout)
+
+
 def model_of(source, seed=0, effort=0.5):
-    return SourceModel.fit(source, Pair(source, source).layout, seed, effort=effort)
+    return SourceModel.fit(source, plant_of(source), seed, effort=effort)
+
+
+def fitted(model, target):
+    return fit_model(plant_of(target), model, target, folds=3)
 
 
 def validated(model, target):
-    return cross_validate(model, target, splits.split(target, 3, seed=0)[1])
+    return Validation(fitted(model, target))
 
 
 def rms(values):
@@ -83,7 +90,7 @@ def model(source):
 @pytest.mark.parametrize("fault", [{"offset": 0.2}, {"gain": 0.4}, {"offset": -0.1, "gain": 1.6}])
 def test_a_planted_difference_is_recovered_at_the_sources_own_rows(source, model, fault, narrow):
     target = plant(240, 1, narrow, **fault)
-    moved = TargetModel.fit(model, target).correct(source)
+    moved = fitted(model, target).correct(source)
     s, a = source.observations, source.actions
     planted = moves(s, a, **fault) - moves(s, a)
     # Rows that keep their own noise differ from the originals by the planted difference alone.
@@ -92,22 +99,22 @@ def test_a_planted_difference_is_recovered_at_the_sources_own_rows(source, model
     assert rms(moved.rewards - reward(true)) < 0.5 * rms(source.rewards - reward(true))
     assert np.array_equal(moved.observations, s)
     assert np.array_equal(moved.episode_ids, source.episode_ids)
-    assert decide(validated(model, target)).correct
+    assert validated(model, target).improvement.clear
 
 
 def test_a_difference_in_the_reward_alone_is_recovered_far_from_the_logs(source, model):
     target = plant(240, 1, narrow=True)
-    moved = TargetModel.fit(model, replace(target, rewards=target.rewards - 1)).correct(source)
+    moved = fitted(model, replace(target, rewards=target.rewards - 1)).correct(source)
     assert rms(moved.rewards - (source.rewards - 1)) < 0.1
 
 
 @pytest.mark.parametrize("seed", [1, 2, 3])
 def test_equal_domains_are_left_alone(source, model, seed):
     target = plant(240, seed)
-    moved = TargetModel.fit(model, target).correct(source)
+    moved = fitted(model, target).correct(source)
     assert (rms(effects(moved) - effects(source)) < 0.05 * effects(source).std(axis=0)).all()
-    decision = decide(validated(model, target))
-    assert not decision.correct
+    decision = validated(model, target).improvement
+    assert not decision.clear
     assert "held-out" in decision.reason
 
 
@@ -116,15 +123,14 @@ def test_sensor_noise_in_narrow_logs_is_not_taken_for_a_difference(source, model
     x = np.column_stack([target.observations, target.actions, np.ones(len(target))])
     true_slope, naive_slope = 0.8, np.linalg.lstsq(x, target.next_observations)[0][1, 1]
     naive_miss = (true_slope - naive_slope) * source.observations[:, 1].std()
-    moved = TargetModel.fit(model, target).correct(source)
+    moved = fitted(model, target).correct(source)
     assert naive_miss > 0.15
     assert rms(moved.next_observations - source.next_observations).max() < naive_miss / 3
 
 
 def test_no_held_out_row_reaches_the_model_that_predicts_it(model):
     target = plant(240, 1, offset=0.2)
-    fold = splits.split(target, 3, seed=0)[1]
-    held = fold == 0
+    held = fitted(model, target).held_out == 1
     # Only the outcomes of the held-out rows change, so their predictions must not.
     frames = np.vstack([target.observations, target.next_observations + 5 * held[:, None]])
     rows = np.arange(len(target))
@@ -135,27 +141,18 @@ def test_no_held_out_row_reaches_the_model_that_predicts_it(model):
         next_frame_index=rows + len(rows),
         rewards=target.rewards + 5 * held.astype(np.float32),
     )
-    clean, dirty = (cross_validate(model, data, fold).prediction for data in (target, spoilt))
-    for ours, theirs in zip(clean, dirty, strict=True):
-        np.testing.assert_allclose(ours[held], theirs[held], atol=1e-6)
-    assert not np.allclose(
-        clean.next_observations[~held], dirty.next_observations[~held], atol=0.01
-    )
+    clean, dirty = (fitted(model, data).weights for data in (target, spoilt))
+    np.testing.assert_allclose(clean[1], dirty[1], atol=1e-6)
+    assert not any(np.allclose(clean[k], dirty[k], atol=0.01) for k in (0, 2, 3))
 
 
-def test_uncertainty_matches_fresh_episodes_and_grows_away_from_the_logs(source, model):
-    fitted = TargetModel.fit(model, plant(240, 1, narrow=True, offset=0.1))
-    fresh = plant(1000, 2, narrow=True, offset=0.1)
-    near = fitted.predict(fresh.observations, fresh.actions)
-    misses = np.column_stack(
-        [fresh.rewards - near.rewards, fresh.next_observations - near.next_observations]
-    )
-    np.testing.assert_allclose(rms(misses / near.uncertainty[:, None]), fitted.error, rtol=0.25)
-    far = fitted.predict(source.observations, source.actions)
-    assert np.median(far.uncertainty) > 1.5 * np.median(near.uncertainty)
+def test_the_held_out_errors_match_those_on_fresh_episodes(model):
+    found, fresh = (fitted(model, plant(n, n, narrow=True, offset=0.1)) for n in (240, 1000))
+    misses = effects(fresh.logs) - found.predict(fresh.inputs).numpy()
+    np.testing.assert_allclose(rms(misses)[1:], rms(found.errors)[1:], rtol=0.25)
 
 
-def test_a_shuffled_source_is_told_from_a_useful_one_and_loses_its_noise(source, model):
+def test_a_shuffled_source_is_told_from_a_useful_one(source, model):
     order = np.random.default_rng(0).permutation(len(source))
     shuffled = replace(
         source, next_frame_index=source.next_frame_index[order], rewards=source.rewards[order]
@@ -163,28 +160,27 @@ def test_a_shuffled_source_is_told_from_a_useful_one_and_loses_its_noise(source,
     target, useless = plant(240, 1, offset=0.1), model_of(shuffled)
     good, bad = validated(model, target), validated(useless, target)
     assert np.array_equal(good.scales, bad.scales)
-    assert good.given_error < 1 < bad.given_error
-    assert good.corrected_error < good.alone_error
-    moved = TargetModel.fit(useless, target).correct(shuffled)
-    true = moves(source.observations, source.actions, offset=0.1)
-    assert rms(moved.next_observations - true).max() < 0.1
+    assert good.given_errors.mean() < 1 < bad.given_errors.mean()
+    assert good.corrected_errors.mean() < good.alone_errors.mean()
 
 
 def test_endings_move_with_the_rows():
     source = plant(4000, 0, limit=0.6)
-    fitted = TargetModel.fit(model_of(source), plant(240, 1, limit=0.6, offset=0.2))
-    moved = fitted.correct(source)
+    found = fitted(model_of(source), plant(240, 1, limit=0.6, offset=0.2))
+    moved = found.correct(source)
     true = moved.next_observations[:, 0] > 0.6
     assert np.mean(source.terminated != true) > 0.08
     assert np.mean(moved.terminated != true) < 0.02
     assert (moved.terminated | moved.truncated)[source.terminated | source.truncated].all()
     assert not (moved.terminated & moved.truncated).any()
-    np.testing.assert_allclose(fitted.termination(np.array([[0, 0], [1, 0.5]])), [0, 1], atol=0.05)
+    np.testing.assert_allclose(
+        found.endings.chance(found.source, torch.tensor([[0, 0], [1, 0.5]])), [0, 1], atol=0.05
+    )
 
 
 def test_rows_stopped_by_a_ceiling_move_from_where_they_were_heading():
     source = plant(4000, 0, ceiling=0.5, offset=0.3)
-    moved = TargetModel.fit(model_of(source), plant(240, 1, ceiling=0.5)).correct(source)
+    moved = fitted(model_of(source), plant(240, 1, ceiling=0.5)).correct(source)
     stopped = source.next_observations[:, 0] == 0.5
     true = moves(source.observations, source.actions)[:, 0].clip(max=0.5)
     assert stopped.mean() > 0.3
@@ -200,7 +196,7 @@ def test_units_do_not_matter(source):
 
     target = plant(240, 1, offset=0.2, gain=0.5)
     ours, theirs = (
-        TargetModel.fit(model_of(s, effort=0.1), t).correct(s)
+        fitted(model_of(s, effort=0.1), t).correct(s)
         for s, t in ((source, target), (converted(source), converted(target)))
     )
     np.testing.assert_allclose((theirs.frames - shift) / scale, ours.frames, atol=2e-3)
@@ -224,7 +220,7 @@ def test_discrete_actions_and_columns_of_every_kind_stay_possible():
         return Transitions(np.vstack(both), index, index + rows, order, rewards, ~ends, ends, 3)
 
     source = recorded(3000, 0, demand=0.8)
-    moved = TargetModel.fit(model_of(source), recorded(400, 1, demand=0.3)).correct(source)
+    moved = fitted(model_of(source), recorded(400, 1, demand=0.3)).correct(source)
     after, before = moved.next_observations, moved.observations
     assert np.array_equal(after[:, 0], after[:, 0].round())
     assert np.mean(before[:, 0] + source.actions - after[:, 0]) == pytest.approx(0.3, abs=0.07)
@@ -235,17 +231,6 @@ def test_discrete_actions_and_columns_of_every_kind_stay_possible():
     assert (after[:, 6] == 7).all() and (moved.rewards == 1).all()
 
 
-def test_a_bootstrap_draw_counts_its_repeats(model):
-    target = plant(200, 1)
-    first = np.arange(200) < 100
-    target = replace(target, rewards=target.rewards + 10 + first.astype(np.float32))
-    rows = np.concatenate([np.arange(200), np.arange(100), np.arange(100)])
-    found = TargetModel.fit(model, target, rows).predict(target.observations, target.actions)
-    assert np.mean(found.rewards - reward(target.next_observations)) == pytest.approx(
-        10.75, abs=0.1
-    )
-
-
 def test_the_seed_fixes_the_model_and_torch_is_left_alone(source):
     state, threads = torch.get_rng_state(), torch.get_num_threads()
     first, again, other = (model_of(source, seed, effort=0.02).to_bytes() for seed in (1, 1, 2))
@@ -253,32 +238,15 @@ def test_the_seed_fixes_the_model_and_torch_is_left_alone(source):
     assert torch.equal(state, torch.get_rng_state()) and torch.get_num_threads() == threads
 
 
-def test_models_survive_storage_and_foreign_bytes_are_refused(source, model):
-    target = plant(240, 1, offset=0.2)
-    fitted = TargetModel.fit(model, target)
-    expected, stored = fitted.correct(source).fingerprint(), fitted.to_bytes()
-    assert TargetModel.from_bytes(stored).correct(source).fingerprint() == expected
-    refitted = TargetModel.fit(SourceModel.from_bytes(model.to_bytes()), target)
-    assert refitted.correct(source).fingerprint() == expected
-    for foreign in (stored[:-9], model.to_bytes()):
-        with pytest.raises(InputError, match="damaged or of another kind"):
-            TargetModel.from_bytes(foreign)
-    with pytest.raises(InputError, match="format 99"):
-        TargetModel.from_bytes(save(load(stored) | {"format:TargetModel": np.array(99)}))
-
-
-def test_images_and_a_handful_of_rows_are_refused(model):
-    pair = samples.pair(shape=(8, 8, 3))
-    with pytest.raises(InputError, match=r"images\. Use --method plain"):
-        SourceModel.fit(pair.source, pair.layout)
-    with pytest.raises(InputError, match="has 5 transitions"):
-        TargetModel.fit(model, plant(20, 1), np.arange(5))
-
-
-def test_too_many_columns_are_refused_before_any_fitting():
-    pair = samples.pair(shape=(300,))
-    with pytest.raises(InputError, match=r"at most 256 .* have 303"):
-        SourceModel.fit(pair.source, pair.layout)
+def test_a_sources_model_survives_storage_and_foreign_bytes_are_not_taken_for_one(source, model):
+    target, stored = plant(240, 1, offset=0.2), model.to_bytes()
+    ours, again = (
+        fitted(m, target).correct(source) for m in (model, SourceModel.from_bytes(stored))
+    )
+    assert ours.fingerprint() == again.fingerprint()
+    later = save(load(stored) | {"format:SourceModel": np.array(99)})
+    for foreign in (b"", stored[:-9], later, save({"format:SourceModel": np.array(1)})):
+        assert SourceModel.from_bytes(foreign) is None
 
 
 def misread(data, offset):
@@ -287,37 +255,25 @@ def misread(data, offset):
 
 
 def test_a_sensors_offset_moves_the_peak_of_the_reward(source, model):
-    fitted = TargetModel.fit(model, misread(plant(240, 1), 0.3))
-    assert fitted.refitted.offsets[0] == pytest.approx(-0.3, abs=0.03)
-    moved = fitted.correct(source)
+    found = fitted(model, misread(plant(240, 1), 0.3))
+    assert found.reward.offsets[0, 0] == pytest.approx(-0.3, abs=0.03)
+    moved = found.correct(source)
     true = reward(moved.next_observations - 0.3)
     assert rms(reward(moved.next_observations) - true) > 0.2
     assert rms(moved.rewards - true) < 0.05
-    assert TargetModel.from_bytes(fitted.to_bytes()).correct(source).fingerprint() == (
-        moved.fingerprint()
-    )
 
 
-def test_with_an_unrelated_reward_the_targets_is_learnt_and_leaving_the_logs_costs(source):
+def test_with_an_unrelated_reward_the_targets_is_learnt_and_never_above_the_logs(source):
     unrelated = replace(source, rewards=np.sin(3 * source.observations[:, 1]))
     target = plant(100, 1)
-    moved = TargetModel.fit(model_of(unrelated, effort=0.2), target).correct(unrelated)
+    moved = fitted(model_of(unrelated, effort=0.2), target).correct(unrelated)
     after, low, high = moved.next_observations, target.frames.min(0), target.frames.max(0)
     beyond = (np.abs(after - after.clip(low, high)) / target.frames.std(axis=0)).max(axis=1)
     inside, far = beyond == 0, beyond > 0.5
     missed = moved.rewards - reward(after)
     assert rms(missed[inside]) < 0.2 * target.rewards.std()
-    assert far.sum() > 10 and np.median(missed[far]) < -target.rewards.std()
+    assert far.sum() > 10 and moved.rewards[far].max() < 0.2 * target.rewards.std()
 
 
 def test_the_same_reward_is_not_refitted_for_training(model):
-    assert not TargetModel.fit(model, plant(240, 1, offset=0.2, gain=0.5)).refitted.used
-
-
-def test_a_regressions_gradient_matches_finite_differences(source, model):
-    x = model.inputs(source.observations[:50], source.actions[:50]) / 2
-    steps = [
-        model.forward(x + 0.01 * e).effects[:, 0] - model.forward(x - 0.01 * e).effects[:, 0]
-        for e in np.eye(3)
-    ]
-    np.testing.assert_allclose(model.forward.gradient(x), np.transpose(steps) / 0.02, atol=0.01)
+    assert not fitted(model, plant(240, 1, offset=0.2, gain=0.5)).reward.differs

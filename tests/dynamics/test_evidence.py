@@ -1,17 +1,15 @@
 import numpy as np
 from sklearn.linear_model import BayesianRidge
 
-from adaptlam.dynamics import evidence
+from adaptlam.dynamics.difference import _variances, _weights
 
 
-def fitted(x, y, groups, caution):
-    moments = evidence.Moments(x.T @ x, x.T @ y, y @ y, len(y))
-    prior = evidence.Prior(groups, np.full(len(groups), caution))
-    relative = evidence.variances(moments, prior, least_noise=1e-9, rounds=50)
-    return evidence.weights(moments.gram, moments.cross, relative)
+def fitted(x, y, groups, threshold):
+    variances = _variances(x.T @ x, y @ x, y, groups, threshold, min_noise=1e-9, rounds=50)
+    return _weights(x.T @ x, y @ x, variances)
 
 
-def test_one_group_without_caution_is_scikit_learns_bayesian_ridge():
+def test_one_group_with_a_threshold_of_1_is_scikit_learns_bayesian_ridge():
     rng = np.random.default_rng(0)
     x = rng.normal(size=(30, 12))
     y = 0.3 * x @ rng.normal(size=12) + rng.normal(size=30)

@@ -1,6 +1,7 @@
 """What the logs show of each action, and which sources that leaves of use."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import pytest
 import adaptlam
 from adaptlam.data.pair import Pair
 from adaptlam.dynamics.excitation import Excitation
+from adaptlam.dynamics.plant import Plant
 from adaptlam.dynamics.store import Models
 from adaptlam.jobs.inputs import prepare
 from adaptlam.prediction.predict import review_sources
@@ -24,7 +26,7 @@ CASES = kinds.misleading(VESSEL)
 
 def review(logs, source):
     inputs = prepare(logs, source, {})
-    given = inputs.pair.target, inputs.sources, inputs.spec, inputs.models(), Progress()
+    given = inputs.pair.target, inputs.sources, inputs.models(), Progress()
     return review_sources(*given)[0]
 
 
@@ -97,6 +99,16 @@ def test_a_reversed_source_gets_no_weight_unless_correcting_is_asked_for(tmp_pat
     assert (high < -0.3, low > 0.3) == (True, True)
 
 
+def test_a_weaker_coupling_to_a_second_column_is_corrected():
+    def coupled(rows, seed, strength):
+        found = plant.columns(rows, seed)
+        found["next_observations"][:, 1] += strength * found["actions"][:, 0]
+        return found
+
+    found = review(coupled(300, 0, 0.025), coupled(2000, 1, 0.075))
+    assert (found.corrects, found.contradicted) == (True, False)
+
+
 def test_a_source_with_twice_the_gain_is_still_corrected():
     found = review(plant.columns(300, 0), plant.columns(2000, 1, gain=2))
     assert (found.corrects, found.useless) == (True, False)
@@ -127,9 +139,11 @@ def test_a_source_that_stays_worse_than_guessing_gets_no_weight():
     found = review(plant.columns(300, 0), plant.columns(2000, 1, offset=0.5))
     assert found.corrects
     for errors in ([0.1, 1.07, 1.07], [4, 0.2, 0.2]):
-        worse = {name: np.array(errors) for name in ("corrected_errors", "rescaled_errors")}
-        failed = replace(
-            found, validation=replace(found.validation, **worse, given_errors=np.full(3, 5))
+        failed = replace(found, validation=replace(found.validation))
+        vars(failed.validation).update(
+            corrected_errors=np.array(errors),
+            rescaled_errors=np.array(errors),
+            given_errors=np.full(3, 5),
         )
         assert (failed.useless, failed.corrects) == (True, False)
 
@@ -152,13 +166,15 @@ def test_with_no_dither_the_source_stands_in_only_as_far_as_it_is_right():
 def test_an_effect_that_is_mostly_gone_everywhere_or_nearly_all_gone_at_the_logs_is_contradicted():
     logs, source = (adaptlam.load(plant.columns(n, 0, noise=0.01)) for n in (300, 2000))
     logs = replace(logs, actions=0.2 * logs.actions)
-    model = Models(Pair(logs, source).layout).of_source(source)
+    model = Models(Plant(Pair(logs, source).layout)).of_target(logs, source)
 
     def contradicted(valve):
-        def corrected(seen, actions):
-            return model.predict(seen, valve(actions))
+        def predict(inputs):
+            return model.source.predict(model.plant.with_actions(inputs, valve(inputs[:, 2:])))
 
-        return Excitation.fit(model, [corrected], logs, np.full((300, 3), 0.001)).contradicted[0]
+        own = {name: getattr(model, name) for name in ("plant", "source", "logs", "inputs")}
+        corrected = SimpleNamespace(**own, predict=predict, errors=np.full((300, 3), 0.001))
+        return Excitation.of(corrected).contradicted[0]
 
     assert [contradicted(lambda a, k=k: k * a) for k in (0.3, 0.5)] == [True, False]
     assert [contradicted(lambda a, k=k: a - k * a.clip(-0.2, 0.2)) for k in (0.9, 0.7)] == [

@@ -9,7 +9,7 @@ import adaptlam
 from adaptlam.data.io import save
 from adaptlam.data.mixing import concatenate
 from adaptlam.data.pair import Pair
-from adaptlam.dynamics.linear import Dynamics
+from adaptlam.dynamics.plant import Plant
 from adaptlam.dynamics.store import Models
 from adaptlam.methods import method_named
 from experiments.misleading import kinds
@@ -52,7 +52,7 @@ def test_a_step_log_leaves_an_exact_source_as_it_is(source):
     (row,) = adaptlam.predict(step_log(LOGS), source, **plant.QUICK).sources
     assert max(column.error for column in row.columns[1:]) < 0.15
     logs = step_log(LOGS)
-    moved = Models(Pair(logs, source).layout).of_target(logs, source).correct(source)
+    moved = Models(Plant(Pair(logs, source).layout)).of_target(logs, source).correct(source)
     shift = (moved.next_observations - source.next_observations)[source.next_known]
     assert np.abs(shift).mean() < 0.02 * np.std(
         SOURCE["next_observations"] - SOURCE["observations"]
@@ -72,15 +72,9 @@ def test_a_policy_that_trips_is_seen_to_with_step_logs_on_both_sides():
 def test_what_stands_in_the_place_changes_no_fit():
     def fits(filler):
         logs, source = filled(LOGS, filler), filled(SOURCE, filler).take(np.arange(600))
-        models = Models(Pair(logs, source).layout, effort=0.2)
+        models = Models(Plant(Pair(logs, source).layout), effort=0.2)
         scores = method_named("dara")(models).scores(logs.take(np.arange(60)), source)
         return models.of_target(logs, source).correct(source).frames, scores
 
     for ours, theirs in zip(fits("own"), fits("zeros"), strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-4)
-
-
-def test_the_linear_model_finds_no_difference_in_a_step_log():
-    model = Dynamics(Pair(step_log(LOGS), adaptlam.load(SOURCE)))
-    shifts = model.source_features @ model.correction(np.arange(len(step_log(LOGS))))
-    assert np.abs(shifts[:, 1]).mean() < 0.1

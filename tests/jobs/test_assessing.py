@@ -7,11 +7,11 @@ import pandas as pd
 import pytest
 
 import adaptlam
+from adaptlam.assessment.assessor import Assessor
 from adaptlam.cli.commands import app
 from adaptlam.data.io import save
 from adaptlam.jobs.assess import with_run_settings
 from adaptlam.jobs.objective import PackObjective
-from adaptlam.scoring.assessment.assessor import Assessor
 from tests import plant
 
 OPTIONS = plant.QUICK | {"history": "none", "method": "plain", "learning_rate": 1e-2}

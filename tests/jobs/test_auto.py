@@ -24,7 +24,7 @@ def noise(rows, seed):
 @pytest.fixture(autouse=True)
 def no_verdict(monkeypatch):
     monkeypatch.setattr("adaptlam.jobs.finish.write_report", lambda run: None)
-    monkeypatch.setattr("adaptlam.scoring.assessment.assessor.Assessor.objection", "Not wanted.")
+    monkeypatch.setattr("adaptlam.assessment.assessor.Assessor.objection", "Not wanted.")
 
 
 def train(out, source, target=TARGET, **options):
@@ -60,7 +60,7 @@ def test_a_list_is_corrected_throughout_and_resumes_with_the_same_decision(tmp_p
     first = train(tmp_path, SHIFTED, lam="0.3,0.8")
     assert [row.method for row in first.comparison] == ["corrected"] * 2
     (tmp_path / "result.json").unlink()
-    forbid(monkeypatch, "cross_validate")
+    monkeypatch.delattr("adaptlam.jobs.predict.review_sources")
     assert train(tmp_path, SHIFTED, lam="0.3,0.8").comparison == first.comparison
 
 

@@ -9,7 +9,6 @@ import pytest
 import adaptlam
 from adaptlam.data.pair import Pair
 from adaptlam.dynamics.source import SourceModel
-from adaptlam.dynamics.target import TargetModel
 from adaptlam.prediction.history.store import Store
 from adaptlam.prediction.regressions import Regressions
 from tests.plant import QUICK, logs, unrelated
@@ -85,13 +84,12 @@ def test_a_useless_source_gets_no_weight():
     assert (found.sources[0].verdict, found.recommended.lam) == ("of no use", 0)
 
 
-def test_a_resumed_job_fits_no_model_again(trained, monkeypatch):
+def test_a_resumed_job_trains_no_sources_model_again(trained, monkeypatch):
     out, first = trained
     for name in ("result.json", "training.json"):
         (out / name).unlink()
     before = (out / "policy.safetensors").read_bytes()
     monkeypatch.delattr(SourceModel, "fit")
-    monkeypatch.delattr(TargetModel, "fit")
     assert adaptlam.train(TARGET, SKEWED, out=out, **LEARNING).policy == first.policy
     assert (out / "policy.safetensors").read_bytes() == before
     assert Store().entries()[0].corrected.estimates.xi == first.predicted.corrected.xi

@@ -7,6 +7,7 @@ import pytest
 
 import adaptlam
 from adaptlam.data.pair import Pair
+from adaptlam.dynamics.plant import Plant
 from adaptlam.dynamics.store import Models
 from adaptlam.methods import METHODS
 from adaptlam.methods.base import Method
@@ -22,7 +23,7 @@ def test_the_prepared_source_fits_repeats_and_leaves_the_data_alone(name, discre
     data = pair(discrete=discrete)
     before = data.target.fingerprint(), data.source.fingerprint()
     first, second = (
-        prepare_sources(data, [data.source], [name], Models(data.layout)).prepared[name][0]
+        prepare_sources(data, [data.source], [name], Models(Plant(data.layout))).prepared[name][0]
         for _ in range(2)
     )
     assert Pair(data.target, first).layout == data.layout

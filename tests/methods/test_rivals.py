@@ -10,6 +10,7 @@ from sklearn.metrics import roc_auc_score
 import adaptlam
 from adaptlam.data.mixing import concatenate, mixture
 from adaptlam.data.pair import Pair
+from adaptlam.dynamics.plant import Plant
 from adaptlam.dynamics.store import Models
 from adaptlam.methods import dara, method_named, otdf
 from adaptlam.methods.sources import prepare_sources
@@ -22,7 +23,7 @@ RIVALS = ("dara", "igdf", "otdf")
 TARGET, SOURCE = logs(300, 0), concatenate([logs(500, 1), logs(500, 2, gain=-1)])
 RIGHT = np.arange(1000) < 500
 LAYOUT = Pair(TARGET, SOURCE).layout
-MODELS = Models(LAYOUT)
+MODELS = Models(Plant(LAYOUT))
 
 
 def scores(name, target=TARGET, source=SOURCE, models=MODELS):
@@ -64,7 +65,7 @@ def test_dara_s_score_is_the_log_ratio_of_the_two_dynamics(monkeypatch):
         )
         for s, step in zip(states, steps, strict=True)
     )
-    found = scores("dara", target, source, Models(Pair(target, source).layout))
+    found = scores("dara", target, source, Models(Plant(Pair(target, source).layout)))
     # log N(x; 1, 1) − log N(x; 0, 1)
     assert np.abs(found - (steps[1, :, 0] - 0.5)).mean() < 0.15
 
@@ -97,7 +98,7 @@ def test_otdf_s_scores_are_the_costs_of_the_whole_plan(monkeypatch):
     assert scores("otdf") == pytest.approx(expected, abs=0.01)
     # Rows outside the sample that is transported get much the same scores.
     monkeypatch.setattr(otdf, "SOURCE_ROWS", 500)
-    assert np.corrcoef(scores("otdf", models=Models(LAYOUT)), expected)[0, 1] > 0.98
+    assert np.corrcoef(scores("otdf", models=Models(Plant(LAYOUT))), expected)[0, 1] > 0.98
 
 
 @pytest.mark.parametrize("name", RIVALS)
@@ -106,7 +107,7 @@ def test_units_do_not_matter_and_nor_do_rows_that_are_all_alike(name):
     rescaled = [replace(data, frames=(data.frames + 3) * units) for data in small]
     assert scores(name, *rescaled) == pytest.approx(scores(name, *small), abs=2e-3)
     still = samples.one_step(np.zeros(10), np.zeros(10), np.ones(10))
-    found = method_named(name)(Models(Pair(still, still).layout)).prepare(still, still)
+    found = method_named(name)(Models(Plant(Pair(still, still).layout))).prepare(still, still)
     assert np.isfinite(found.rewards).all() and (found.weights is None or found.weights.min() > 0)
 
 

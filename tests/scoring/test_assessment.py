@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 
 import adaptlam
+from adaptlam.assessment.assessor import Assessor
 from adaptlam.data.pair import Pair
+from adaptlam.dynamics.episodes import Episodes, horizon_of
+from adaptlam.dynamics.plant import Plant
 from adaptlam.dynamics.store import Models
-from adaptlam.scoring.assessment.assessor import Assessor
-from adaptlam.scoring.assessment.episodes import Episodes, horizon_of
 from tests import plant, samples
 
 ALARM = 0.4
@@ -39,7 +40,7 @@ def with_alarms(data):
 
 LOGS = replace(with_alarms(plant.logs(300, 0)), observation_names=("level", "lag"))
 SOURCE = with_alarms(plant.logs(3000, 1, offset=0.1, gain=1.5))
-MODELS = Models(Pair(LOGS, SOURCE).layout)
+MODELS = Models(Plant(Pair(LOGS, SOURCE).layout))
 
 
 def assessor(target=LOGS, sources=(SOURCE,), **options):

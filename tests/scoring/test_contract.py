@@ -9,6 +9,8 @@ import torch
 
 import adaptlam
 from adaptlam.data.pair import Pair
+from adaptlam.dynamics.plant import Plant
+from adaptlam.dynamics.store import Models
 from adaptlam.envs.factory import env_factory
 from adaptlam.scoring import SCORERS, scorer_named
 from adaptlam.scoring.base import Scorer, ScorerSetup, finite_scores
@@ -29,6 +31,7 @@ SETUP = ScorerSetup(
     PAIR,
     (PAIR.source,),
     SETTINGS,
+    Models(Plant(PAIR.layout)),
     env_factory("Pendulum-v1", {"max_episode_steps": 10}, 10),
     torque,
     seeds=(0,),

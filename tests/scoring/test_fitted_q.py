@@ -6,16 +6,23 @@ import torch
 
 import adaptlam
 from adaptlam.data.pair import Pair
+from adaptlam.dynamics.plant import Plant
+from adaptlam.dynamics.store import Models
 from adaptlam.jobs.inputs import prepare
 from adaptlam.jobs.scoring_plan import ScoringPlan
-from adaptlam.scoring.fitted_q import FittedQ
-from adaptlam.scoring.held_out import evaluation_data
+from adaptlam.scoring.base import ScorerSetup
+from adaptlam.scoring.fitted_q import FittedQ, evaluation_data
 from adaptlam.settings.spec import make_spec
 from adaptlam.training.build import make_pack
 from adaptlam.training.pack import Member, Pack
 from tests.samples import arrays, one_step
 
 SPEC = make_spec({"gamma": 0.5, "fqe_steps": 400, "hidden": "32,32", "learning_rate": 3e-3})
+
+
+def data_for(pair, held, groups, seeds):
+    setup = ScorerSetup(pair, (pair.source,), SPEC, Models(Plant(pair.layout)))
+    return evaluation_data(replace(setup, seeds=tuple(seeds), held_out=held, groups=groups))
 
 
 def drift(rows, pull, discrete):
@@ -38,7 +45,7 @@ def test_it_finds_the_target_s_value_where_the_source_says_the_opposite(discrete
         bias = actors.net.head.last.bias[:, 0]
         bias[:, int(discrete)] += torch.tensor([50, -50, 0])
     scorer = FittedQ(
-        evaluation_data(pair, np.arange(60), np.arange(60), [0]), np.zeros((1, 1), "f4"), SPEC
+        data_for(pair, np.arange(60), np.arange(60), [0]), np.zeros((1, 1), "f4"), SPEC
     )
     before = [weight.clone() for weight in actors.parameters()]
     up, down, skipped = scorer.score(actors, members, [False, False, True])
@@ -63,9 +70,7 @@ def test_the_evaluation_data_ignores_the_rest_of_the_target():
     target, held = adaptlam.load(arrays()), np.arange(40)
     spoilt = replace(target, rewards=target.rewards + 99 * (np.arange(120) >= 40))
     ours, theirs = (
-        evaluation_data(
-            Pair(data, adaptlam.load(arrays(240, 1))), held, held // 10, [0]
-        ).pair.source
+        data_for(Pair(data, adaptlam.load(arrays(240, 1))), held, held // 10, [0]).pair.source
         for data in (target, spoilt)
     )
     assert ours.fingerprint() == theirs.fingerprint()

@@ -5,17 +5,21 @@ from functools import cache
 
 import numpy as np
 import pytest
+import torch
 
 import adaptlam
+from adaptlam.assessment.estimates import Estimate
+from adaptlam.dynamics.episodes import Episodes
 from adaptlam.jobs.inputs import prepare
-from adaptlam.scoring.assessment.episodes import Episodes
-from adaptlam.scoring.assessment.estimates import Estimate
 from experiments.misleading import kinds
 from experiments.misleading.kinds import Case, pid
 from experiments.misleading.process import as_policy
 
 VESSEL = kinds.vessel(0)
 CASES = kinds.misleading(VESSEL) | kinds.honest(VESSEL)
+# With fewer episodes, a fold can hold most of the trips on one side, and the check then fails.
+TRIPS = "Trips on both sides, none in the simulator"
+CASES[TRIPS] = replace(CASES[TRIPS], episodes=60)
 
 
 def assessor_of(case, logs=None):
@@ -111,11 +115,14 @@ def test_a_discrete_test_names_the_choice():
 
 @pytest.mark.parametrize(("policy", "verdict"), [("hold 0.6", "better"), ("hold 2.6", "worse")])
 def test_limits_on_both_sides_are_learnt(policy, verdict):
-    kind = "Trips on both sides, none in the simulator"
-    found, case = judge(kind, policy)[0], CASES[kind]
+    found, case = judge(TRIPS, policy)[0], CASES[TRIPS]
     true = case.plant.returns(case.policies[policy]).mean()
     assert found.verdict == verdict and found.estimate == pytest.approx(true, abs=3)
-    ends = assessor(kind).ensemble.members[0].termination
+    model = assessor(TRIPS).model
+
+    def ends(after):
+        return model.endings.chance(model.source, torch.tensor(after)).numpy()
+
     assert ends(np.array([[58, 65], [62, 65], [78, 75], [82, 75]])) == pytest.approx(
         [1, 0, 0, 1], abs=0.3
     )

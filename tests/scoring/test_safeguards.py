@@ -10,17 +10,19 @@ import numpy as np
 import pytest
 
 import adaptlam
+from adaptlam.assessment import checks, verdict
+from adaptlam.assessment.actions import Actions
+from adaptlam.assessment.assessor import Assessor
+from adaptlam.assessment.estimates import Estimate, modelled
+from adaptlam.assessment.trial import Totals, Trial
+from adaptlam.assessment.wear import Wear
 from adaptlam.data.pair import Pair
+from adaptlam.dynamics.plant import Plant
 from adaptlam.dynamics.store import Models
-from adaptlam.scoring.assessment import checks, verdict
-from adaptlam.scoring.assessment.actions import Actions
-from adaptlam.scoring.assessment.assessor import Assessor
-from adaptlam.scoring.assessment.estimates import Estimate, modelled
-from adaptlam.scoring.assessment.trial import Outcomes, Trial
 from tests import plant
 
 LOGS, SOURCE = plant.logs(400, 0, noise=0.002), plant.logs(3000, 1, noise=0.002)
-MODELS = Models(Pair(LOGS, SOURCE).layout)
+MODELS = Models(Plant(Pair(LOGS, SOURCE).layout))
 
 
 def assessor(target=LOGS, source=SOURCE, **options):
@@ -34,18 +36,17 @@ def steer(seen):
     return (-1.75 * seen[:, :1]).clip(-1, 1)
 
 
-def test_the_models_doubt_counts_for_more_than_that_of_sampling():
-    assert verdict.compare(Estimate(1.2, sampling=1)) == "better"
-    assert verdict.compare(Estimate(1.2, model=1)) == "unclear"
-    assert verdict.compare(Estimate(-1.5, model=1)) == "worse"
+def test_a_gain_must_clear_its_interval_with_room_to_spare():
+    for part in ("sampling", "model", "other"):
+        found = [verdict.compare(Estimate(mean, **{part: 1})) for mean in (1.4, 1.2, -1.2, -1.4)]
+        assert found == ["better", "unclear", "unclear", "worse"]
 
 
-def test_the_models_doubt_has_the_jackknife_and_the_perturbations():
+def test_the_models_part_has_the_jackknife_and_the_perturbations():
     own = np.array([[[0.0] * 4, [2.0] * 4]])
     # Two fits that give 0 and 2 have a jackknife variance of 1.
-    assert modelled(Outcomes(own, own[:, 0], np.zeros(2))).model == pytest.approx(1.645, abs=1e-3)
-    found = modelled(Outcomes(0 * own, own[:, 0], np.array([3.0, -3.0])))
-    assert found.model == pytest.approx(3 * 1.645, abs=1e-2)
+    assert modelled(Totals(own, np.zeros(2))).model == pytest.approx(1.645, abs=1e-3)
+    assert modelled(Totals(0 * own, np.array([3.0, -3.0]))).model == pytest.approx(4.935, abs=1e-2)
 
 
 def test_a_model_that_cannot_replay_the_logs_gives_unknown():
@@ -58,31 +59,16 @@ def test_a_model_that_cannot_replay_the_logs_gives_unknown():
     assert found.verdict == "unknown" and "naive guesses" in found.reasons[0]
 
 
-def widths(found, policy):
-    """The half-width that comes neither from sampling nor from the models, and the gain."""
-    played = found._baseline.played
-    starts = found.target.observations[played.first]
-    trial = Trial.run(found.ensemble, policy, starts, played.first, found.horizon)
-    return [found._estimates(trial, outside)[1] for outside in (0, 3)]
-
-
 def test_the_interval_allows_for_the_sources_own_model():
-    inside, outside = widths(EXACT, steer)
-    spread = max(LOGS.rewards.std(), SOURCE.rewards.std())
-    assert inside.other == pytest.approx(np.hypot(0.2 * spread, 0.15 * inside.mean), rel=0.02)
-    assert outside.other**2 - inside.other**2 == pytest.approx((3 * spread) ** 2, rel=0.01)
-    flat = replace(LOGS, rewards=LOGS.rewards * 0 + 1)
-    same, _ = widths(
-        assessor(flat, replace(SOURCE, rewards=np.sign(SOURCE.frames[:3000, 1]))), steer
-    )
-    assert same.other >= 0.19
+    """With an exact source and next to no noise, little else is left in it."""
+    trial = Trial.run(EXACT.validation.perturbations, steer, EXACT._baseline.played.first, 10)
+    for found in EXACT._estimates(trial):
+        assert found.other == pytest.approx(0.2 * EXACT._estimates(trial)[1].mean, rel=0.02)
 
 
-def test_a_source_that_has_proved_wrong_widens_the_interval():
-    (right, _), (wrong, _) = (
-        widths(found, steer) for found in (EXACT, assessor(source=plant.logs(3000, 1, offset=0.4)))
-    )
-    assert wrong.other / wrong.mean > 1.5 * right.other / right.mean
+def test_a_source_that_has_proved_wrong_widens_the_perturbations():
+    wrong = assessor(source=plant.logs(3000, 1, offset=0.4))
+    assert (wrong.validation.perturbations.prior > 3 * EXACT.validation.perturbations.prior).all()
 
 
 def test_steps_that_an_imitation_played_widen_the_gain():
@@ -100,18 +86,18 @@ def test_a_policy_that_leaves_all_the_data_is_unknown_even_if_it_seems_to_gain()
     assert "range of both the logs and the source" in found.reasons[0]
 
 
-def test_models_that_disagree_widely_give_unknown(monkeypatch):
+def test_models_that_disagree_widely_leave_a_gain_unclear():
     assert EXACT.assess(steer).verdict == "better"
-    found = assessor()
-    monkeypatch.setitem(found.ensemble.perturbations.__dict__, "information", np.zeros((28, 3)))
-    monkeypatch.setitem(found.ensemble.perturbations.__dict__, "prior", np.array([1.0, 0, 0]))
-    assert "disagree widely" in " ".join(found.assess(steer).reasons)
+    found = assessor(replace(LOGS))
+    perturbations = found.validation.perturbations
+    vars(perturbations).update(information=0 * perturbations.information, prior=np.eye(3)[0])
+    assert found.assess(steer).verdict == "unclear"
 
 
 def test_the_perturbations_grow_where_the_logs_say_nothing():
-    found = EXACT.ensemble.perturbations
+    found = EXACT.validation.perturbations
     assert (found.deviations(0) > 0).all()
-    assert (found.deviations(1)[-1] < 0.2 * found.deviations(0)[-1]).all()
+    assert (found.deviations(1)[:, -1] < 0.2 * found.deviations(0)[:, -1]).all()
 
 
 def test_endings_that_the_logs_never_have_fail_the_check_too():
@@ -135,9 +121,14 @@ def test_a_variant_changes_the_departure_its_echo_and_the_excess():
         departures=lambda seen, done: done - 0.1,
         excess=lambda done: done - 0.4,
     )
-    starts, rows = LOGS.observations[:1], np.zeros(1, int)
-    trial = Trial.run(EXACT.ensemble, lambda s: np.full((len(s), 1), 0.7), starts, rows, 2, actions)
+    perturbations, rows = EXACT.validation.perturbations, np.zeros(1, int)
+    trial = Trial.run(perturbations, lambda s: np.full((len(s), 1), 0.7), rows, 2, actions)
     # The policy departs by 0.6 where the logs did by 0.2.
-    done = trial.paths.actions[:, :, trial.plain.stop, 0]
+    done = trial.paths.actions[:, trial.plain.stop :, 0][:, :4]
     assert done == pytest.approx(np.array([[0.9, 0.7, 0.4, 0.7], [0.9, 0.8, 0.4, 0.7]]))
     assert trial.variants().shape == (4, 2, 1)
+
+
+def test_an_episodes_first_move_is_charged_from_the_usual_position():
+    logs = replace(LOGS, actions=np.tile(np.float32([[0.5], [0.1]]), (200, 1)))
+    assert Wear.fit(logs, np.zeros(400)).logged[9:12, 0] == pytest.approx([0.16, 0.04, 0.16])

@@ -5,15 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from adaptlam.assessment.actions import Actions
+from adaptlam.assessment.estimates import Estimate
+from adaptlam.assessment.wording import gap_words, number, span
 from adaptlam.data.transitions import Transitions
 from adaptlam.dynamics.endings import best_limit, log_loss
 from adaptlam.dynamics.excitation import CONFOUNDED, LOG_THE_CAUSE
 from adaptlam.runs.assessment import ActionTest, Uncovered, Verdict
-from adaptlam.scoring.assessment.actions import Actions
-from adaptlam.scoring.assessment.estimates import Estimate
-from adaptlam.scoring.assessment.wording import gap_words, number, span
 
-MAX_REPLAY_ERROR, MAX_MODEL_SPREAD = 1.0, 0.8
+MAX_REPLAY_ERROR = 1.0
 # Of the log loss of one chance for every step.
 MAX_ENDING_LOSS = 0.75
 # Shares of the policy's steps: beyond all the data, beyond the logs, and with an untried action.
@@ -29,7 +29,7 @@ class Failure(NamedTuple):
 
 
 def replay(error: float) -> Iterator[Failure]:
-    """`error` is as `Replays.error` gives it."""
+    """`error` is as `Validation.replay_error` gives it."""
     if error > MAX_REPLAY_ERROR:
         yield Failure(
             "The model predicts held-out episodes of the logs no better than naive guesses do."
@@ -55,10 +55,10 @@ def cuts(target: Transitions, names: Sequence[str]) -> Iterator[Failure]:
     """A recording that stops whenever a column passes a limit was stopped by a trip."""
     lengths = np.bincount(target.episode_ids)
     cut = target.truncated & (lengths[target.episode_ids] < lengths.max())
-    limit = best_limit(target.next_observations, cut, 1 * ~target.terminated)
+    limit = best_limit(target.next_observations[~target.terminated], cut[~target.terminated])
     if limit and (count := cut[limit.passed(target.next_observations)].sum()) > 1:
         yield Failure(
-            f"{count:,} logged episodes stop early with {names[int(limit.column)]} "
+            f"{count:,} logged episodes stop early with {names[limit.column]} "
             f"{'above' if limit.side > 0 else 'below'} {number(limit.level)}, and are marked as "
             "time-outs.",
             "mark those rows as terminal if the plant tripped there",
@@ -117,14 +117,13 @@ def wear(gains: Sequence[Estimate], apparent: Verdict, names: Sequence[str]) -> 
 
 
 def extrapolation(
-    outside: float, uncovered: Sequence[Uncovered], model_spread: float, apparent: Verdict
+    outside: float, uncovered: Sequence[Uncovered], apparent: Verdict
 ) -> Iterator[Failure]:
     """For a policy that goes where the logs cannot check the model.
 
     Args:
         outside: The share of its steps at which it leaves the range of both datasets.
         uncovered: Where it leaves that of the logs.
-        model_spread: The model's part of the interval's half-width, over the spread of returns.
     """
     # A policy that is losing anyway is not excused by running off the edge of the data.
     if apparent == "worse":
@@ -139,9 +138,4 @@ def extrapolation(
         yield Failure(
             f"On {beyond[0].share:.0%} of its steps the policy holds {gap_words(beyond[0])}, "
             f"and the logs cover only {span(beyond[0].logged)}. The plant may have a limit there."
-        )
-    if model_spread > MAX_MODEL_SPREAD:
-        yield Failure(
-            "Models that fit the logs equally well disagree widely about this policy: it goes "
-            "where the logs cannot correct the source."
         )

@@ -6,14 +6,15 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from scipy.spatial import KDTree
 
+from adaptlam.assessment.estimates import Estimate, mean_of, modelled
+from adaptlam.assessment.trial import Act, Trial
 from adaptlam.data.transitions import Transitions
-from adaptlam.dynamics.source import inverse, spread
-from adaptlam.scoring.assessment.ensemble import Act, Ensemble, Trajectories
-from adaptlam.scoring.assessment.episodes import Episodes
-from adaptlam.scoring.assessment.estimates import Estimate, mean_of, modelled
-from adaptlam.scoring.assessment.trial import Trial
+from adaptlam.dynamics.columns import inverse, spread
+from adaptlam.dynamics.episodes import Episodes
+from adaptlam.dynamics.perturbations import Perturbations
 
 NEIGHBOURS, MOST_ROWS = 5, 2000
 # The half-width for each step that an imitation plays, in standard deviations of a logged step.
@@ -21,7 +22,7 @@ PER_STEP_IMITATED = 0.25
 LEAST_STEPS = 20
 
 
-class Totals(NamedTuple):
+class LoggedTotals(NamedTuple):
     steps: np.ndarray
     """`[H, E]`, of the episodes that are played again."""
     total: Estimate
@@ -29,38 +30,43 @@ class Totals(NamedTuple):
 
 @dataclass(frozen=True)
 class Baseline:
-    target: Transitions
-    ensemble: Ensemble
+    perturbations: Perturbations
     every: Episodes
     played: Episodes
     """Those of them that policies are compared on."""
 
-    def totals(self, logged: np.ndarray, along: Callable[[Trajectories], np.ndarray]) -> Totals:
-        """Of a quantity that is `logged` `[N]` in the logs, and `along(paths)` in the model."""
+    def totals(self, logged: np.ndarray, along: Callable[[Trial], np.ndarray]) -> LoggedTotals:
+        """Of a quantity that is `logged` `[N]` in the logs, and `along(trial)` in the model."""
         missing, steps = self.played.missing, self.played.by_step(logged)
         if not missing.any():
             # If some of the others were cut short, the rest of them are no fair sample.
             whole = self.played if self.every.missing.any() else self.every
-            return Totals(steps, mean_of(whole.by_step(logged)))
-        paths = self._rest.paths
-        rest = self._rest.outcomes(_extended(along(paths), paths.alive, missing.max()), missing)
+            return LoggedTotals(steps, mean_of(whole.by_step(logged)))
+        values = _extended(along(self._rest), self._rest.paths.alive, missing.max())
+        rest = self._rest.totals(values, missing)
         for e, done in enumerate(self.played.lengths):
-            steps[done : done + missing[e], e] = rest.fresh[: missing[e], e]
+            steps[done : done + missing[e], e] = rest.by_member[: missing[e], :, e].mean(axis=1)
         imitated = float(PER_STEP_IMITATED * missing.mean() * logged.std())
-        return Totals(steps, mean_of(steps)._replace(model=modelled(rest).model, other=imitated))
+        return LoggedTotals(
+            steps, mean_of(steps)._replace(model=modelled(rest).model, other=imitated)
+        )
 
     @cached_property
     def _rest(self) -> Trial:
         """The first of the steps that the recording left out."""
-        episodes, target = self.played, self.target
+        episodes, model = self.played, self.perturbations.model
         last = episodes.first + episodes.lengths - 1
         steps = int(min(episodes.missing.max(), max(2 * episodes.lengths.max(), LEAST_STEPS)))
-        starts = target.next_observations[last]
-        return Trial.run(self.ensemble, imitation(target), starts, last, steps)
+        inputs, after = model.inputs[last], model.arrivals[last]
+        starts = torch.cat(
+            [after, inputs[:, model.plant.actions], model.plant.past_after(inputs, after)], 1
+        )
+        rows = (last + 1) % len(model.logs)
+        return Trial.run(self.perturbations, imitation(model.logs), rows, steps, starts=starts)
 
 
 def _extended(values: np.ndarray, alive: np.ndarray, steps: int) -> np.ndarray:
-    """`values` `[H, K, B]` with their second half repeated, while episodes end at the same rate."""
+    """`values` `[H, N]` with their second half repeated, while episodes end at the same rate."""
     half, parts = len(values) // 2, [values]
     survival = alive[-1] * inverse(alive[max(half - 1, 0)].clip(1e-12))
     while sum(map(len, parts)) < steps:

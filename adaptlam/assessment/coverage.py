@@ -6,7 +6,8 @@ import numpy as np
 
 from adaptlam.data.pair import Layout, action_names, observation_names
 from adaptlam.data.transitions import Transitions
-from adaptlam.dynamics.source import extent
+from adaptlam.dynamics.columns import extent
+from adaptlam.dynamics.model import PlantModel
 from adaptlam.runs.assessment import Range, Uncovered
 
 # A value counts as outside once it is this share of the logged range beyond it.
@@ -32,6 +33,13 @@ def open_ends(data: Sequence[Transitions]) -> np.ndarray:
     ends, frames = _ends(data), np.vstack([part.visited for part in data])
     near = np.abs(frames - ends[:, None]) <= 0.02 * (ends[1] - ends[0])
     return np.where(near.mean(axis=1) > PILE, [[-np.inf], [np.inf]], ends)
+
+
+def beyond_logs(model: PlantModel, inputs: np.ndarray) -> np.ndarray:
+    """Whether any of a step's `inputs` `[..., I]` is outside its logged range."""
+    low, high = extent(model.inputs.numpy())
+    margin = MARGIN * (high - low) + 1e-5 * np.abs(high)
+    return ((inputs < low - margin) | (inputs > high + margin)).any(axis=-1)
 
 
 def _ends(data: Sequence[Transitions]) -> np.ndarray:

@@ -2,21 +2,17 @@
 
 from collections.abc import Sequence
 
+from adaptlam.assessment.estimates import Estimate
+from adaptlam.assessment.wording import gap_words, number, plant_test, span
 from adaptlam.runs.assessment import Assessment, Verdict
-from adaptlam.scoring.assessment.estimates import Estimate
-from adaptlam.scoring.assessment.wording import gap_words, number, plant_test, span
 
-# A trained policy seeks out the model's errors, so a verdict counts those this many times.
-MODEL_MARGIN = 1.4
-
-
-def least_gain(gain: Estimate) -> float:
-    """The size of a gain, with these errors, that is clear."""
-    return gain._replace(model=MODEL_MARGIN * gain.model).half_width
+# One tie in twenty would pass for a gain at the 90% interval's edge, and a trained policy seeks out
+# the model's errors. So a gain is clear only at this many half-widths.
+MARGIN = 1.3
 
 
 def compare(gain: Estimate) -> Verdict:
-    if abs(gain.mean) <= least_gain(gain):
+    if abs(gain.mean) <= MARGIN * gain.half_width:
         return "unclear"
     return "better" if gain.mean > 0 else "worse"
 
@@ -25,7 +21,7 @@ def gain_reason(gain: Estimate, where: str) -> str:
     change = f"{number(abs(gain.mean))} {'more' if gain.mean > 0 else 'less'}"
     close = ", which is too close to call" if compare(gain) == "unclear" else ""
     if close and gain.interval[0] * gain.interval[1] > 0:
-        close += " if the model errs a little more than it seems to"
+        close += " if the errors are a little larger than they seem"
     return (
         f"{where} the policy earns {change} in an episode than the logged controller "
         f"(90% interval of the gain: {span(gain.interval)}){close}."

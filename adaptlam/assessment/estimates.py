@@ -5,14 +5,17 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
+from adaptlam.assessment.trial import Totals
+from adaptlam.dynamics.episodes import FEW
 from adaptlam.runs.assessment import Interval
 from adaptlam.scoring import stats
-from adaptlam.scoring.assessment.episodes import FEW
-from adaptlam.scoring.assessment.trial import Outcomes
 
 LEVEL = 0.9
 NORMAL = float(ndtri((1 + LEVEL) / 2))
 STRETCHES = 6
+# The source's own model errs too, in ways that no refit shows, by about this share of what a policy
+# changes. It is set so that the intervals hold the truth nine times in ten on the design tasks.
+WIDENING = 0.2
 
 
 class Estimate(NamedTuple):
@@ -24,7 +27,7 @@ class Estimate(NamedTuple):
     model: float = 0
     """From errors of the model that the logs cannot rule out."""
     other: float = 0
-    """From what more such logs would not lessen, such as steps beyond all the data."""
+    """From what more such logs would not lessen, such as errors of the source's own model."""
 
     @property
     def half_width(self) -> float:
@@ -56,10 +59,16 @@ def measured(mean: float, interval: Interval, episodes: int) -> Estimate:
     return Estimate(mean, float(narrower * (interval[1] - interval[0]) / 2))
 
 
-def modelled(outcomes: Outcomes, less: np.ndarray | float = 0) -> Estimate:
+def modelled(totals: Totals, less: np.ndarray | float = 0) -> Estimate:
     """Of rollouts, after `less` `[H, E]` is taken from each episode's steps."""
-    own = outcomes.own.mean(axis=1)
-    means = outcomes.own.sum(axis=0).mean(axis=1)
+    own = totals.by_member.mean(axis=1)
+    means = totals.by_member.sum(axis=0).mean(axis=1)
     jackknife = (len(means) - 1) * means.var()
-    model = NORMAL * np.sqrt(jackknife + np.square(outcomes.shifts).mean())
+    model = NORMAL * np.sqrt(jackknife + np.square(totals.shifts).mean())
     return mean_of(own - less)._replace(model=float(model))
+
+
+def widened(totals: Totals, logged: np.ndarray) -> Estimate:
+    """The gain over the `logged` steps `[H, E]` of the same episodes."""
+    change = np.abs((totals.by_member.mean(axis=1) - logged).sum(axis=0)).mean()
+    return modelled(totals, logged)._replace(other=float(WIDENING * change))

@@ -7,34 +7,28 @@ from typing import Any
 
 import numpy as np
 
-from adaptlam.data import pair, splits
-from adaptlam.data.pair import Layout
+from adaptlam.assessment import checks, coverage, verdict
+from adaptlam.assessment.acting import Checked, Function
+from adaptlam.assessment.actions import Actions
+from adaptlam.assessment.baseline import Baseline, LoggedTotals
+from adaptlam.assessment.checks import Failure
+from adaptlam.assessment.costs import CostModel
+from adaptlam.assessment.estimates import Estimate, mean_of, modelled, widened
+from adaptlam.assessment.forecast import forecast
+from adaptlam.assessment.replay import replays
+from adaptlam.assessment.trial import Trial
+from adaptlam.assessment.wear import Wear
+from adaptlam.data.pair import Layout, action_names, observation_names
 from adaptlam.data.transitions import Transitions
-from adaptlam.dynamics.excitation import Excitation
+from adaptlam.dynamics.episodes import Episodes, horizon_of
+from adaptlam.dynamics.model import PlantModel
 from adaptlam.dynamics.store import Models
+from adaptlam.dynamics.validation import Validation
 from adaptlam.runs.assessment import ActionTest, Assessment, Uncovered, Verdict
-from adaptlam.scoring.assessment import checks, coverage, verdict
-from adaptlam.scoring.assessment.acting import Checked, Function
-from adaptlam.scoring.assessment.actions import Actions
-from adaptlam.scoring.assessment.baseline import Baseline, Totals
-from adaptlam.scoring.assessment.checks import Failure
-from adaptlam.scoring.assessment.costs import CostModel
-from adaptlam.scoring.assessment.ensemble import LEAST_ROWS, Ensemble
-from adaptlam.scoring.assessment.episodes import Episodes, horizon_of
-from adaptlam.scoring.assessment.estimates import Estimate, mean_of, modelled
-from adaptlam.scoring.assessment.forecast import forecast
-from adaptlam.scoring.assessment.replay import Replays
-from adaptlam.scoring.assessment.trial import Trial
-from adaptlam.scoring.assessment.wear import Wear
 from adaptlam.settings.groups import MOST_HORIZON
 
-MOST_ROWS = 10_000
+MIN_LOGGED_ROWS = 40
 LEAST_EPISODES, MOST_EPISODES, MOST_STEPS = 8, 48, 4000
-# The half-width for any step, and for one beyond all data, in spreads of a step's reward.
-PER_STEP, PER_STEP_OUTSIDE = 0.02, 1.0
-# The source's own model errs too, by about this share of what a policy changes in the rewards,
-# and by more for each unit of the source's fault.
-PER_CHANGE, PER_CHANGE_AND_FAULT = 0.15, 0.15
 
 
 @dataclass(frozen=True)
@@ -54,13 +48,26 @@ class Assessor:
         return self.models.layout
 
     @cached_property
+    def source(self) -> Transitions:
+        """The one that the model is built on."""
+        return self.sources[self.models.best(self.logs, self.sources)]
+
+    @property
+    def validation(self) -> Validation:
+        return self.models.validated(self.logs, self.source)
+
+    @property
+    def model(self) -> PlantModel:
+        return self.validation.simulator
+
+    @property
     def target(self) -> Transitions:
         """The logs, or a sample of their episodes if they are long."""
-        return splits.at_most(self.logs, MOST_ROWS, self.models.seed)
+        return self.model.logs
 
     @cached_property
     def horizon(self) -> int:
-        return horizon_of(self.logs, self.ensemble.source, self.given_horizon)
+        return horizon_of(self.logs, self.source, self.given_horizon)
 
     @property
     def objection(self) -> str | None:
@@ -68,22 +75,18 @@ class Assessor:
         if (kind := self.layout.observation_kind) != "vector":
             what = "images" if kind == "image" else "state ids"
             return f"The observations are {what}, and only vectors can be modelled."
-        if len(self.target) < LEAST_ROWS:
+        if len(self.logs) < MIN_LOGGED_ROWS:
             return (
-                f"The logs have {len(self.target)} transitions, and checking a model of them "
-                f"needs {LEAST_ROWS}."
+                f"The logs have {len(self.logs)} transitions, and checking a model of them "
+                f"needs {MIN_LOGGED_ROWS}."
             )
         if (self.given_horizon or 0) > MOST_HORIZON:
             return f"An episode has over {MOST_HORIZON:,} steps, too many to play in a model."
         if not self.can_model:
             return "The source has too few rows, or too many columns, to be modelled."
-        if self.target.episodes == len(self.target):
+        if self.logs.episodes == len(self.logs):
             return "Every logged episode has one step, so predictions over time cannot be checked."
         return None
-
-    @cached_property
-    def ensemble(self) -> Ensemble:
-        return Ensemble.fit(self.target, self.sources, self.models)
 
     def assess(self, policy: Function, measured: Estimate | None = None) -> Assessment:
         """Assess a function from observations `[N, D]` to actions, where nothing objects.
@@ -94,24 +97,23 @@ class Assessor:
         # A measured policy is rolled out only to see where it goes, and what that costs.
         brief = measured and self.target.costs is None
         steps = int(played.lengths.max()) if brief else self.horizon
-        act = Checked(policy, self.layout, [self.target, self.ensemble.source])
-        starts = self.target.observations[played.first]
-        trial = Trial.run(self.ensemble, act, starts, played.first, steps, self._actions)
+        act = Checked(policy, self.layout, [self.target, self.source])
+        trial = Trial.run(self.validation.perturbations, act, played.first, steps, self._actions)
         after, (low, high) = trial.paths.observations[1:], self._open_ends
         edge = ((after <= low) | (after >= high)).any(axis=-1)
         outside = trial.count(edge | np.reshape(act.beyond, edge.shape))
         uncovered = coverage.uncovered(self.target, self.layout, *trial.steps())
-        tests = self._actions.tests(pair.action_names(self.layout), *trial.steps())
+        tests = self._actions.tests(action_names(self.layout), *trial.steps())
         failures_if = partial(self._failures, trial, outside, uncovered, tests)
         if measured:
             estimate, gain = measured, measured.less(logged.total)
             failures = self._model_failures if played.missing.any() else []
         else:
-            estimate, gain = self._estimates(trial, outside)
+            estimate, gain = self._estimates(trial)
             failures = failures_if(verdict.compare(gain))
         where = "In the environment" if measured else "In the model"
         reasons = [failure.reason for failure in failures] or [verdict.gain_reason(gain, where)]
-        shown, names = int(played.lengths.argmax()), pair.observation_names(self.layout)
+        shown = int(played.lengths.argmax())
         return self._record(
             [failure.remedy for failure in failures],
             verdict="unknown" if failures else verdict.compare(gain),
@@ -122,13 +124,13 @@ class Assessor:
             gain_interval=gain.interval,
             horizon=self.horizon,
             basis="environment" if measured else "model",
-            source=self.names[1 + self.sources.index(self.ensemble.source)],
+            source=self.names[1 + self.sources.index(self.source)],
             uncovered=uncovered,
             tests=[tests[j] for j in dict.fromkeys(f.action for f in failures) if j is not None],
             forecast=None
             if measured or failures
-            else forecast(self.ensemble, trial, estimate, gain),
-            replay=self._replays.shown(played.first[shown], trial.paths, shown, names),
+            else forecast(self.validation.perturbations, trial, estimate, gain),
+            replay=replays(self.model, played.first[shown], trial, shown),
             **({} if self.target.costs is None else self._costs(trial, outside, failures_if)),
         )
 
@@ -167,9 +169,9 @@ class Assessor:
     def _model_failures(self) -> list[Failure]:
         """Those that hold whatever the policy, even for the logged controller."""
         return [
-            *checks.replay(self._replays.error),
-            *checks.endings(self.target, self.ensemble.ending_chances(self.target)),
-            *checks.cuts(self.target, pair.observation_names(self.layout)),
+            *checks.replay(self.validation.replay_error),
+            *checks.endings(self.target, self.validation.ending_chances),
+            *checks.cuts(self.target, observation_names(self.layout)),
         ]
 
     def _failures(
@@ -181,13 +183,12 @@ class Assessor:
         apparent: Verdict,
     ) -> list[Failure]:
         """Why the `apparent` verdict of the model cannot be trusted."""
-        (estimate, gain), (_, done, alive) = self._estimates(trial, outside), trial.steps()
+        gain, (_, done, alive) = self._estimates(trial)[1], trial.steps()
         varied, worn = (
             [mean_of(rewards - self._rewards.steps) for rewards in each]
             for each in (trial.variants(), self._wear.rewards(trial, self._baseline.played))
         )
         untried = np.average(self._actions.untried(done), axis=0, weights=alive)
-        spread = estimate.model / max(self.horizon * self._reward_spread, 1e-30)
         of_actions = [
             *checks.confounding(self._actions, tests),
             *checks.untried(untried, tests),
@@ -198,20 +199,16 @@ class Assessor:
         return [
             *self._model_failures,
             *reversed(firsts.values()),
-            *checks.wear(worn, apparent, pair.action_names(self.layout)),
-            *checks.extrapolation(outside / trial.count(), uncovered, spread, apparent),
+            *checks.wear(worn, apparent, action_names(self.layout)),
+            *checks.extrapolation(outside / trial.count(), uncovered, apparent),
         ]
 
-    def _estimates(self, trial: Trial, outside: float) -> tuple[Estimate, Estimate]:
+    def _estimates(self, trial: Trial) -> tuple[Estimate, Estimate]:
         """The policy's return, and its gain over the logs in the same episodes."""
-        outcomes, logged = trial.outcomes(trial.paths.rewards), self._rewards
-        change = np.abs((outcomes.own.mean(axis=1) - logged.steps).sum(axis=0)).mean()
-        steps = np.hypot(PER_STEP * trial.count(), PER_STEP_OUTSIDE * outside)
-        share = PER_CHANGE + PER_CHANGE_AND_FAULT * self.ensemble.perturbations.fault
-        other = np.hypot(steps * self._reward_spread, share * change)
-        gain = modelled(outcomes, logged.steps)._replace(other=float(other))
+        totals, logged = trial.totals(trial.rewards), self._rewards
+        gain = widened(totals, logged.steps)
         # With many episodes only some are played, and the logs' own mean is known better.
-        estimate = modelled(outcomes)._replace(mean=logged.total.mean + gain.mean, other=gain.other)
+        estimate = modelled(totals)._replace(mean=logged.total.mean + gain.mean, other=gain.other)
         return estimate, gain.less(logged.total._replace(mean=0, sampling=0))
 
     def _costs(
@@ -237,7 +234,7 @@ class Assessor:
                 f"{missing.mean():,.0f} on average. An imitation of their controller played the "
                 "rest in the model."
             )
-        longer = int(np.bincount(self.ensemble.source.episode_ids).max())
+        longer = int(np.bincount(self.source.episode_ids).max())
         if not self.given_horizon and longer > self.horizon:
             notes.append(
                 f"An episode is taken to last {self.horizon:,} steps, though the source's last up "
@@ -250,38 +247,24 @@ class Assessor:
         every = Episodes.of(self.target, self.horizon)
         most = int(np.clip(MOST_STEPS // self.horizon, LEAST_EPISODES, MOST_EPISODES))
         order = np.random.default_rng(self.models.seed).permutation(len(every))
-        return Baseline(self.target, self.ensemble, every, every.take(np.sort(order[:most])))
+        return Baseline(self.validation.perturbations, every, every.take(np.sort(order[:most])))
 
     @cached_property
-    def _rewards(self) -> Totals:
-        return self._baseline.totals(self.target.rewards, lambda paths: paths.rewards)
-
-    @cached_property
-    def _reward_spread(self) -> float:
-        """How much a step's reward can differ, counting the loss of it where episodes can end."""
-        both = self.target, self.ensemble.source
-        ends = any(data.tripped.any() for data in both)
-        return float(max(np.hypot(d.rewards.std(), ends * d.rewards.mean()) for d in both))
+    def _rewards(self) -> LoggedTotals:
+        return self._baseline.totals(self.target.rewards, lambda trial: trial.rewards)
 
     @cached_property
     def _open_ends(self) -> np.ndarray:
-        return coverage.open_ends([self.target, self.ensemble.source])
+        return coverage.open_ends([self.target, self.source])
 
     @cached_property
     def _actions(self) -> Actions:
-        ensemble, members = self.ensemble, self.ensemble.members
-        predictors = [member.mean_effects for member in members]
-        found = Excitation.fit(members[0].source, predictors, self.target, ensemble.held_out)
-        return Actions(self.target, ensemble.source, found)
+        return Actions(self.target, self.source, self.validation.excitation)
 
     @cached_property
     def _wear(self) -> Wear:
-        return Wear.fit(self.target, self.ensemble.held_out[:, 0])
-
-    @cached_property
-    def _replays(self) -> Replays:
-        return Replays(self.ensemble, self.target)
+        return Wear.fit(self.target, self.model.errors[:, 0])
 
     @cached_property
     def _cost_model(self) -> CostModel:
-        return CostModel.fit(self.ensemble, self.target)
+        return CostModel.fit(self.model, self.source)

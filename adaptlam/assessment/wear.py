@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from adaptlam.assessment.trial import Trial
 from adaptlam.data.transitions import Transitions
+from adaptlam.dynamics.columns import inverse, spread
+from adaptlam.dynamics.episodes import Episodes
 from adaptlam.dynamics.excitation import smooth_features
-from adaptlam.dynamics.source import inverse, spread
-from adaptlam.scoring.assessment.episodes import Episodes
-from adaptlam.scoring.assessment.trial import Trial
 
 # In standard errors: how large a price must be to count, and how much is then added to it.
 CLEAR, ADDED = 3.0, 2.0
@@ -18,7 +18,8 @@ CLEAR, ADDED = 3.0, 2.0
 class Wear:
     """A move is the square of a continuous action's change, or 1 for a change of choice."""
 
-    discrete: bool
+    rest: np.ndarray | None
+    """`[A]`: the mean logged action, from which an episode's first move is made. None if discrete."""
     prices: np.ndarray
     """`[A]`: the most that the logs may charge for a move, or 0 if they clearly charge none."""
     logged: np.ndarray
@@ -27,12 +28,13 @@ class Wear:
     @classmethod
     def fit(cls, target: Transitions, misses: np.ndarray) -> "Wear":
         """`misses` `[N]` are the model's in the reward, on rows held out."""
-        discrete = target.action_kind == "discrete"
+        rest = None if target.action_kind == "discrete" else target.actions.mean(axis=0)
         follows = np.diff(target.episode_ids, prepend=-1) == 0
-        logged = _moves(target.actions, discrete) * follows[:, None]
+        first = _moves(target.actions[None], rest)[0]
+        logged = np.where(follows[:, None], _moves(target.actions, rest), first)
         count, rows = logged.shape[1], np.flatnonzero(follows & target.next_known)
         if not len(rows):
-            return cls(discrete, np.zeros(count), logged)
+            return cls(rest, np.zeros(count), logged)
         step = (
             target.observations,
             target.actions.reshape(len(target), -1),
@@ -45,20 +47,21 @@ class Wear:
         prices = -solver[:count] @ y
         errors = np.linalg.norm(solver[:count], axis=1) * (y - x @ (solver @ y)).std()
         most = (prices + ADDED * errors) * per_unit[:count]
-        return cls(discrete, np.where(prices > CLEAR * errors, most, 0), logged)
+        return cls(rest, np.where(prices > CLEAR * errors, most, 0), logged)
 
     def rewards(self, trial: Trial, played: Episodes) -> list[np.ndarray]:
         """For each action `[H, E]`: the policy's, once it pays for moves beyond the logs'."""
         paths = trial.paths
-        moves = _moves(paths.actions, self.discrete) * paths.alive[..., None]
+        moves = _moves(paths.actions, self.rest) * paths.alive[..., None]
         return [
-            trial.outcomes(paths.rewards - price * moves[..., j]).own.mean(axis=1)
+            trial.totals(trial.rewards - price * moves[..., j]).by_member.mean(axis=1)
             + price * played.by_step(self.logged[:, j])
             for j, price in enumerate(self.prices)
         ]
 
 
-def _moves(actions: np.ndarray, discrete: bool) -> np.ndarray:
+def _moves(actions: np.ndarray, rest: np.ndarray | None) -> np.ndarray:
     """`[T, ..., A]`, along the first axis of `actions`."""
-    changes = np.diff(actions, axis=0, prepend=actions[:1])
-    return 1.0 * (changes != 0)[..., None] if discrete else np.square(changes)
+    if rest is None:
+        return 1.0 * (np.diff(actions, axis=0, prepend=actions[:1]) != 0)[..., None]
+    return np.square(np.diff(actions, axis=0, prepend=np.broadcast_to(rest, actions[:1].shape)))

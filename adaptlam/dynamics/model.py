@@ -1,0 +1,258 @@
+"""The model of the target: a source's model, plus a difference fitted on the logs.
+
+Correcting, scoring and assessing all call it, and every rollout is made by `PlantModel.roll_out`.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from adaptlam.data.transitions import Transitions
+from adaptlam.dynamics.columns import Columns, censoring, uncensored
+from adaptlam.dynamics.difference import Features
+from adaptlam.dynamics.endings import Endings, log_odds
+from adaptlam.dynamics.plant import Plant
+from adaptlam.dynamics.reward import Reward
+from adaptlam.dynamics.source import SourceModel
+
+PIECE = 4096
+Array = TypeVar("Array", Tensor, np.ndarray)
+Members = Tensor | int
+"""One member for all steps, or one `[N]` for each."""
+
+
+class State(NamedTuple):
+    """Of N episodes."""
+
+    observations: Tensor
+    """`[N, D]`"""
+    past: Tensor
+    """As `Plant` describes it."""
+    rows: Tensor
+    """`[N]`: the logged row whose replayed columns and residuals the next step meets."""
+    members: Members
+    weights: Tensor
+    """Of the difference, for all the episodes or for each."""
+
+
+class Step(NamedTuple):
+    state: State
+    rewards: Tensor
+    endings: Tensor
+    """`[N]`: the chance that the step ends its episode."""
+
+
+class Trajectories(NamedTuple, Generic[Array]):
+    """H steps of N episodes."""
+
+    observations: Array
+    """`[H + 1, N, D]`"""
+    actions: Array
+    """`[H, N]` or `[H, N, A]`"""
+    rewards: Array
+    """`[H, N]`"""
+    alive: Array
+    """`[H, N]`: the chance that the episode has not ended before the step."""
+    inputs: Array
+    """`[H, N, I]`"""
+
+
+@dataclass(frozen=True, eq=False)
+class PlantModel:
+    """It has M members. Member 0 is fitted on all the logs, and each other one without a fold."""
+
+    source: SourceModel
+    features: Features
+    logs: Transitions
+    held_out: np.ndarray
+    """`[N]`: the member that was not fitted on each logged row."""
+    weights: Tensor
+    """`[M, 1 + D, F]`: the difference."""
+    columns: Columns
+    reward: Reward | None
+    """None where the plant's is known."""
+    endings: Endings
+    arrivals: Tensor
+    """`[N, D]`: each logged row's next observation, or the predicted one where that is unknown."""
+
+    @property
+    def plant(self) -> Plant:
+        return self.features.plant
+
+    @cached_property
+    def inputs(self) -> Tensor:
+        """Of the logs."""
+        return self.plant.inputs(self.logs)
+
+    @cached_property
+    def residuals(self) -> Tensor:
+        """`[M, N, 1 + D]`: each logged effect less each member's, whose reward sees the arrival."""
+        rewards, found = torch.tensor(self.logs.rewards, dtype=torch.float64), []
+        known = torch.tensor(self.logs.next_known[:, None] & self.plant.predicted)
+        for member, weights in enumerate(self.weights):
+            missed = rewards - self.rewards(self.inputs, self.arrivals, member)
+            moved = self.arrivals - self._mean(self.inputs, weights)[1]
+            found.append(torch.cat([missed[:, None], known * moved], dim=1))
+        return torch.stack(found)
+
+    @property
+    def errors(self) -> np.ndarray:
+        """`[N, 1 + D]`: each row's residual by the member that was not fitted on it."""
+        return self.residuals.numpy()[self.held_out, np.arange(len(self.logs))]
+
+    def reset(
+        self,
+        rows: np.ndarray,
+        members: np.ndarray | int = 0,
+        perturbations: Tensor | None = None,
+        starts: Tensor | None = None,
+    ) -> State:
+        """Start N episodes at logged `rows`, with their past.
+
+        Args:
+            members: The one that plays all the episodes, or each.
+            perturbations: `[N, 1 + D, F]`, added to the weights of each episode's member.
+            starts: Inputs to start from instead. The rows then give only disturbances and noise.
+        """
+        inputs = self.inputs[rows] if starts is None else starts
+        chosen = members if isinstance(members, int) else torch.tensor(members)
+        weights = self.weights[chosen] + (0 if perturbations is None else perturbations)
+        observations, past = inputs[:, : self.plant.size], inputs[:, self.plant.actions.stop :]
+        return State(observations, past, torch.tensor(rows), chosen, weights)
+
+    def step(self, state: State, actions: Tensor, noise: bool = True) -> Step:
+        """One step, which is differentiable in the state and in continuous actions.
+
+        Its noise is the residual of a logged row. So from a logged start, the logged actions
+        reproduce the logs, and another policy meets the disturbances that they met.
+        """
+        before, rows, plant = state.observations, state.rows, self.plant
+        inputs = torch.cat([before, plant.coded(actions), state.past], dim=1)
+        extra, after = self._mean(inputs, state.weights)
+        if noise:
+            residuals = self.residuals[state.members, rows]
+            extra, change = extra + residuals[:, 0], after + residuals[:, 1:] - before
+            after = self.columns.shifted(before, change, self._dither[rows])
+        after = after.clamp(*self.columns.bounds)
+        if plant.replayed:
+            after = torch.where(torch.tensor(plant.predicted), after, self.arrivals[rows])
+        rewards = self.rewards(inputs, after, state.members) + extra
+        following = state._replace(
+            observations=after,
+            past=plant.past_after(inputs, after),
+            rows=(rows + 1) % len(self.logs),
+        )
+        return Step(following, rewards, self.endings.chance(self.source, after))
+
+    def roll_out(
+        self, act: Callable[[Tensor], Tensor], state: State, steps: int, noise: bool = True
+    ) -> Trajectories[Tensor]:
+        """`act` is called once a step with observations `[N, D]`, and row i is always episode i."""
+        seen, alive, taken = [state.observations], state.observations.new_ones(len(state.rows)), []
+        for _ in range(steps):
+            actions = act(state.observations)
+            inputs = torch.cat([state.observations, self.plant.coded(actions), state.past], dim=1)
+            state, rewards, endings = self.step(state, actions, noise)
+            seen.append(state.observations)
+            taken.append((actions, rewards, alive, inputs))
+            alive = alive * (1 - endings)
+        return Trajectories(torch.stack(seen), *map(torch.stack, zip(*taken, strict=True)))
+
+    def play(
+        self, act: Callable[[np.ndarray], np.ndarray], state: State, steps: int
+    ) -> Trajectories[np.ndarray]:
+        """`roll_out`, for a policy on arrays."""
+        paths = self.roll_out(lambda seen: torch.tensor(act(seen.float().numpy())), state, steps)
+        return Trajectories(*(part.numpy() for part in paths))
+
+    def replay(self, state: State, steps: int) -> Trajectories[Tensor]:
+        """`roll_out` under the actions that the logs took next, with no noise."""
+        actions = iter(
+            torch.tensor(self.logs.actions[state.rows.numpy() + np.arange(steps)[:, None]])
+        )
+        return self.roll_out(lambda _: next(actions), state, steps, noise=False)
+
+    def predict(self, inputs: Tensor, member: int = 0) -> Tensor:
+        """The mean effects `[N, 1 + D]`."""
+        given, before = self.source.predict(inputs), inputs[:, : self.plant.size]
+        moved = self._mean(inputs, self.weights[member])[1]
+        rewards = self._moved_rewards(inputs, given[:, 0], before + given[:, 1:], moved, member)
+        return torch.cat([rewards[:, None], moved - before], dim=1)
+
+    def rewards(self, inputs: Tensor, after: Tensor, members: Members) -> Tensor:
+        if self.reward:
+            return self.reward(inputs, after, members)
+        assert self.plant.reward
+        return self.plant.reward(inputs, after)
+
+    def correct(self, data: Transitions, member: int = 0) -> Transitions:
+        """The source's rows, in order, with the rewards, moves and endings of the target.
+
+        Each row keeps its own noise. An episode still ends where it did, and also at a row that has
+        been moved into an ending.
+        """
+        rng, rows = np.random.default_rng([self.source.seed, 0xC0]), np.arange(len(data))
+        pieces = np.array_split(rows, -(-len(rows) // PIECE))
+        moved = [self._move(data, piece, member, rng) for piece in pieces]
+        rewards, after, terminated = (torch.cat(part).numpy() for part in zip(*moved, strict=True))
+        return replace(
+            data.arriving_at(after),
+            rewards=rewards.astype(data.rewards.dtype),
+            terminated=terminated,
+            truncated=(data.truncated | data.terminated) & ~terminated,
+        )
+
+    def _move(
+        self, data: Transitions, rows: np.ndarray, member: int, rng: np.random.Generator
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        inputs, logged = self.plant.inputs(data, rows), data.frames[data.next_frame_index[rows]]
+        known, changes = data.next_known[rows], self.source.forward(inputs)[:, 1:]
+        expected = (inputs[:, : self.plant.size] + changes).numpy()
+        # A row that was stopped by a limit moves from where it was heading.
+        sides = censoring(logged, known, self.source.saturation.numpy())[:, 1:]
+        free = torch.tensor(uncensored(logged, expected, sides))
+        after = torch.tensor(np.where(known[:, None], logged, expected))
+        shifts = self.features(inputs) @ self.weights[member, 1:].T
+        moved = self.columns.shifted(free, shifts, torch.tensor(rng.random(free.shape)))
+        rewards = self._moved_rewards(
+            inputs, torch.tensor(data.rewards[rows]), after, moved, member
+        )
+        # A flag changes only where the model changes its mind, so that its own errors cancel.
+        ended, ends = (
+            log_odds(self.source, after) > 0,
+            self.endings.chance(self.source, moved) > 0.5,
+        )
+        flags = torch.where(ended == ends, torch.tensor(data.terminated[rows]), ends)
+        return rewards, moved.float(), flags
+
+    def _moved_rewards(
+        self, inputs: Tensor, rewards: Tensor, after: Tensor, moved: Tensor, member: int
+    ) -> Tensor:
+        """Of steps that earned `rewards` on reaching `after` in the source, and now reach `moved`."""
+        if self.reward is None or self.reward.differs:
+            return self.rewards(inputs, moved, member)
+        # The source's own rewards are exact, and its model's errors mostly cancel from a change.
+        old, new = (self.source.reward(self.reward.on_arrival, inputs, s) for s in (after, moved))
+        return rewards + new - old + self.reward.shift
+
+    def _mean(self, inputs: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
+        """What the weights add to the reward `[N]`, and the next observation `[N, D]`."""
+        shifts = (self.features(inputs)[:, None] @ weights.mT)[:, 0]
+        after = inputs[:, : self.plant.size] + (self.source.forward(inputs) + shifts)[:, 1:]
+        return shifts[:, 0], after.clamp(*self._saturation)
+
+    @cached_property
+    def _saturation(self) -> Tensor:
+        """A column that saturates in the source does so here, at the furthest value in either."""
+        given = self.source.saturation
+        return torch.where(given.isfinite(), self.columns.bounds, given)
+
+    @cached_property
+    def _dither(self) -> Tensor:
+        """`[N, D]`. It goes with the logged row, so that policies meet the same rounding."""
+        return torch.tensor(np.random.default_rng(0x5EED).random(self.arrivals.shape))
