@@ -13,13 +13,13 @@ from adaptlam.jobs.inputs import prepare
 from adaptlam.jobs.predict import predict as predict_job
 from adaptlam.jobs.train import train as train_job
 from adaptlam.jobs.tune import tune as tune_job
+from adaptlam.networks.torch_state import usual_modes
 from adaptlam.progress import Progress, TerminalProgress
 from adaptlam.report.notebook import Prediction, Result
 from adaptlam.runs.assessment import Assessment
 from adaptlam.runs.rundir import RunDir
 from adaptlam.training.footprint import running_out_reported
 from adaptlam.training.policies.policy import Policy
-from adaptlam.training.torch_state import usual_modes
 
 
 @usual_modes()

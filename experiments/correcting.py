@@ -16,13 +16,12 @@ from pathlib import Path
 
 import adaptlam
 from adaptlam.cli.demo import DEMOS
-from adaptlam.data import splits
 from adaptlam.data.io import save
 from adaptlam.data.pair import Pair
 from adaptlam.dynamics.plant import Plant
 from adaptlam.dynamics.store import Models
-from adaptlam.dynamics.validation import cross_validate
 from adaptlam.jobs.collect import collect
+from adaptlam.prediction.review import Review
 from adaptlam.progress import Progress
 
 DEMO = DEMOS["pendulum"]
@@ -38,7 +37,7 @@ def recorded(role, times=1, seed=0, **changes):
 def correct(target, source):
     """All that correcting adds: the models, their check on held-out folds, and moving the rows."""
     models = Models(Plant(Pair(target, source).layout))
-    cross_validate(models.of_source(source), target, splits.split(target, 5, 0)[1])
+    Review(models.validated(target, source)).reason(models.layout)
     models.of_target(target, source).correct(source)
 
 
@@ -73,20 +72,17 @@ def train(python, folder, **settings):
 
 
 def side_by_side(released, target, source):
-    # Release 0.1.0 always trains so, and has no such flags.
-    plain = {"method": "plain", "average_last": 0}
     jobs = {
-        "default train, s": ({}, {}, 0),
-        "train with the demo's learner, s": (LEARNER, {}, 0),
-        "gradient step at λ = 0.5, ms": ({"lam": 0.5, "steps": 3000}, plain, 1),
+        "default train, s": ({}, 0),
+        "train with the demo's learner, s": (LEARNER, 0),
+        "gradient step at λ = 0.5, ms": ({"lam": 0.5, "steps": 3000, "method": "plain"}, 1),
     }
     with tempfile.TemporaryDirectory() as folder:
         save(target, Path(folder, "target.npz"))
         save(source, Path(folder, "source.npz"))
-        for title, (settings, only_now, figure) in jobs.items():
-            both = (released, settings), (sys.executable, settings | only_now)
+        for title, (settings, figure) in jobs.items():
             turns = [
-                [train(python, folder, **given)[figure] for python, given in both]
+                [train(python, folder, **settings)[figure] for python in (released, sys.executable)]
                 for _ in range(TURNS)
             ]
             before, now = map(min, zip(*turns, strict=True))

@@ -16,9 +16,9 @@ from d3rlpy.models import PixelEncoderFactory, VectorEncoderFactory
 from adaptlam import load
 from adaptlam.data.pair import Pair
 from adaptlam.data.transitions import Transitions
+from adaptlam.networks.moments import Mixture
 from adaptlam.settings.spec import Spec, make_spec
 from adaptlam.training.algorithms.cql import START_TEMPERATURE
-from adaptlam.training.networks.moments import Mixture
 
 structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.ERROR))
 

@@ -24,7 +24,7 @@ from adaptlam.settings.groups import PAPER_GRID
 from adaptlam.settings.spec import Spec, make_spec
 from adaptlam.training.allocator import keep_freed_memory
 from adaptlam.training.features import with_features
-from adaptlam.training.graph import EAGER_CALLS
+from adaptlam.training.group import EAGER_CALLS
 from adaptlam.training.pack import Member, Pack
 from experiments import synthetic
 

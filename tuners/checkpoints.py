@@ -32,7 +32,7 @@ class Checkpoint:
     state: State = field(repr=False)
 
 
-class Store(Protocol):
+class CheckpointStore(Protocol):
     """Keeps the latest checkpoint of each trial, where it outlives this process."""
 
     def read(self) -> list[Checkpoint]: ...
@@ -45,7 +45,7 @@ class Store(Protocol):
 class Latest:
     """The latest checkpoint of each trial: in memory for when a worker dies, and in any `store`."""
 
-    def __init__(self, store: Store | None = None) -> None:
+    def __init__(self, store: CheckpointStore | None = None) -> None:
         self._store = store
         self.by_trial = {} if store is None else {found.trial: found for found in store.read()}
 

@@ -19,8 +19,8 @@ from traceback import walk_tb
 from typing import Any
 from unittest.mock import patch
 
-from tuners.environ import environ
 from tuners.errors import ClusterError
+from tuners.nodes import environ
 
 _NO_OUTSIDE_CALLS = {
     "RAY_USAGE_STATS_ENABLED": "0",

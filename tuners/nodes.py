@@ -1,7 +1,9 @@
 """What the connected cluster's nodes can hold, and what they can reach."""
 
 import math
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from tuners.errors import ClusterError
@@ -80,3 +82,17 @@ def faults(check: Callable[[], str | None]) -> list[str]:
         if fault:
             found.append(f"node {name}: {fault}")
     return found
+
+
+@contextmanager
+def environ(values: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in values}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value

@@ -14,13 +14,13 @@ from ray.tune.schedulers import PopulationBasedTraining
 from ray.tune.search import BasicVariantGenerator
 
 from tuners import runner, schedulers
-from tuners.checkpoints import Checkpoint, Latest, State, Store
+from tuners.checkpoints import Checkpoint, CheckpointStore, Latest, State
 from tuners.errors import SearchError
 from tuners.history import History, Point, Row
 from tuners.nodes import Resources
 from tuners.objective import ObjectiveFactory, Outcome
 from tuners.search import TRIES
-from tuners.trainable import CLOCK, Round
+from tuners.trainable import CLOCK, RoundReport
 
 # How far a copy's value moves from its donor's.
 STEP = (0.05, 0.25)
@@ -58,7 +58,7 @@ class Population:
         start: Snapshot | None = None,
         on_outcome: Callable[[Row, Outcome], None] | None = None,
         on_round: Callable[[Snapshot], None] | None = None,
-        store: Store | None = None,
+        store: CheckpointStore | None = None,
     ) -> History:
         """Every round must be scored. Checkpoints pass through `storage`, which all nodes share.
 
@@ -159,21 +159,21 @@ class _Generations:
         self.initial = [row.point for row in start.history.final_rows()] if start else initial
         self._members, self._rounds, self._resumed = len(initial), rounds, start is not None
         self._on_outcome, self._on_round = on_outcome, on_round
-        self.failure: Round | None = None
+        self.failure: RoundReport | None = None
         self._raised = False
         self._clock = 1 + self._resumed
         """The scheduler's time at the end of the round that is under way."""
         self._numbers: dict[str, int] = {}
         self._states: dict[int, State] = {}
 
-    def on_round(self, trial: str, config: dict[str, Any], round_: Round) -> bool:
+    def on_round(self, trial: str, config: dict[str, Any], round_: RoundReport) -> bool:
         try:
             return self._record(trial, config, round_)
         except Exception:
             self._raised = True
             raise
 
-    def _record(self, trial: str, config: dict[str, Any], round_: Round) -> bool:
+    def _record(self, trial: str, config: dict[str, Any], round_: RoundReport) -> bool:
         if round_.error:
             self.failure = self.failure or round_
         if self.failure:

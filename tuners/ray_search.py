@@ -11,7 +11,7 @@ from tuners.errors import SearchError
 from tuners.nodes import Resources, slots
 from tuners.objective import ObjectiveFactory
 from tuners.search import Search
-from tuners.trainable import Round
+from tuners.trainable import RoundReport
 
 
 def on_ray(factory: ObjectiveFactory, search: Search, resources: Resources) -> None:
@@ -44,7 +44,7 @@ class _Searcher(runner.LocalOnly, Searcher):
         state = self._search.state_for(trial)
         return {"trial": trial, "state": ray.put(state) if state else None}
 
-    def on_round(self, trial: str, config: dict[str, Any], round_: Round) -> bool:
+    def on_round(self, trial: str, config: dict[str, Any], round_: RoundReport) -> bool:
         self.has_results = True
         if round_.error:
             end = self._search.lose if round_.lost else self._search.fail

@@ -9,11 +9,10 @@ from typing import Any, NamedTuple, Protocol
 from ray import tune
 
 from tuners.checkpoints import Pacer
-from tuners.environ import environ
 from tuners.errors import SearchError
-from tuners.nodes import Resources
+from tuners.nodes import Resources, environ
 from tuners.objective import ObjectiveFactory
-from tuners.trainable import Round, Trainable
+from tuners.trainable import RoundReport, Trainable
 
 _TUNE_SETTINGS = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
@@ -36,7 +35,7 @@ class Storage(NamedTuple):
 
 
 class Listener(Protocol):
-    def on_round(self, trial: str, config: dict[str, Any], round_: Round) -> bool:
+    def on_round(self, trial: str, config: dict[str, Any], round_: RoundReport) -> bool:
         """Take in a trial's round or a part of one, and say whether the trial goes on."""
 
     def has_given_up(self) -> bool: ...
@@ -117,14 +116,14 @@ class _Callback(LocalOnly, tune.Stopper, tune.Callback):
         return self.raised is not None or self._listener.has_given_up()
 
     def on_trial_error(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
-        round_ = Round([], trial.trial_id, _DIED, lost=True)
+        round_ = RoundReport([], trial.trial_id, _DIED, lost=True)
         with suppress(OSError, TypeError):
             # The worker lives, but could not store its checkpoint.
             if (reason := _last_line(Path(trial.error_file).read_text())).startswith("OSError"):
-                round_ = Round([], trial.trial_id, reason)
+                round_ = RoundReport([], trial.trial_id, reason)
         self._tell(trial.trial_id, trial.config, round_)
 
-    def _tell(self, trial: str, config: dict[str, Any], round_: Round) -> bool:
+    def _tell(self, trial: str, config: dict[str, Any], round_: RoundReport) -> bool:
         try:
             return not self.raised and self._listener.on_round(trial, config, round_)
         except Exception as error:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from tuners.checkpoints import Checkpoint, Latest, Pacer, State, Store, restore, state_of
+from tuners.checkpoints import Checkpoint, CheckpointStore, Latest, Pacer, State, restore, state_of
 from tuners.history import History, Point, Row
 from tuners.objective import ObjectiveFactory, Outcome
 from tuners.strategy import Strategy
@@ -33,7 +33,7 @@ class Search:
         done: History | None = None,
         on_outcome: Callable[[Row, Outcome], None] | None = None,
         on_trial: Callable[[History], None] | None = None,
-        store: Store | None = None,
+        store: CheckpointStore | None = None,
     ) -> None:
         self.history: History = done.without_errors() if done else History()
         self._latest = Latest(store)

@@ -22,7 +22,7 @@ _FAILED = -1e9
 
 
 @dataclass
-class Round:
+class RoundReport:
     """Carries outcomes through Tune, which would flatten and log a dict or a list."""
 
     outcomes: Sequence[Outcome]
@@ -90,14 +90,14 @@ class Trainable(tune.Trainable):
 
     def step(self) -> dict[str, Any]:
         line = [*self._line, *self._points] if self._is_member else []
-        round_ = Round([], self._parent or self.trial_id, line=line)
+        round_ = RoundReport([], self._parent or self.trial_id, line=line)
         try:
             self._work(round_)
         except Exception as error:
             # Tune does not tell its callbacks why a trial raised, and it discards the actor.
             last = traceback.extract_tb(error.__traceback__)[-1]
             where = f"{Path(last.filename).name}, line {last.lineno}"
-            failure = Round([], round_.parent, f"{type(error).__name__}: {error} ({where})")
+            failure = RoundReport([], round_.parent, f"{type(error).__name__}: {error} ({where})")
             return {"round": failure, "score": _FAILED, CLOCK: 0, "done": True}
         if round_.outcomes and self._is_member:
             self._line, self._parent, self._is_new = line, None, True
@@ -110,7 +110,7 @@ class Trainable(tune.Trainable):
             CLOCK: len(self._line) - skipped,
         }
 
-    def _work(self, round_: Round) -> None:
+    def _work(self, round_: RoundReport) -> None:
         objective, pacer = self._current(), self._pacer
         if self._is_new:
             self._is_new = False

@@ -8,15 +8,14 @@ from typing import Any
 import numpy as np
 
 from adaptlam.assessment import checks, coverage, verdict
-from adaptlam.assessment.acting import Checked, Function
 from adaptlam.assessment.actions import Actions
 from adaptlam.assessment.baseline import Baseline, LoggedTotals
 from adaptlam.assessment.checks import Failure
 from adaptlam.assessment.costs import CostModel
-from adaptlam.assessment.estimates import Estimate, mean_of, modelled, widened
-from adaptlam.assessment.forecast import forecast
+from adaptlam.assessment.estimates import EstimatedTotal, mean_of, modelled, widened
 from adaptlam.assessment.replay import replays
-from adaptlam.assessment.trial import Trial
+from adaptlam.assessment.simulation import Checked, Function, Simulation
+from adaptlam.assessment.verdict import forecast
 from adaptlam.assessment.wear import Wear
 from adaptlam.data.pair import Layout, action_names, observation_names
 from adaptlam.data.transitions import Transitions
@@ -25,10 +24,10 @@ from adaptlam.dynamics.model import PlantModel
 from adaptlam.dynamics.store import Models
 from adaptlam.dynamics.validation import Validation
 from adaptlam.runs.assessment import ActionTest, Assessment, Uncovered, Verdict
-from adaptlam.settings.groups import MOST_HORIZON
+from adaptlam.settings.groups import MAX_HORIZON
 
 MIN_LOGGED_ROWS = 40
-LEAST_EPISODES, MOST_EPISODES, MOST_STEPS = 8, 48, 4000
+MIN_EPISODES, MAX_EPISODES, MAX_STEPS = 8, 48, 4000
 
 
 @dataclass(frozen=True)
@@ -80,15 +79,15 @@ class Assessor:
                 f"The logs have {len(self.logs)} transitions, and checking a model of them "
                 f"needs {MIN_LOGGED_ROWS}."
             )
-        if (self.given_horizon or 0) > MOST_HORIZON:
-            return f"An episode has over {MOST_HORIZON:,} steps, too many to play in a model."
+        if (self.given_horizon or 0) > MAX_HORIZON:
+            return f"An episode has over {MAX_HORIZON:,} steps, too many to play in a model."
         if not self.can_model:
             return "The source has too few rows, or too many columns, to be modelled."
         if self.logs.episodes == len(self.logs):
             return "Every logged episode has one step, so predictions over time cannot be checked."
         return None
 
-    def assess(self, policy: Function, measured: Estimate | None = None) -> Assessment:
+    def assess(self, policy: Function, measured: EstimatedTotal | None = None) -> Assessment:
         """Assess a function from observations `[N, D]` to actions, where nothing objects.
 
         `measured` is its return in the real environment, which then replaces the model's.
@@ -98,18 +97,20 @@ class Assessor:
         brief = measured and self.target.costs is None
         steps = int(played.lengths.max()) if brief else self.horizon
         act = Checked(policy, self.layout, [self.target, self.source])
-        trial = Trial.run(self.validation.perturbations, act, played.first, steps, self._actions)
-        after, (low, high) = trial.paths.observations[1:], self._open_ends
+        simulation = Simulation.run(
+            self.validation.perturbations, act, played.first, steps, self._actions
+        )
+        after, (low, high) = simulation.paths.observations[1:], self._open_ends
         edge = ((after <= low) | (after >= high)).any(axis=-1)
-        outside = trial.count(edge | np.reshape(act.beyond, edge.shape))
-        uncovered = coverage.uncovered(self.target, self.layout, *trial.steps())
-        tests = self._actions.tests(action_names(self.layout), *trial.steps())
-        failures_if = partial(self._failures, trial, outside, uncovered, tests)
+        outside = simulation.count(edge | np.reshape(act.beyond, edge.shape))
+        uncovered = coverage.uncovered(self.target, self.layout, *simulation.steps())
+        tests = self._actions.tests(action_names(self.layout), *simulation.steps())
+        failures_if = partial(self._failures, simulation, outside, uncovered, tests)
         if measured:
             estimate, gain = measured, measured.less(logged.total)
             failures = self._model_failures if played.missing.any() else []
         else:
-            estimate, gain = self._estimates(trial)
+            estimate, gain = self._estimates(simulation)
             failures = failures_if(verdict.compare(gain))
         where = "In the environment" if measured else "In the model"
         reasons = [failure.reason for failure in failures] or [verdict.gain_reason(gain, where)]
@@ -129,12 +130,12 @@ class Assessor:
             tests=[tests[j] for j in dict.fromkeys(f.action for f in failures) if j is not None],
             forecast=None
             if measured or failures
-            else forecast(self.validation.perturbations, trial, estimate, gain),
-            replay=replays(self.model, played.first[shown], trial, shown),
-            **({} if self.target.costs is None else self._costs(trial, outside, failures_if)),
+            else forecast(self.validation.perturbations, simulation, estimate, gain),
+            replay=replays(self.model, played.first[shown], simulation, shown),
+            **({} if self.target.costs is None else self._costs(simulation, outside, failures_if)),
         )
 
-    def unknown(self, reason: str, measured: Estimate | None = None) -> Assessment:
+    def unknown(self, reason: str, measured: EstimatedTotal | None = None) -> Assessment:
         """For when there is no model. `measured` is as for `assess`."""
         returns, costs = self.logs.returns(), self.logs.costs
         note = "The estimate only repeats the logs' return, and the interval their range."
@@ -176,17 +177,20 @@ class Assessor:
 
     def _failures(
         self,
-        trial: Trial,
+        simulation: Simulation,
         outside: float,
         uncovered: Sequence[Uncovered],
         tests: Sequence[ActionTest],
         apparent: Verdict,
     ) -> list[Failure]:
         """Why the `apparent` verdict of the model cannot be trusted."""
-        gain, (_, done, alive) = self._estimates(trial)[1], trial.steps()
+        gain, (_, done, alive) = self._estimates(simulation)[1], simulation.steps()
         varied, worn = (
             [mean_of(rewards - self._rewards.steps) for rewards in each]
-            for each in (trial.variants(), self._wear.rewards(trial, self._baseline.played))
+            for each in (
+                simulation.variants(),
+                self._wear.rewards(simulation, self._baseline.played),
+            )
         )
         untried = np.average(self._actions.untried(done), axis=0, weights=alive)
         of_actions = [
@@ -200,23 +204,26 @@ class Assessor:
             *self._model_failures,
             *reversed(firsts.values()),
             *checks.wear(worn, apparent, action_names(self.layout)),
-            *checks.extrapolation(outside / trial.count(), uncovered, apparent),
+            *checks.extrapolation(outside / simulation.count(), uncovered, apparent),
         ]
 
-    def _estimates(self, trial: Trial) -> tuple[Estimate, Estimate]:
+    def _estimates(self, simulation: Simulation) -> tuple[EstimatedTotal, EstimatedTotal]:
         """The policy's return, and its gain over the logs in the same episodes."""
-        totals, logged = trial.totals(trial.rewards), self._rewards
+        totals, logged = simulation.totals(simulation.rewards), self._rewards
         gain = widened(totals, logged.steps)
         # With many episodes only some are played, and the logs' own mean is known better.
         estimate = modelled(totals)._replace(mean=logged.total.mean + gain.mean, other=gain.other)
         return estimate, gain.less(logged.total._replace(mean=0, sampling=0))
 
     def _costs(
-        self, trial: Trial, outside: float, failures_if: Callable[[Verdict], list[Failure]]
+        self,
+        simulation: Simulation,
+        outside: float,
+        failures_if: Callable[[Verdict], list[Failure]],
     ) -> dict[str, Any]:
         assert self.target.costs is not None
         trusted = not failures_if("unclear")
-        cost, interval = self._cost_model.summary(trial, outside)
+        cost, interval = self._cost_model.summary(simulation, outside)
         kept = None if self.max_cost is None else trusted and interval[1] <= self.max_cost
         logged = self._baseline.totals(self.target.costs, self._cost_model.along).total.mean
         return {
@@ -245,13 +252,13 @@ class Assessor:
     @cached_property
     def _baseline(self) -> Baseline:
         every = Episodes.of(self.target, self.horizon)
-        most = int(np.clip(MOST_STEPS // self.horizon, LEAST_EPISODES, MOST_EPISODES))
+        most = int(np.clip(MAX_STEPS // self.horizon, MIN_EPISODES, MAX_EPISODES))
         order = np.random.default_rng(self.models.seed).permutation(len(every))
         return Baseline(self.validation.perturbations, every, every.take(np.sort(order[:most])))
 
     @cached_property
     def _rewards(self) -> LoggedTotals:
-        return self._baseline.totals(self.target.rewards, lambda trial: trial.rewards)
+        return self._baseline.totals(self.target.rewards, lambda simulation: simulation.rewards)
 
     @cached_property
     def _open_ends(self) -> np.ndarray:

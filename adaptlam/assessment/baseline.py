@@ -9,23 +9,23 @@ import numpy as np
 import torch
 from scipy.spatial import KDTree
 
-from adaptlam.assessment.estimates import Estimate, mean_of, modelled
-from adaptlam.assessment.trial import Act, Trial
+from adaptlam.assessment.estimates import EstimatedTotal, mean_of, modelled
+from adaptlam.assessment.simulation import Act, Simulation
 from adaptlam.data.transitions import Transitions
 from adaptlam.dynamics.columns import inverse, spread
 from adaptlam.dynamics.episodes import Episodes
 from adaptlam.dynamics.perturbations import Perturbations
 
-NEIGHBOURS, MOST_ROWS = 5, 2000
+NEIGHBOURS, MAX_ROWS = 5, 2000
 # The half-width for each step that an imitation plays, in standard deviations of a logged step.
 PER_STEP_IMITATED = 0.25
-LEAST_STEPS = 20
+MIN_STEPS = 20
 
 
 class LoggedTotals(NamedTuple):
     steps: np.ndarray
     """`[H, E]`, of the episodes that are played again."""
-    total: Estimate
+    total: EstimatedTotal
 
 
 @dataclass(frozen=True)
@@ -35,8 +35,8 @@ class Baseline:
     played: Episodes
     """Those of them that policies are compared on."""
 
-    def totals(self, logged: np.ndarray, along: Callable[[Trial], np.ndarray]) -> LoggedTotals:
-        """Of a quantity that is `logged` `[N]` in the logs, and `along(trial)` in the model."""
+    def totals(self, logged: np.ndarray, along: Callable[[Simulation], np.ndarray]) -> LoggedTotals:
+        """Of a quantity that is `logged` `[N]` in the logs, and `along` a simulation of them."""
         missing, steps = self.played.missing, self.played.by_step(logged)
         if not missing.any():
             # If some of the others were cut short, the rest of them are no fair sample.
@@ -52,17 +52,17 @@ class Baseline:
         )
 
     @cached_property
-    def _rest(self) -> Trial:
+    def _rest(self) -> Simulation:
         """The first of the steps that the recording left out."""
         episodes, model = self.played, self.perturbations.model
         last = episodes.first + episodes.lengths - 1
-        steps = int(min(episodes.missing.max(), max(2 * episodes.lengths.max(), LEAST_STEPS)))
+        steps = int(min(episodes.missing.max(), max(2 * episodes.lengths.max(), MIN_STEPS)))
         inputs, after = model.inputs[last], model.arrivals[last]
         starts = torch.cat(
             [after, inputs[:, model.plant.actions], model.plant.past_after(inputs, after)], 1
         )
         rows = (last + 1) % len(model.logs)
-        return Trial.run(self.perturbations, imitation(model.logs), rows, steps, starts=starts)
+        return Simulation.run(self.perturbations, imitation(model.logs), rows, steps, starts=starts)
 
 
 def _extended(values: np.ndarray, alive: np.ndarray, steps: int) -> np.ndarray:
@@ -76,7 +76,7 @@ def _extended(values: np.ndarray, alive: np.ndarray, steps: int) -> np.ndarray:
 
 def imitation(target: Transitions) -> Act:
     """It acts as a nearby logged row did, moved along a linear fit if actions are continuous."""
-    every, rng = -(-len(target) // MOST_ROWS), np.random.default_rng(0xC10)
+    every, rng = -(-len(target) // MAX_ROWS), np.random.default_rng(0xC10)
     centre, per_unit = target.visited.mean(axis=0), inverse(spread(target.visited))
     x, actions = (target.observations[::every] - centre) * per_unit, target.actions[::every]
     tree, low, high = KDTree(x), actions.min(axis=0), actions.max(axis=0)

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from adaptlam.assessment.actions import Actions
-from adaptlam.assessment.estimates import Estimate
-from adaptlam.assessment.wording import gap_words, number, span
+from adaptlam.assessment.estimates import EstimatedTotal
+from adaptlam.assessment.verdict import gap_words, number, span
 from adaptlam.data.transitions import Transitions
 from adaptlam.dynamics.endings import best_limit, log_loss
 from adaptlam.dynamics.excitation import CONFOUNDED, LOG_THE_CAUSE
@@ -84,8 +84,8 @@ def untried(shares: np.ndarray, tests: Sequence[ActionTest]) -> Iterator[Failure
 
 
 def variants(
-    gains: Sequence[Estimate],
-    gain: Estimate,
+    gains: Sequence[EstimatedTotal],
+    gain: EstimatedTotal,
     apparent: Verdict,
     actions: Actions,
     tests: Sequence[ActionTest],
@@ -105,7 +105,9 @@ def variants(
             )
 
 
-def wear(gains: Sequence[Estimate], apparent: Verdict, names: Sequence[str]) -> Iterator[Failure]:
+def wear(
+    gains: Sequence[EstimatedTotal], apparent: Verdict, names: Sequence[str]
+) -> Iterator[Failure]:
     """`gains` are the policy's once it pays, for each action, what the logs charge for moves."""
     for gain, name in zip(gains, names, strict=True):
         if apparent == "better" and gain.interval[0] <= 0:

@@ -7,12 +7,12 @@ import numpy as np
 
 from adaptlam.assessment.coverage import beyond_logs
 from adaptlam.assessment.estimates import NORMAL, modelled
-from adaptlam.assessment.trial import Trial
+from adaptlam.assessment.simulation import Simulation
 from adaptlam.data.transitions import Transitions
 from adaptlam.dynamics.model import PlantModel
 from adaptlam.runs.assessment import Interval
 
-MOST_ROWS = 20_000
+MAX_ROWS = 20_000
 # How often a threshold is crossed depends on the tails of the noise, which are known only roughly.
 RELATIVE = 0.2
 
@@ -39,7 +39,7 @@ class CostModel:
         x, known = np.hstack([model.arrivals, model.inputs]), target.costs
         left = target.costs.astype(np.float64)
         if source.costs is not None:
-            rows = np.arange(0, len(source), -(-len(source) // MOST_ROWS))
+            rows = np.arange(0, len(source), -(-len(source) // MAX_ROWS))
             inputs, some = model.plant.inputs(source, rows), source.take(rows)
             predicted = some.observations + model.source.predict(inputs)[:, 1:].numpy()
             after = np.where(some.next_known[:, None], some.next_observations, predicted)
@@ -62,21 +62,21 @@ class CostModel:
         limits = float(known.min()), float(known.max())
         return cls(model, given, _trees(x, left, 5), float(shrinkage), limits, float(error))
 
-    def summary(self, trial: Trial, outside: float) -> tuple[float, Interval]:
+    def summary(self, simulation: Simulation, outside: float) -> tuple[float, Interval]:
         """An episode's cost and its interval, when `outside` of its steps are beyond all data."""
-        paths, (least, most) = trial.paths, self.limits
-        cost = modelled(trial.totals(self.along(trial)))
+        paths, (least, most) = simulation.paths, self.limits
+        cost = modelled(simulation.totals(self.along(simulation)))
         if self.given is None:
             # Only the logs say what costs, so any step beyond them may.
-            outside += trial.count(beyond_logs(self.model, paths.inputs))
-        other = np.hypot(NORMAL * self.error * trial.count(), RELATIVE * cost.mean)
+            outside += simulation.count(beyond_logs(self.model, paths.inputs))
+        other = np.hypot(NORMAL * self.error * simulation.count(), RELATIVE * cost.mean)
         low, high = cost._replace(other=float(other)).interval
         lowest = min(least, 0) * len(paths.alive)
         return cost.mean, (max(low, lowest), high + outside * ((most - least) or 1))
 
-    def along(self, trial: Trial) -> np.ndarray:
+    def along(self, simulation: Simulation) -> np.ndarray:
         """`[H, N]`: each step's cost, times the chance that the episode reaches it."""
-        paths, costs = trial.paths, 0
+        paths, costs = simulation.paths, 0
         x = np.concatenate([paths.observations[1:], paths.inputs], axis=2).reshape(
             paths.alive.size, -1
         )

@@ -13,7 +13,7 @@ from adaptlam.runs.assessment import Range, Uncovered
 # A value counts as outside once it is this share of the logged range beyond it.
 MARGIN = 0.05
 PILE = 0.01
-LEAST_SHARE, MOST_COLUMNS = 0.05, 5
+MIN_SHARE, MAX_COLUMNS = 0.05, 5
 
 
 def ranges(
@@ -63,8 +63,8 @@ def uncovered(
             found.append(
                 Uncovered(column=name, kind="action", share=share, logged=logged, wanted=wanted)
             )
-    found = [gap for gap in found if gap.share >= LEAST_SHARE]
-    return tuple(sorted(found, key=lambda gap: -gap.share)[:MOST_COLUMNS])
+    found = [gap for gap in found if gap.share >= MIN_SHARE]
+    return tuple(sorted(found, key=lambda gap: -gap.share)[:MAX_COLUMNS])
 
 
 def _beyond(

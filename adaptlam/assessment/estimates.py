@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
-from adaptlam.assessment.trial import Totals
+from adaptlam.assessment.simulation import Totals
 from adaptlam.dynamics.episodes import FEW
 from adaptlam.runs.assessment import Interval
 from adaptlam.scoring import stats
@@ -18,7 +18,7 @@ STRETCHES = 6
 WIDENING = 0.2
 
 
-class Estimate(NamedTuple):
+class EstimatedTotal(NamedTuple):
     """A mean, and the parts of its interval's half-width, which add in squares."""
 
     mean: float
@@ -37,29 +37,31 @@ class Estimate(NamedTuple):
     def interval(self) -> Interval:
         return self.mean - self.half_width, self.mean + self.half_width
 
-    def less(self, other: "Estimate") -> "Estimate":
+    def less(self, other: "EstimatedTotal") -> "EstimatedTotal":
         """The difference from an independent estimate."""
-        return Estimate(self.mean - other.mean, *np.hypot(self[1:], other[1:]).tolist())
+        return EstimatedTotal(self.mean - other.mean, *np.hypot(self[1:], other[1:]).tolist())
 
 
-def mean_of(steps: np.ndarray) -> Estimate:
+def mean_of(steps: np.ndarray) -> EstimatedTotal:
     """Of the totals of E episodes `[H, E]`. Few episodes are judged by their stretches."""
     horizon, episodes = steps.shape
     pieces = 1 if episodes >= FEW else min(horizon, -(-STRETCHES // episodes))
     parts = pieces * np.add.reduceat(steps, np.arange(pieces) * horizon // pieces).ravel()
     if len(parts) < 2:
-        return Estimate(float(parts.mean()), float(np.abs(parts).max()))
+        return EstimatedTotal(float(parts.mean()), float(np.abs(parts).max()))
     error = parts.std(ddof=1) / np.sqrt(len(parts))
-    return Estimate(float(parts.mean()), float(stdtrit(len(parts) - 1, (1 + LEVEL) / 2) * error))
+    return EstimatedTotal(
+        float(parts.mean()), float(stdtrit(len(parts) - 1, (1 + LEVEL) / 2) * error)
+    )
 
 
-def measured(mean: float, interval: Interval, episodes: int) -> Estimate:
+def measured(mean: float, interval: Interval, episodes: int) -> EstimatedTotal:
     """From the 95% interval of a mean over real `episodes`."""
     narrower = stdtrit(episodes - 1, (1 + LEVEL) / 2) / stdtrit(episodes - 1, (1 + stats.LEVEL) / 2)
-    return Estimate(mean, float(narrower * (interval[1] - interval[0]) / 2))
+    return EstimatedTotal(mean, float(narrower * (interval[1] - interval[0]) / 2))
 
 
-def modelled(totals: Totals, less: np.ndarray | float = 0) -> Estimate:
+def modelled(totals: Totals, less: np.ndarray | float = 0) -> EstimatedTotal:
     """Of rollouts, after `less` `[H, E]` is taken from each episode's steps."""
     own = totals.by_member.mean(axis=1)
     means = totals.by_member.sum(axis=0).mean(axis=1)
@@ -68,7 +70,7 @@ def modelled(totals: Totals, less: np.ndarray | float = 0) -> Estimate:
     return mean_of(own - less)._replace(model=float(model))
 
 
-def widened(totals: Totals, logged: np.ndarray) -> Estimate:
+def widened(totals: Totals, logged: np.ndarray) -> EstimatedTotal:
     """The gain over the `logged` steps `[H, E]` of the same episodes."""
     change = np.abs((totals.by_member.mean(axis=1) - logged).sum(axis=0)).mean()
     return modelled(totals, logged)._replace(other=float(WIDENING * change))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from adaptlam.assessment.trial import Trial
+from adaptlam.assessment.simulation import Simulation
 from adaptlam.data.pair import observation_names
 from adaptlam.dynamics.columns import inverse, spread
 from adaptlam.dynamics.fitting import known_ahead
@@ -12,16 +12,23 @@ from adaptlam.runs.assessment import Replay
 SHOWN_STEPS, SHOWN_COLUMNS = 40, 5
 
 
-def replays(model: PlantModel, first: int, trial: Trial, episode: int) -> tuple[Replay, ...]:
+def replays(
+    model: PlantModel, first: int, simulation: Simulation, episode: int
+) -> tuple[Replay, ...]:
     """The stretch from row `first` and its prediction, beside that `episode` of the policy's."""
-    logs, paths = model.logs, trial.paths
+    logs, paths = model.logs, simulation.paths
     if not (steps := min(SHOWN_STEPS, known_ahead(model)[first], len(paths.rewards))):
         return ()
-    rows, own = slice(first, first + steps), (model.held_out[first] - 1) * trial.episodes + episode
+    rows, own = (
+        slice(first, first + steps),
+        (model.held_out[first] - 1) * simulation.episodes + episode,
+    )
     logged = np.column_stack([logs.rewards[rows], logs.next_observations[rows]])
     replayed = model.replay(model.reset(np.array([first]), int(model.held_out[first])), steps)
     predicted = np.column_stack([replayed.rewards[:, 0], replayed.observations[1:, 0]])
-    ours = np.column_stack([trial.rewards[:steps, own], paths.observations[1 : steps + 1, own]])
+    ours = np.column_stack(
+        [simulation.rewards[:steps, own], paths.observations[1 : steps + 1, own]]
+    )
     parted = np.abs(ours - logged).mean(axis=0)[1:] * inverse(spread(logs.visited))
     names = ["reward", *observation_names(model.plant.layout)]
     return tuple(

@@ -2,22 +2,27 @@
 
 from collections.abc import Sequence
 
-from adaptlam.assessment.estimates import Estimate
-from adaptlam.assessment.wording import gap_words, number, plant_test, span
-from adaptlam.runs.assessment import Assessment, Verdict
+import numpy as np
+import torch
+from scipy.special import ndtr, stdtrit
+
+from adaptlam.assessment.estimates import LEVEL, NORMAL, EstimatedTotal
+from adaptlam.assessment.simulation import Simulation
+from adaptlam.dynamics.perturbations import Perturbations
+from adaptlam.runs.assessment import ActionTest, Assessment, Forecast, Uncovered, Verdict
 
 # One tie in twenty would pass for a gain at the 90% interval's edge, and a trained policy seeks out
 # the model's errors. So a gain is clear only at this many half-widths.
 MARGIN = 1.3
 
 
-def compare(gain: Estimate) -> Verdict:
+def compare(gain: EstimatedTotal) -> Verdict:
     if abs(gain.mean) <= MARGIN * gain.half_width:
         return "unclear"
     return "better" if gain.mean > 0 else "worse"
 
 
-def gain_reason(gain: Estimate, where: str) -> str:
+def gain_reason(gain: EstimatedTotal, where: str) -> str:
     change = f"{number(abs(gain.mean))} {'more' if gain.mean > 0 else 'less'}"
     close = ", which is too close to call" if compare(gain) == "unclear" else ""
     if close and gain.interval[0] * gain.interval[1] > 0:
@@ -68,3 +73,61 @@ def advice(found: Assessment, remedies: Sequence[str] = ()) -> str:
     if found.verdict == "unknown":
         return f"Keep the present controller. Improve the source, or {collect}, and assess again."
     return f"Keep the present controller for now. To settle it, {collect}, and assess again."
+
+
+def number(value: float) -> str:
+    return (f"{value:,.0f}" if abs(value) >= 100 else f"{value + 0:.3g}").replace("-", "−")
+
+
+def span(ends: tuple[float, float]) -> str:
+    return f"{number(ends[0])} to {number(ends[1])}"
+
+
+def gap_words(gap: Uncovered) -> str:
+    low, high = gap.wanted
+    where = f"at {number(low)}" if number(low) == number(high) else f"from {span(gap.wanted)}"
+    return f"{gap.column} {where}"
+
+
+def plant_test(test: ActionTest) -> str:
+    if test.share:
+        return (
+            f"set {test.column} to {test.size:g} on a random {test.share:.0%} of "
+            f"{test.steps:,} steps"
+        )
+    return (
+        f"add +{number(test.size)} or −{number(test.size)} to {test.column}, drawn afresh at each "
+        f"of {test.steps:,} steps"
+    )
+
+
+def forecast(
+    perturbations: Perturbations,
+    simulation: Simulation,
+    estimate: EstimatedTotal,
+    gain: EstimatedTotal,
+) -> Forecast:
+    """What assessing would probably give with twice as many logs of the same controller.
+
+    The model's part narrows only as far as more logs inform about where the policy goes.
+    """
+    inputs, alive = (
+        part[:, simulation.plain] for part in (simulation.paths.inputs, simulation.paths.alive)
+    )
+    x = perturbations.along_axes(torch.tensor(inputs).flatten(0, 1))
+    usual = np.square(np.average(x, axis=0, weights=alive.ravel()))
+    now, then = (np.square(perturbations.deviations(times)) @ usual for times in (1, 2))
+    model = np.sqrt((then[now > 0] / now[now > 0]).mean()) if now.any() else 1
+    count = max(simulation.episodes, 4)
+    before, after = stdtrit([count - 1, 2 * count - 1], (1 + LEVEL) / 2)
+    sampling = after / before / np.sqrt(2)
+    later, later_gain = (
+        e._replace(sampling=e.sampling * sampling, model=e.model * model) for e in (estimate, gain)
+    )
+    # New rows move the estimate by as much as they take from its variance.
+    shift = np.sqrt(max(gain.half_width**2 - later_gain.half_width**2, 1e-30)) / NORMAL
+    return Forecast(
+        transitions=2 * len(perturbations.model.logs),
+        interval_width=2 * later.half_width,
+        chance_better=float(ndtr((gain.mean - MARGIN * later_gain.half_width) / shift)),
+    )

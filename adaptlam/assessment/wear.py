@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from adaptlam.assessment.trial import Trial
+from adaptlam.assessment.simulation import Simulation
 from adaptlam.data.transitions import Transitions
 from adaptlam.dynamics.columns import inverse, spread
 from adaptlam.dynamics.episodes import Episodes
@@ -19,7 +19,7 @@ class Wear:
     """A move is the square of a continuous action's change, or 1 for a change of choice."""
 
     rest: np.ndarray | None
-    """`[A]`: the mean logged action, from which an episode's first move is made. None if discrete."""
+    """`[A]`: the mean logged action, from which a first move is made. None if discrete."""
     prices: np.ndarray
     """`[A]`: the most that the logs may charge for a move, or 0 if they clearly charge none."""
     logged: np.ndarray
@@ -49,12 +49,12 @@ class Wear:
         most = (prices + ADDED * errors) * per_unit[:count]
         return cls(rest, np.where(prices > CLEAR * errors, most, 0), logged)
 
-    def rewards(self, trial: Trial, played: Episodes) -> list[np.ndarray]:
+    def rewards(self, simulation: Simulation, played: Episodes) -> list[np.ndarray]:
         """For each action `[H, E]`: the policy's, once it pays for moves beyond the logs'."""
-        paths = trial.paths
+        paths = simulation.paths
         moves = _moves(paths.actions, self.rest) * paths.alive[..., None]
         return [
-            trial.totals(trial.rewards - price * moves[..., j]).by_member.mean(axis=1)
+            simulation.totals(simulation.rewards - price * moves[..., j]).by_member.mean(axis=1)
             + price * played.by_step(self.logged[:, j])
             for j, price in enumerate(self.prices)
         ]

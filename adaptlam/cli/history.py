@@ -25,10 +25,10 @@ def _root(context: typer.Context, json: Json = False) -> None:
 def show(json: Json = False) -> None:
     """List the entries, oldest first. This is the default."""
     from adaptlam.prediction.history import entries
-    from adaptlam.prediction.history.store import Store
+    from adaptlam.prediction.history.store import SqliteHistory
     from adaptlam.report.terminal import show_history
 
-    store = Store()
+    store = SqliteHistory()
     if json:
         print(entries.to_text(store.entries()), end="")
     else:
@@ -41,11 +41,11 @@ def export(
 ) -> None:
     """Write the history to a file, to share it or to repeat a prediction."""
     from adaptlam.prediction.history import entries
-    from adaptlam.prediction.history.store import Store
+    from adaptlam.prediction.history.store import SqliteHistory
 
     if out.exists() or not out.parent.is_dir():
         raise InputError(f"{out} exists already, or its folder does not. Choose another file.")
-    found = Store().entries()
+    found = SqliteHistory().entries()
     files.write(out, entries.to_text(found))
     print(printable(f"Entries written to {out}: {len(found)}"))
 
@@ -56,11 +56,11 @@ def remove(
     everything: Annotated[bool, Option("--all", help="Empty the history.")] = False,
 ) -> None:
     """Forget jobs. Their run directories stay."""
-    from adaptlam.prediction.history.store import Store
+    from adaptlam.prediction.history.store import SqliteHistory
 
     if bool(ids) == everything:
         raise InputError("Name the entries to remove, or give --all, but not both.")
-    store = Store()
+    store = SqliteHistory()
     chosen = list(dict.fromkeys(ids or [entry.id for entry in store.entries()]))
     store.remove(chosen)
     print(f"Entries removed: {len(chosen)}")

@@ -9,12 +9,12 @@ from pathlib import Path
 
 from adaptlam.errors import InputError
 
-MOST_BYTES = 32 * 2**30
+MAX_BYTES = 32 * 2**30
 _CONTAINER_LIMITS = ("memory.max", "memory/memory.limit_in_bytes")
 
 
 class Budget:
-    def __init__(self, limit: int = MOST_BYTES) -> None:
+    def __init__(self, limit: int = MAX_BYTES) -> None:
         self._limit, self._spent, self._resident = limit, 0, 0
 
     def spend(self, what: str, shape: Sequence[int], itemsize: int, mapped: bool = False) -> None:

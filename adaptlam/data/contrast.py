@@ -10,7 +10,7 @@ from adaptlam.data.pair import Pair
 from adaptlam.data.summary import Summary, summarise
 from adaptlam.data.transitions import Transitions
 
-MOST_ROWS, MOST_QUERIES, THUMBNAIL_SIDE = 20_000, 2000, 16
+MAX_ROWS, MAX_QUERIES, THUMBNAIL_SIDE = 20_000, 2000, 16
 # A dataset covers this share of its own held-out episodes.
 OWN_COVERAGE = 0.95
 
@@ -66,7 +66,7 @@ class Samples:
 
     def __init__(self, pair: Pair) -> None:
         self.pair, layout, both = pair, pair.layout, (pair.target, pair.source)
-        self._rows = [_spread(np.arange(len(data)), MOST_ROWS) for data in both]
+        self._rows = [_spread(np.arange(len(data)), MAX_ROWS) for data in both]
         self.points = [_points(data, rows) for data, rows in zip(both, self._rows, strict=True)]
         if layout.observation_kind == "image":
             self.observations = [Quantity("brightness", *_means(self.points))]
@@ -102,7 +102,7 @@ class Samples:
         held = splits.split(other, 2, 0)[1][self._rows[1 - own]] == 0
         index = NearestNeighbors(n_neighbors=1).fit(points[1 - own][~held])
         usual, found = (
-            index.kneighbors(_spread(queries, MOST_QUERIES))[0]
+            index.kneighbors(_spread(queries, MAX_QUERIES))[0]
             for queries in (points[1 - own][held], points[own])
         )
         # Distances between equal points come out slightly above 0.

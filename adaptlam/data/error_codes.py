@@ -10,7 +10,7 @@ KNOWN_CODES = np.array([999, 999.25, 999.9, 9999, 9999.9, 99999, 999999, 32767, 
 LARGEST_BONUS = 1e6
 # How many times farther from the median than all other values a known code, or any value, lies.
 KNOWN_CODE_FACTOR, OTHER_FACTOR = 5, 100
-LARGEST_SHARE, MOST_WARNINGS = 0.2, 5
+LARGEST_SHARE, MAX_WARNINGS = 0.2, 5
 
 
 def warnings(
@@ -37,7 +37,7 @@ def warnings(
             f"values lie between {np.nanmin(rest):g} and {np.nanmax(rest):g}. If that is a "
             "sensor's error code, mend or remove those rows: it swamps the scaling of the column."
         )
-        if len(found) == MOST_WARNINGS:
+        if len(found) == MAX_WARNINGS:
             break
     return found
 

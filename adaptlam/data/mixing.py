@@ -8,7 +8,7 @@ import numpy as np
 from adaptlam.data.transitions import Transitions
 
 # A mixture has at most this many times the rows of its parts, however uneven the shares are.
-MOST_REPEATS = 2
+MAX_REPEATS = 2
 
 
 def mixture(
@@ -24,7 +24,7 @@ def mixture(
     if len(used) == 1 and len(used[0][0]) <= (most_rows or np.inf):
         return used[0][0]
     every_row = max(len(part) / share for part, share in used)
-    total = min(every_row, MOST_REPEATS * sum(len(part) for part, _ in used), most_rows or np.inf)
+    total = min(every_row, MAX_REPEATS * sum(len(part) for part, _ in used), most_rows or np.inf)
     return concatenate([part.take(_rows(len(part), share * total)) for part, share in used])
 
 

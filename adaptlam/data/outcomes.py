@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from adaptlam.data import actions as action_forms
+from adaptlam.data import checks
 from adaptlam.data.transitions import Transitions
+from adaptlam.errors import InputError
 from adaptlam.settings.fields import ActionKind
 
 # Dropped rows hold the reward if they have this share of it, and this many times their due.
@@ -32,7 +33,7 @@ class Outcomes:
         costs: np.ndarray | None = None,
     ) -> "Outcomes":
         """From finite `actions` `[N, ...]`, `rewards` and `costs` `[N]`, and two masks `[N]`."""
-        actions, warnings = action_forms.canonical(actions, action_kind)
+        actions, warnings = canonical(actions, action_kind)
         ends = np.append((ends | terminated)[:-1], True)
         costs = None if costs is None else costs.astype(np.float32)
         return cls(actions, rewards.astype(np.float32), terminated, ends, costs, warnings)
@@ -70,3 +71,33 @@ def lost_reward(dropped: np.ndarray, kept: np.ndarray, what: str) -> list[str]:
         f"{kept.sum():g}. They are on {what}. If the task pays there, log the observation that "
         "follows each reward, or flag those steps as terminal."
     ]
+
+
+def canonical(array: np.ndarray, kind: ActionKind | None) -> tuple[np.ndarray, list[str]]:
+    """Actions as int64 `[N]` or float32 `[N, A]`, with a warning where the kind was a guess."""
+    table = array.reshape(len(array), -1)
+    single = table.shape[1] == 1
+    could_be_ids = single and checks.is_whole(table)
+    warnings = []
+    if kind == "discrete" and not could_be_ids:
+        raise InputError(
+            "'actions' is not one column of whole numbers, so it cannot be discrete. "
+            "Drop --action-kind discrete, or store one action id per row."
+        )
+    if kind is None:
+        floats = table.dtype.kind == "f"
+        kind = "discrete" if could_be_ids and not (floats and table.min() < 0) else "continuous"
+        if could_be_ids and floats:
+            other = "continuous" if kind == "discrete" else "discrete"
+            warnings.append(
+                f"'actions' is one column of whole-number floats and was read as {kind}; "
+                f"--action-kind {other} overrides that."
+            )
+        elif not single and not floats:
+            warnings.append(
+                f"'actions' has {table.shape[1]} integer columns and was read as continuous; "
+                "for discrete actions, store one id per row."
+            )
+    if kind == "discrete":
+        return checks.categories("actions", table[:, 0], "pass --action-kind continuous"), warnings
+    return table.astype(np.float32, copy=False), warnings

@@ -11,7 +11,7 @@ from adaptlam.data.names import listed, plain
 from adaptlam.errors import InputError, suggestion
 from adaptlam.settings.fields import Columns
 
-MOST_COLUMNS = 20_000
+MAX_COLUMNS = 20_000
 REQUIRED = ("rewards", "actions", "observations")
 # Where a dataset has several of a role's names, the earliest here is taken.
 NAMES = {
@@ -161,8 +161,8 @@ class _Search:
     """Gives out roles one after another, each from the columns that have none yet."""
 
     def __init__(self, header: Sequence[str]) -> None:
-        if len(header) > MOST_COLUMNS:
-            raise InputError(f"It has over {MOST_COLUMNS:,} columns, the limit. Use an npz file.")
+        if len(header) > MAX_COLUMNS:
+            raise InputError(f"It has over {MAX_COLUMNS:,} columns, the limit. Use an npz file.")
         self.roles, self._keys = Roles(header), [key_of(name) for name in header]
         self._free = dict(enumerate(self._keys))
 

@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel
 
-from adaptlam.data.interpretation import Interpretation
-from adaptlam.data.transitions import ObservationKind, Transitions
+from adaptlam.data.transitions import Interpretation, ObservationKind, Transitions
 from adaptlam.settings.fields import ActionKind
 
 FIRST_TRANSITIONS = 5

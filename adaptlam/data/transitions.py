@@ -6,10 +6,24 @@ from typing import Literal
 
 import numpy as np
 
-from adaptlam.data.interpretation import Interpretation
 from adaptlam.settings.fields import ActionKind
 
 ObservationKind = Literal["vector", "image", "state"]
+
+
+@dataclass(frozen=True)
+class Interpretation:
+    layout: str
+    roles: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """The columns or arrays of each role, as the file names them."""
+    left_out: tuple[str, ...] = ()
+    """The columns or arrays that have no role."""
+    episodes: tuple[str, ...] = ()
+    """How the rows were ordered and divided into episodes, a sentence for each rule."""
+    terminals: str = ""
+    """How terminal steps were told from time-outs."""
+    dropped: dict[str, int] = field(default_factory=dict)
+    """For each reason, the number of rows that gave no transition."""
 
 
 def kind_of(shape: tuple[int, ...]) -> ObservationKind:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from adaptlam.data.transitions import Transitions
 
-MOST_LEVELS = 256
+MAX_LEVELS = 256
 # Below this share of a column's size, a variation is float32 rounding.
 ROUNDING = 1e-6
 # In `censoring`, beside 1 and -1: the value could be anything.
@@ -131,11 +131,11 @@ def uncensored(seen: np.ndarray, expected: np.ndarray, sides: np.ndarray) -> np.
 
 def _step(column: np.ndarray) -> float:
     levels = np.unique(column)
-    if not 2 <= len(levels) <= min(MOST_LEVELS, len(column) // 4):
+    if not 2 <= len(levels) <= min(MAX_LEVELS, len(column) // 4):
         return 0.0
     gaps = np.diff(levels)
     counts = np.round(gaps / gaps.min())
-    even = np.abs(gaps / gaps.min() - counts).max() < 0.01 and counts.sum() <= 4 * MOST_LEVELS
+    even = np.abs(gaps / gaps.min() - counts).max() < 0.01 and counts.sum() <= 4 * MAX_LEVELS
     return float(gaps.sum() / counts.sum()) if even else 0.0
 
 

@@ -82,7 +82,7 @@ class Features:
         return np.repeat(np.eye(len(widths)), widths, axis=1)
 
 
-class Column(NamedTuple):
+class ColumnMisses(NamedTuple):
     """One column of the target's rows."""
 
     left: np.ndarray
@@ -96,7 +96,7 @@ class Column(NamedTuple):
 
 
 def fit_difference(
-    x: np.ndarray, gram: np.ndarray, groups: np.ndarray, column: Column
+    x: np.ndarray, gram: np.ndarray, groups: np.ndarray, column: ColumnMisses
 ) -> np.ndarray:
     """The weights `[F]` of features `x` `[N, F]`, whose products are `gram`."""
     left, sides, follows, negligible = column

@@ -14,7 +14,7 @@ from torch import Tensor
 from adaptlam.dynamics.source import SourceModel
 
 # However sure the source is, a few of the target's endings must be able to overrule it.
-MOST_LOG_ODDS = 12
+MAX_LOG_ODDS = 12
 MAX_LIMITS = 8
 
 
@@ -84,12 +84,12 @@ def best_limit(after: np.ndarray, ended: np.ndarray) -> Limit | None:
 
 
 def log_loss(ended: np.ndarray, chance: np.ndarray | float) -> np.ndarray:
-    return -np.log(np.where(ended, chance, 1 - chance).clip(np.exp(-MOST_LOG_ODDS)))
+    return -np.log(np.where(ended, chance, 1 - chance).clip(np.exp(-MAX_LOG_ODDS)))
 
 
 def log_odds(source: SourceModel, after: Tensor) -> Tensor:
     """`[N]`: of an ending in the source, on reaching `after` `[N, D]`."""
-    return source.ending(after)[:, 0].clamp(-MOST_LOG_ODDS, MOST_LOG_ODDS)
+    return source.ending(after)[:, 0].clamp(-MAX_LOG_ODDS, MAX_LOG_ODDS)
 
 
 def _likelihood(ends: np.ndarray, rows: np.ndarray) -> np.ndarray:

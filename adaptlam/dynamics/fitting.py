@@ -9,7 +9,7 @@ from torch import Tensor
 from adaptlam.data import splits
 from adaptlam.data.transitions import Transitions
 from adaptlam.dynamics.columns import Columns, censoring, effect_scales, effects, extent, inverse
-from adaptlam.dynamics.difference import Column, Features, fit_difference
+from adaptlam.dynamics.difference import ColumnMisses, Features, fit_difference
 from adaptlam.dynamics.endings import Endings
 from adaptlam.dynamics.model import PlantModel
 from adaptlam.dynamics.network import minimise
@@ -83,7 +83,7 @@ def _fit_moves(
         own = x[rows]
         gram, negligible = own.T @ own, NEGLIGIBLE * effect_scales(logs.take(rows))
         for k in 1 + np.flatnonzero(features.plant.predicted):
-            column = Column(left[rows, k], sides[rows, k], follows, negligible[k])
+            column = ColumnMisses(left[rows, k], sides[rows, k], follows, negligible[k])
             weights[member, k] = fit_difference(own, gram, groups, column)
     return torch.tensor(weights)
 
@@ -138,7 +138,7 @@ def refined(model: PlantModel) -> PlantModel:
 
 
 def _uncertainty(model: PlantModel) -> Tensor:
-    """`[M, 1 + D, F, F]`: a root of the weights' covariance. Those that are switched off stay so."""
+    """`[M, 1 + D, F, F]`: a root of the weights' covariance. Those switched off stay so."""
     x, on = model.features(model.inputs), (model.weights != 0).double()
     noise = torch.tensor(np.square(model.errors).mean(axis=0)).clamp(min=1e-30)[:, None, None]
     usual = model.weights.square().sum(dim=2, keepdim=True) / on.sum(2, True).clamp(min=1)

@@ -233,7 +233,7 @@ class PlantModel:
     def _moved_rewards(
         self, inputs: Tensor, rewards: Tensor, after: Tensor, moved: Tensor, member: int
     ) -> Tensor:
-        """Of steps that earned `rewards` on reaching `after` in the source, and now reach `moved`."""
+        """Of source steps that earned `rewards` on reaching `after`, and now reach `moved`."""
         if self.reward is None or self.reward.differs:
             return self.rewards(inputs, moved, member)
         # The source's own rewards are exact, and its model's errors mostly cancel from a change.

@@ -10,8 +10,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from adaptlam.dynamics.columns import UNKNOWN, extent, inverse, spread, uncensored
-from adaptlam.training.optimiser import adam
-from adaptlam.training.torch_state import threads
+from adaptlam.networks.adam import adam
+from adaptlam.networks.torch_state import threads
 
 BATCH, LEARNING_RATE = 256, 1e-2
 # One row in this many is kept from the network, to tell what it learnt from what it memorised.

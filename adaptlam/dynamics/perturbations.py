@@ -60,7 +60,7 @@ class Perturbations:
         return _smooth(self.model, inputs) @ self.axes
 
     def draw(self, pairs: int, rng: np.random.Generator) -> Tensor:
-        """`[2 * pairs, 1 + D, F]`, for `PlantModel.reset`. Each draw is followed by its opposite."""
+        """`[2 * pairs, 1 + D, F]`, for `PlantModel.reset`: each draw, then its opposite."""
         drawn = rng.standard_normal((pairs, 1, *self.information.shape)) * self.deviations()
         both = torch.tensor(np.concatenate([drawn, -drawn], axis=1) @ self.axes.T).flatten(0, 1)
         return torch.nn.functional.pad(both, (0, self.model.weights.shape[2] - len(self.axes)))

@@ -17,7 +17,7 @@ from adaptlam.dynamics.ridge import Ridge
 # Neighbouring steps err alike, so a gain is judged over stretches of up to this many.
 STRETCH = 20
 # A column's squared error must fall by this share of its variance for the gain to matter.
-LEAST_GAIN = 0.002
+MIN_GAIN = 0.002
 # In standard errors: for the columns together, and for one of them that stands out.
 CLEAR, CLEAR_ALONE = 2.0, 3.0
 FAR_WORSE = 1.5
@@ -94,7 +94,7 @@ class Validation:
         falls = self._squares(self._given_misses) - self._squares(self._misses)
         gains = np.add.reduceat(falls, np.unique(blocks, return_index=True)[1])
         given, corrected = self.given_errors.mean(), self.corrected_errors.mean()
-        if not (matters := np.abs(gains.sum(axis=0)) > LEAST_GAIN).any():
+        if not (matters := np.abs(gains.sum(axis=0)) > MIN_GAIN).any():
             return Improvement(
                 False,
                 "Correcting changes next to nothing on held-out episodes of the target, where the "
@@ -103,7 +103,8 @@ class Validation:
         larger = np.maximum(self.given_errors, self.corrected_errors)[matters]
         shares = gains[:, matters] / np.square(larger)
         together, each = _standard_errors(shares.sum(axis=1)), _standard_errors(shares)
-        change = f"the source's error on held-out episodes of the target from {given:.2f} to {corrected:.2f}"
+        change = "the source's error on held-out episodes of the target"
+        change += f" from {given:.2f} to {corrected:.2f}"
         if together > CLEAR or (together > 0 and each.max() > CLEAR_ALONE):
             return Improvement(True, f"Correcting lowers {change}.")
         return Improvement(False, f"Correcting takes {change}, which is not a clear gain.")
@@ -164,7 +165,7 @@ class Validation:
 
     @cached_property
     def _per_unit(self) -> np.ndarray:
-        """A column that never varies in the logs has no scale. Any miss in it counts as 1 as given."""
+        """A column that never varies in the logs has no scale, so the source's miss counts as 1."""
         logs = self.model.logs
         missed = np.sqrt((self._shares * np.square(self._given_misses)).sum(axis=0))
         missed *= missed > 1e-6 * np.abs(np.column_stack([logs.rewards, logs.observations])).max(0)

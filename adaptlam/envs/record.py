@@ -10,11 +10,14 @@ import numpy as np
 from adaptlam.data import checks
 from adaptlam.data.observations import FrameStore
 from adaptlam.data.transitions import Transitions
-from adaptlam.envs.behaviour import Behaviour
 from adaptlam.envs.factory import EnvFactory
+from adaptlam.envs.spaces import Adapter
+
+Behaviour = Callable[[np.ndarray, np.random.Generator], np.ndarray]
+"""One observation to one action, both in the form that datasets hold."""
 
 
-class Step(NamedTuple):
+class RecordedStep(NamedTuple):
     """One transition, in the form that datasets hold."""
 
     observation: np.ndarray
@@ -25,7 +28,7 @@ class Step(NamedTuple):
     truncated: bool
 
 
-Steps = Generator[Step, None, None]
+Steps = Generator[RecordedStep, None, None]
 """Episode after episode, without end."""
 
 
@@ -40,7 +43,9 @@ def behaviour_steps(factory: EnvFactory, behaviour: Behaviour, seed: int) -> Ste
             action = behaviour(observation, rng)
             raw, reward, terminal, timeout, _ = env.step(adapter.action(action))
             following = adapter.observations([raw])[0]
-            yield Step(observation, action, float(reward), following, bool(terminal), bool(timeout))
+            yield RecordedStep(
+                observation, action, float(reward), following, bool(terminal), bool(timeout)
+            )
             observation, ended = following, terminal or timeout
 
 
@@ -76,3 +81,27 @@ def keep(
         observation_names=factory.adapter.observation_names,
         name=factory.registration.id,
     )
+
+
+def random_behaviour(adapter: Adapter) -> Behaviour:
+    return lambda observation, rng: adapter.random_action(rng)
+
+
+def noisy_behaviour(
+    act: Callable[[np.ndarray], np.ndarray | int], adapter: Adapter, noise: float
+) -> Behaviour:
+    """`act` with exploration.
+
+    A discrete action is replaced by a random one with probability `noise`. A continuous action
+    gets Gaussian noise with a standard deviation of `noise` times half its range.
+    """
+    bounds = adapter.action_bounds
+    spread = noise * (1.0 if bounds is None else (bounds[1] - bounds[0]) / 2)
+
+    def behave(observation: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        action = np.asarray(act(observation))
+        if adapter.discrete:
+            return adapter.random_action(rng) if rng.random() < noise else action
+        return adapter.clip(action + spread * rng.standard_normal(action.shape)).astype(np.float32)
+
+    return behave

@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from adaptlam.assessment import estimates
-from adaptlam.assessment.acting import Function
-from adaptlam.assessment.estimates import Estimate
+from adaptlam.assessment.estimates import EstimatedTotal
+from adaptlam.assessment.simulation import Function
 from adaptlam.data import names
 from adaptlam.data.io import Dataset
 from adaptlam.data.pair import Layout
@@ -131,7 +131,7 @@ def _assess(
     job: JobContext,
     rows: Sequence[ComparisonRow],
     chosen: ChosenPolicy | None,
-    measured: Estimate | None,
+    measured: EstimatedTotal | None,
 ) -> Assessment:
     if reason := job.assessor.objection:
         return job.assessor.unknown(reason, measured)
@@ -190,11 +190,11 @@ def _policy(job: JobContext, trained: Trained) -> Policy:
     return stored_policy(job.run, rundir.policy_file(trained[0].policy_name, trained[1]))
 
 
-def _measured(job: JobContext, chosen: ChosenPolicy | None) -> Estimate | None:
+def _measured(job: JobContext, chosen: ChosenPolicy | None) -> EstimatedTotal | None:
     if not job.inputs.env or chosen is None or chosen.score is None:
         return None
     if chosen.interval:
         return estimates.measured(chosen.score, chosen.interval, chosen.episodes)
     # One episode says nothing of the spread. All of a set of levels leave none.
     spread = abs(chosen.score) + np.abs(job.inputs.pair.target.returns()).max()
-    return Estimate(chosen.score, 0 if job.inputs.same_episodes else float(spread))
+    return EstimatedTotal(chosen.score, 0 if job.inputs.same_episodes else float(spread))

@@ -5,9 +5,8 @@ from typing import Any
 
 from adaptlam.data import names
 from adaptlam.data.transitions import Transitions
-from adaptlam.envs.behaviour import noisy_behaviour, random_behaviour
 from adaptlam.envs.factory import env_factory
-from adaptlam.envs.record import behaviour_steps, keep
+from adaptlam.envs.record import behaviour_steps, keep, noisy_behaviour, random_behaviour
 from adaptlam.errors import InputError
 from adaptlam.progress import Progress
 

@@ -28,7 +28,7 @@ class Comparison(NamedTuple):
     warnings: list[str]
 
 
-class Choice(NamedTuple):
+class PolicyChoice(NamedTuple):
     policy: ChosenPolicy | None
     """None when several candidates were trained and nothing scored them."""
     cost: Cost = Cost()
@@ -57,7 +57,7 @@ def compare(
     return Comparison(contenders, rows, total_cost(trials.rows), warnings)
 
 
-def choose_policy(job: JobContext, comparison: Comparison) -> Choice:
+def choose_policy(job: JobContext, comparison: Comparison) -> PolicyChoice:
     if job.spec.max_cost is None:
         return _choose_by_score(job, comparison)
     allowed = attempt(lambda: best_within_limit(job, comparison.rows))
@@ -67,29 +67,29 @@ def choose_policy(job: JobContext, comparison: Comparison) -> Choice:
     return _confirm(job, *allowed)
 
 
-def _choose_by_score(job: JobContext, comparison: Comparison) -> Choice:
+def _choose_by_score(job: JobContext, comparison: Comparison) -> PolicyChoice:
     if job.scoring.kind == "offline":
         return _retrain(job, comparison, _offline_choice(comparison, job.decision))
     if top := best(comparison.rows):
         return _confirm(job, top, max(top.seed_scores, key=top.seed_scores.__getitem__))
     if len(comparison.rows) == 1:
         return _confirm(job, comparison.rows[0], comparison.rows[0].seeds[0])
-    return Choice(None)
+    return PolicyChoice(None)
 
 
-def _confirm(job: JobContext, row: ComparisonRow, seed: int) -> Choice:
+def _confirm(job: JobContext, row: ComparisonRow, seed: int) -> PolicyChoice:
     """The best seed is scored again, so that the luck that made it best does not flatter it."""
     chosen, env = _save(job, row, seed), job.inputs.env
     if job.inputs.same_episodes:
-        return Choice(chosen.model_copy(update={"score": row.seed_scores[seed]}))
+        return PolicyChoice(chosen.model_copy(update={"score": row.seed_scores[seed]}))
     if not env:
-        return Choice(chosen)
+        return PolicyChoice(chosen)
     episodes = job.scoring.confirming_episodes
     actors = actors_of(stored_policy(job.run, rundir.POLICY))
     returns = rollouts(actors, env, episode_seeds(seed, Purpose.CONFIRM, episodes)[None])[0]
     score, interval = stats.estimate(returns[np.isfinite(returns)])
     found = {"score": score, "interval": interval, "episodes": episodes}
-    return Choice(chosen.model_copy(update=found), Cost(target_episodes=episodes))
+    return PolicyChoice(chosen.model_copy(update=found), Cost(target_episodes=episodes))
 
 
 def _offline_choice(comparison: Comparison, decision: Decision) -> ComparisonRow:
@@ -102,12 +102,12 @@ def _offline_choice(comparison: Comparison, decision: Decision) -> ComparisonRow
     return best(rows) or advised or rows[0]
 
 
-def _retrain(job: JobContext, comparison: Comparison, row: ComparisonRow) -> Choice:
+def _retrain(job: JobContext, comparison: Comparison, row: ComparisonRow) -> PolicyChoice:
     """Scoring held some of the target out, so the choice is trained once more on all of it."""
     title, whole = "Training on the whole target", StageScoring(job.inputs.pair)
     candidate, seed = comparison.contenders[comparison.rows.index(row)].candidate, job.spec.seed
     trials = train_candidates(job, title, rundir.FINAL, whole, [candidate], (seed,))
-    return Choice(_save(job, row, seed), total_cost(trials.rows))
+    return PolicyChoice(_save(job, row, seed), total_cost(trials.rows))
 
 
 def _save(job: JobContext, row: ComparisonRow, seed: int) -> ChosenPolicy:

@@ -4,7 +4,7 @@ import numpy as np
 
 from adaptlam.data.transitions import Transitions
 from adaptlam.errors import InputError
-from adaptlam.jobs.compare import Choice, Comparison
+from adaptlam.jobs.compare import Comparison, PolicyChoice
 from adaptlam.jobs.context import JobContext
 from adaptlam.jobs.inputs import Inputs
 from adaptlam.jobs.policies import stored_policy
@@ -29,7 +29,7 @@ NARROWEST = 1e-3
 def finish(
     job: JobContext,
     comparison: Comparison,
-    choice: Choice,
+    choice: PolicyChoice,
     assessment: Assessment,
     found: Found | None = None,
 ) -> Result:

@@ -16,8 +16,8 @@ from adaptlam.assessment.assessor import Assessor
 from adaptlam.data.io import Dataset, Reading, load_as
 from adaptlam.data.matching import matched_sources
 from adaptlam.data.mixing import concatenate
-from adaptlam.data.naming import as_list, short_name, source_names
 from adaptlam.data.pair import Layout, Pair
+from adaptlam.data.short_names import as_list, short_name, source_names
 from adaptlam.data.transitions import Transitions
 from adaptlam.dynamics.fitting import MIN_TARGET_ROWS
 from adaptlam.dynamics.plant import Plant
@@ -27,7 +27,7 @@ from adaptlam.envs import foreign
 from adaptlam.envs.factory import EnvFactory, env_factory
 from adaptlam.errors import InputError, is_utf8
 from adaptlam.methods import check_names, method_named
-from adaptlam.prediction.history.store import HistoryStore, Store
+from adaptlam.prediction.history.store import HistoryStore, SqliteHistory
 from adaptlam.runs.manifest import Manifest
 from adaptlam.runs.rundir import RunDir
 from adaptlam.runs.storage.folder import Folder
@@ -49,7 +49,7 @@ class Inputs:
     """In the order given."""
     env: EnvFactory | None = None
     scorer: Callable[[Policy], float] | None = None
-    history: HistoryStore = field(default_factory=Store)
+    history: HistoryStore = field(default_factory=SqliteHistory)
 
     @property
     def target_name(self) -> str:

@@ -116,7 +116,7 @@ class PackObjective:
         self._pack = make_pack(data.pair, self._members, settings)
         self._scheduler: schedules.LambdaScheduler | None = None
         if first.schedule:
-            self._scheduler = schedules.Replay(first.schedule)
+            self._scheduler = schedules.Scheduled(first.schedule)
         elif first.adaptive:
             pair = data.pair.replacing(source=sources[first.method])
             self._scheduler = schedules.Adaptive(Predictor(pair, settings), settings.steps)

@@ -35,7 +35,7 @@ from adaptlam.training.build import AnyPack
 from adaptlam.training.footprint import check_memory
 from tuners.checkpoints import Checkpoint, Pacer
 
-MOST_ENTRIES = 1000
+MAX_ENTRIES = 1000
 
 
 def predict(inputs: Inputs, progress: Progress) -> Prediction:
@@ -93,7 +93,7 @@ def recall(inputs: Inputs, job: str | None = None) -> Past:
         path = path / rundir.HISTORY if path.is_dir() else path
         origin, found = str(path), entries.read(path)
     teaching = [entry for entry in found if entry.teaches and entry.id != job]
-    return Past(origin, teaching[-MOST_ENTRIES:])
+    return Past(origin, teaching[-MAX_ENTRIES:])
 
 
 def recall_for(run: RunDir, inputs: Inputs, manifest: Manifest) -> Past:

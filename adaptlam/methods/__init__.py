@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 # By import path, so that a name can be checked without importing torch.
 METHODS = {
-    "plain": "adaptlam.methods.plain:Plain",
+    "plain": "adaptlam.methods.base:Plain",
     "corrected": "adaptlam.methods.corrected:Corrected",
     "dara": "adaptlam.methods.dara:DARA",
     "igdf": "adaptlam.methods.igdf:IGDF",

@@ -1,4 +1,4 @@
-"""The interface of a method."""
+"""The interface of a method, and the paper's: the source as it is."""
 
 from abc import ABC, abstractmethod
 
@@ -29,3 +29,8 @@ class Method(ABC):
             Transitions of the same layout, and the same ones for the same arguments. It may
             leave rows out, and give the others `weights`.
         """
+
+
+class Plain(Method):
+    def prepare(self, target: Transitions, source: Transitions) -> Transitions:
+        return source

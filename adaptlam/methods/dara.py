@@ -12,10 +12,10 @@ from torch import Tensor
 from torch.nn import functional
 
 from adaptlam.data.transitions import Transitions
-from adaptlam.methods.scored import BATCH, HIDDEN, Scored, Table, arrivals, in_pieces, minimise
-from adaptlam.training.networks.layers import MLP, Init
+from adaptlam.methods.scored import BATCH, HIDDEN, RowTable, Scored, arrivals, in_pieces, minimise
+from adaptlam.networks.layers import MLP, Init
 
-UPDATES, GAIN, MOST_LOG_RATIO = 5000, 0.1, 10.0
+UPDATES, GAIN, MAX_LOG_RATIO = 5000, 0.1, 10.0
 # On the classifiers' inputs while they train, so that they cannot memorise the target's few rows.
 NOISE = 1.0
 
@@ -27,7 +27,7 @@ class DARA(Scored):
         return replace(source, rewards=source.rewards + GAIN * self.scores(target, source))
 
     def score(self, target: Transitions, source: Transitions) -> np.ndarray:
-        pairs, changes = Table(self.pairs, target, source), Table(_changes, target, source)
+        pairs, changes = RowTable(self.pairs, target, source), RowTable(_changes, target, source)
         init, rng = Init([self.models.seed]), np.random.default_rng([self.models.seed, 0xDA])
         widths = pairs.width + changes.width, pairs.width
         classifiers = [MLP(init, width, HIDDEN, 1, layer_norm=False) for width in widths]
@@ -50,7 +50,7 @@ class DARA(Scored):
 
         minimise(loss, classifiers, UPDATES, len(target))
         found = in_pieces(lambda rows: torch.sub(*log_odds(inputs(source, rows))), len(source))
-        return found.clip(-MOST_LOG_RATIO, MOST_LOG_RATIO)
+        return found.clip(-MAX_LOG_RATIO, MAX_LOG_RATIO)
 
 
 def _changes(data: Transitions, rows: np.ndarray) -> np.ndarray:

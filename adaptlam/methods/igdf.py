@@ -11,8 +11,8 @@ from torch.nn import functional
 
 from adaptlam.data.transitions import Transitions
 from adaptlam.methods import scored
-from adaptlam.methods.scored import BATCH, HIDDEN, Scored, Table, arrivals
-from adaptlam.training.networks.layers import MLP, Init
+from adaptlam.methods.scored import BATCH, HIDDEN, RowTable, Scored, arrivals
+from adaptlam.networks.layers import MLP, Init
 
 UPDATES, CODE_SIZE, KEPT_SHARE = 7000, 64, 0.75
 
@@ -25,7 +25,7 @@ class IGDF(Scored):
         return scored.best_rows(source, np.exp(cosines), cosines, KEPT_SHARE)
 
     def score(self, target: Transitions, source: Transitions) -> np.ndarray:
-        pairs, after = Table(self.pairs, target, source), Table(arrivals, target, source)
+        pairs, after = RowTable(self.pairs, target, source), RowTable(arrivals, target, source)
         init, rng = Init([self.models.seed]), np.random.default_rng([self.models.seed, 0x16])
         phi, psi = (MLP(init, t.width, HIDDEN, CODE_SIZE, layer_norm=False) for t in (pairs, after))
         # Each row's own next state comes first, and then the source's, which all rows share.

@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from adaptlam.data.transitions import Transitions
 from adaptlam.methods import scored
-from adaptlam.methods.scored import BATCH, Scored, Table, arrivals
+from adaptlam.methods.scored import BATCH, RowTable, Scored, arrivals
 
 KEPT_SHARE = 0.8
 # The entropy's weight as a share of the mean cost, and Sinkhorn's most iterations.
@@ -22,7 +22,7 @@ TOLERANCE = 1e-3
 # The sides of the largest plan, which has 50 million cells.
 SOURCE_ROWS, TARGET_ROWS = 10_000, 5000
 # Where every row is alike, every cost is 0 but for rounding.
-LEAST_COST = 1e-4
+MIN_COST = 1e-4
 
 
 class OTDF(Scored):
@@ -32,7 +32,7 @@ class OTDF(Scored):
         scores = self.scores(target, source)
         # The paper scales by a batch's lowest and highest score, which on average lie here.
         low, high = np.quantile(scores, [1 / (BATCH + 1), BATCH / (BATCH + 1)])
-        behind = (high - scores.clip(low, high)) / max(high - low, LEAST_COST)
+        behind = (high - scores.clip(low, high)) / max(high - low, MIN_COST)
         return scored.best_rows(source, np.exp(-behind), scores, KEPT_SHARE)
 
     def score(self, target: Transitions, source: Transitions) -> np.ndarray:
@@ -44,7 +44,9 @@ class OTDF(Scored):
         # Here, since it takes seconds, and the method's name is checked in every job that has it.
         import ot
 
-        table = Table(lambda d, at: np.hstack([self.pairs(d, at), arrivals(d, at)]), target, source)
+        table = RowTable(
+            lambda d, at: np.hstack([self.pairs(d, at), arrivals(d, at)]), target, source
+        )
         rng = np.random.default_rng([self.models.seed, 0x07])
         ends = functional.normalize(table(target, rng.permutation(len(target))[:TARGET_ROWS]))
 
@@ -52,7 +54,7 @@ class OTDF(Scored):
             return (functional.normalize(table(source, rows)) @ ends.T).neg_().add_(1)
 
         sample = costs(rng.permutation(len(source))[:SOURCE_ROWS])
-        blur = BLUR * max(float(sample.mean()), LEAST_COST)
+        blur = BLUR * max(float(sample.mean()), MIN_COST)
         masses = (sample.new_full((side,), 1 / side) for side in sample.shape)
         # POT's error is the Euclidean norm over the target's rows.
         stopping = {"numItermax": ITERATIONS, "stopThr": TOLERANCE / len(ends) ** 0.5}

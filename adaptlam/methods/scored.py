@@ -13,9 +13,9 @@ from adaptlam.data.pair import Layout
 from adaptlam.data.transitions import Transitions
 from adaptlam.dynamics.columns import inverse, spread
 from adaptlam.methods.base import Method
+from adaptlam.networks.adam import adam
+from adaptlam.networks.torch_state import threads
 from adaptlam.runs.arrays import Storable
-from adaptlam.training.optimiser import adam
-from adaptlam.training.torch_state import threads
 
 # As in all three papers: rows from each dataset in an update, the networks, and Adam's rate.
 BATCH, HIDDEN, LEARNING_RATE = 128, (256, 256), 3e-4
@@ -31,7 +31,7 @@ class Scores(Storable):
     """`[N]`: higher where a row of the source is more like the target."""
 
 
-class Table:
+class RowTable:
     """Some columns of the rows of either dataset, standardised so that units do not matter."""
 
     def __init__(

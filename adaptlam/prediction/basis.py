@@ -7,13 +7,13 @@ import torch
 
 from adaptlam.data.pair import Pair
 from adaptlam.data.transitions import Transitions
-from adaptlam.training.networks import whitening
-from adaptlam.training.networks.moments import Mixture, divisor
+from adaptlam.networks import whitening
+from adaptlam.networks.moments import Mixture, divisor
 
 WIDTH = {"vector": 256, "state": 256, "image": 1024}
 # A wider observation is scaled down to this total variance, or it would drown the action.
 STATE_VARIANCE = 16
-MOST_ONE_HOT = 64
+MAX_ONE_HOT = 64
 SAMPLE_ROWS = 1000
 # Large, so that the penalty leaves the constant term nearly free.
 _CONSTANT = 10.0
@@ -86,7 +86,7 @@ def _standardising(mean: np.ndarray, spread: np.ndarray) -> Encoding:
 
 def _codes(count: int, rng: np.random.Generator) -> Encoding:
     """Ids as vectors about 2 apart."""
-    if count <= MOST_ONE_HOT:
+    if count <= MAX_ONE_HOT:
         return lambda ids: np.sqrt(2) * np.eye(count)[ids]
     table = rng.standard_normal((count, 16), np.float32) * np.float32(np.sqrt(2 / 16))
     return lambda ids: table[ids]

@@ -10,12 +10,12 @@ import torch
 
 from adaptlam.data.pair import Pair
 from adaptlam.data.transitions import Transitions
+from adaptlam.networks import whitening
 from adaptlam.prediction import decomposition
 from adaptlam.prediction.regressions import Regressions
 from adaptlam.prediction.theory.bounds import optimal_lambda
-from adaptlam.training.networks import whitening
 
-MOST_ROWS, PIECE = 2000, 256
+MAX_ROWS, PIECE = 2000, 256
 
 
 def coverage_lambda(pair: Pair, fits: Regressions, y: np.ndarray, in_source: np.ndarray) -> float:
@@ -24,7 +24,7 @@ def coverage_lambda(pair: Pair, fits: Regressions, y: np.ndarray, in_source: np.
     Args:
         y, in_source: The backups of the target's rows `[N]` and of the source's `[M]`.
     """
-    rows = np.linspace(0, len(y) - 1, min(len(y), MOST_ROWS)).astype(int)
+    rows = np.linspace(0, len(y) - 1, min(len(y), MAX_ROWS)).astype(int)
     twins = twin_rows(pair, rows)
     seen, twins = rows[twins >= 0], twins[twins >= 0]
     if not len(seen):

@@ -10,7 +10,7 @@ from adaptlam.data.pair import Pair
 from adaptlam.data.transitions import Transitions
 
 NEIGHBOURS = 10
-MOST_ROWS = 2000
+MAX_ROWS = 2000
 THUMBNAIL = 16
 # With this many independent groups of target rows, log β is trusted by half.
 HALF_TRUST_GROUPS = 10
@@ -33,8 +33,8 @@ def density(pair: Pair, groups: np.ndarray, fold: np.ndarray, rng: np.random.Gen
     counts = []
     for k in range(folds):
         held, kept = np.flatnonzero(fold == k), np.flatnonzero(fold != k)
-        size = min(len(kept), len(pair.source), MOST_ROWS)
-        asked = rng.permutation(held)[: MOST_ROWS // folds]
+        size = min(len(kept), len(pair.source), MAX_ROWS)
+        asked = rng.permutation(held)[: MAX_ROWS // folds]
         ours = kept[splits.sample_rows(groups[kept], size, rng)]
         theirs = splits.sample_rows(source_groups, size, rng)
         points = _points(pair, np.concatenate([asked, ours]), theirs)
@@ -45,9 +45,9 @@ def density(pair: Pair, groups: np.ndarray, fold: np.ndarray, rng: np.random.Gen
         counts.append(np.stack([near[:, :size].sum(axis=1), near[:, size:].sum(axis=1)]))
     in_target, in_source = np.concatenate(counts, axis=1)
     log_ratio = np.mean(np.log((in_target + 1) / (in_source + 1)))
-    trust = 1 / (1 + HALF_TRUST_GROUPS / (groups.max() + 1))
+    shrinkage = 1 / (1 + HALF_TRUST_GROUPS / (groups.max() + 1))
     overlap = min(1.0, 2 * np.mean(in_source / (in_target + in_source)))
-    return Density(float(np.exp(trust * log_ratio)), float(overlap))
+    return Density(float(np.exp(shrinkage * log_ratio)), float(overlap))
 
 
 def _points(pair: Pair, target_rows: np.ndarray, source_rows: np.ndarray) -> np.ndarray:

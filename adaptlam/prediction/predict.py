@@ -14,7 +14,7 @@ from adaptlam.data.transitions import Transitions
 from adaptlam.dynamics.model import PlantModel
 from adaptlam.dynamics.store import Models
 from adaptlam.prediction.predictor import (
-    MOST_ROWS,
+    MAX_ROWS,
     Pilots,
     Predictor,
     Train,
@@ -28,8 +28,8 @@ from adaptlam.progress import Progress
 from adaptlam.runs.results import Cost, MixPrediction, Prediction
 from adaptlam.settings.groups import PredictorSettings
 
-# Each of several sources is sampled down to its part of `MOST_ROWS`, but no further than this.
-FEWEST_SAMPLE_ROWS = 4000
+# Each of several sources is sampled down to its part of `MAX_ROWS`, but no further than this.
+MIN_SAMPLE_ROWS = 4000
 # A correction is checked only where the target has rows. Elsewhere this share of a source's
 # squared bias is taken to remain, which favours the sources that needed less correcting.
 UNCHECKED_BIAS = 0.1
@@ -108,7 +108,7 @@ def predict_lambda(
             else None
         )
         pilots = train_pilots(pooled, settings, model is not None, advance, train)
-        rows = max(MOST_ROWS // len(places), FEWEST_SAMPLE_ROWS)
+        rows = max(MAX_ROWS // len(places), MIN_SAMPLE_ROWS)
         used = [
             _Source(
                 k,

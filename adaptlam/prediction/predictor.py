@@ -24,8 +24,8 @@ from adaptlam.settings.groups import PredictorSettings
 from adaptlam.training.build import AnyPack, make_pack
 from adaptlam.training.pack import Member
 
-MOST_PILOT_STEPS = 1000
-MOST_ROWS = 20_000
+MAX_PILOT_STEPS = 1000
+MAX_ROWS = 20_000
 # Resampling shows the estimate's noise but not the formula's error, so the interval is widened.
 # With these, nine in ten of the benchmark's tuning cases have a nearly best λ inside it.
 MARGIN = {"tabular": 0.0, "neural": 0.15}
@@ -40,22 +40,22 @@ Train = Callable[[AnyPack, int, Advance], object]
 
 def pilot_steps(settings: PredictorSettings) -> int:
     wanted = settings.steps if settings.algo == "tabular" else max(settings.steps // 2, 1)
-    return settings.pilot_steps or min(wanted, MOST_PILOT_STEPS)
+    return settings.pilot_steps or min(wanted, MAX_PILOT_STEPS)
 
 
 class Predictor:
     """All that depends on the data alone, ready to be asked about any value function."""
 
     def __init__(
-        self, pair: Pair, settings: PredictorSettings, source_rows: int = MOST_ROWS
+        self, pair: Pair, settings: PredictorSettings, source_rows: int = MAX_ROWS
     ) -> None:
-        """It samples the target down to `MOST_ROWS`, and the source to `source_rows`."""
+        """It samples the target down to `MAX_ROWS`, and the source to `source_rows`."""
         table = pair.layout.observation_kind == "state" and pair.layout.discrete
         self.whole, self.pair, self.settings = pair, pair, settings
         # Counting is cheap, and a sample would lose a table's rare pairs.
-        self.most_rows = None if table else MOST_ROWS
+        self.most_rows = None if table else MAX_ROWS
         if not table:
-            target = splits.at_most(pair.target, MOST_ROWS, settings.seed)
+            target = splits.at_most(pair.target, MAX_ROWS, settings.seed)
             self.pair = pair.replacing(
                 target, splits.at_most(pair.source, source_rows, settings.seed)
             )

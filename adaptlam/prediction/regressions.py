@@ -10,8 +10,8 @@ from adaptlam.prediction.decomposition import error_terms
 
 # The learner is hardly regularised, so neither are its stand-ins. They stop short of passing
 # through every row, where a linear fit's error has a spike that a network's lacks.
-MOST_FREEDOM = 0.75
-ROWS_PER_CELL, MOST_CELLS = 50, 32
+MAX_FREEDOM = 0.75
+ROWS_PER_CELL, MAX_CELLS = 50, 32
 
 
 class Regressions:
@@ -50,10 +50,10 @@ class Regressions:
     def cells(self) -> np.ndarray:
         """No pair repeats, so a maximum is taken over regions: each row's nearest of a few rows."""
         rows = len(self._features)
-        count = min(max(rows // ROWS_PER_CELL, 2), MOST_CELLS)
+        count = min(max(rows // ROWS_PER_CELL, 2), MAX_CELLS)
         centres = np.random.default_rng(self._seed).choice(rows, count, replace=False)
         return cdist(self._features, self._features[centres], "sqeuclidean").argmin(axis=1)
 
 
 def _fitted(ridge: Ridge, y: np.ndarray, at: np.ndarray) -> np.ndarray:
-    return at @ ridge.weights(y[:, None], ridge.least_penalty(MOST_FREEDOM))[:, 0]
+    return at @ ridge.weights(y[:, None], ridge.least_penalty(MAX_FREEDOM))[:, 0]

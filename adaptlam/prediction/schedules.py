@@ -19,7 +19,7 @@ class LambdaScheduler(Protocol):
         """Set the pack's λ for its next step, and give the step at which to be asked again."""
 
 
-class Replay:
+class Scheduled:
     def __init__(self, schedule: Schedule) -> None:
         self._schedule = schedule
 

@@ -7,7 +7,7 @@ from adaptlam.prediction.theory.simplex import optimal_weights
 
 RESAMPLES = 100
 # A smaller share is within the noise of the estimate, and not worth a source's rows.
-LEAST_SHARE = 0.02
+MIN_SHARE = 0.02
 
 
 def predicted_shares(
@@ -34,5 +34,5 @@ def predicted_shares(
         # ς sets the weights' sum, and not their proportions.
         weights = optimal_weights(1, drawn @ drawn.T / drawn.shape[1], betas)
         total += weights / weights.sum()
-    total[total < LEAST_SHARE * RESAMPLES] = 0
+    total[total < MIN_SHARE * RESAMPLES] = 0
     return total / total.sum()

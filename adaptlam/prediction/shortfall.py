@@ -25,7 +25,7 @@ TABLE_LAMBDAS = np.array([0, 0.01, 0.03, 0.06, *np.arange(1, 10) / 10, 0.95, 0.9
 TABLE_HORIZONS = 6
 # Iterations × (pairs + distinct moves), which is what the time grows with. Fitting the model
 # counts as `FITTING_WORK` iterations.
-MOST_TABLE_WORK, FITTING_WORK = 35_000_000, 100
+MAX_TABLE_WORK, FITTING_WORK = 35_000_000, 100
 # The share of the curve's range that a λ must gain for each unit of distance from the formula's.
 DEPARTURE_COST = 0.03
 
@@ -41,7 +41,7 @@ def table_shortfall_lambda(
     target, source = (Moves(data, layout) for data in (pair.target, pair.source))
     steps = min(steps, horizon)
     size = target.shape[0] + len(target.counts) + len(source.counts)
-    if (steps + FITTING_WORK) * size > MOST_TABLE_WORK:
+    if (steps + FITTING_WORK) * size > MAX_TABLE_WORK:
         return None
     pack = TabularPack(pair, [Member(lam, 0) for lam in TABLE_LAMBDAS], settings)
     pack.train(steps)

@@ -113,15 +113,15 @@ class TableModel:
         ]
         guesses = np.stack([*own, nearby, anywhere])
         weights = _mixture(guesses, target.counts, pseudo_counts=np.array([2, 0, 0, 0.1]))
-        trust = _trust(target, source, weights @ guesses, self._state_of)
+        prior_weight = _prior_weight(target, source, weights @ guesses, self._state_of)
 
         from_source = weights[0] * given + weights[1] * sharp
         self._by_pair = (
-            sparse.diags_array(trust) @ from_source
-            + sparse.diags_array(1 - trust) @ target.chances()
+            sparse.diags_array(prior_weight) @ from_source
+            + sparse.diags_array(1 - prior_weight) @ target.chances()
         )
-        self._state_share = trust * np.where(shared, weights[2], weights[:3].sum())
-        self._anywhere_share = trust * weights[3]
+        self._state_share = prior_weight * np.where(shared, weights[2], weights[:3].sum())
+        self._anywhere_share = prior_weight * weights[3]
 
 
 def _mixture(likelihoods: np.ndarray, counts: np.ndarray, pseudo_counts: np.ndarray) -> np.ndarray:
@@ -133,7 +133,9 @@ def _mixture(likelihoods: np.ndarray, counts: np.ndarray, pseudo_counts: np.ndar
     return weights
 
 
-def _trust(target: Moves, source: Moves, prior: np.ndarray, state_of: np.ndarray) -> np.ndarray:
+def _prior_weight(
+    target: Moves, source: Moves, prior: np.ndarray, state_of: np.ndarray
+) -> np.ndarray:
     """The prior's weight at each pair, given its chance `prior` of each of the target's moves.
 
     The prior is a Dirichlet of unknown strength. A source may be wrong in single pairs or in whole

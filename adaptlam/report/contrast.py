@@ -18,7 +18,7 @@ from adaptlam.report.figures import BLUE, ORANGE
 from adaptlam.report.wording import number
 
 PICTURES = (".png", ".svg", ".pdf")
-MOST_LINES, MOST_DOTS = 6, 1500
+MAX_LINES, MAX_DOTS = 6, 1500
 _SIDES = (("source", BLUE), ("target", ORANGE))
 
 
@@ -36,7 +36,7 @@ def show_contrast(contrast: Contrast) -> None:
         show_dataset(summary.model_copy(update=named))
     table = Table("", "Target", "Source", "Distance", box=box.SIMPLE_HEAD)
     groups = contrast.observations, contrast.actions
-    rows = [group[i] for group in groups for i in _farthest(group, MOST_LINES)]
+    rows = [group[i] for group in groups for i in _farthest(group, MAX_LINES)]
     for row in (*rows, contrast.rewards, contrast.episode_lengths, contrast.returns):
         scale = max(map(abs, (*row.target, *row.source)))
         sides = (" ± ".join(number(v, scale) for v in side) for side in (row.target, row.source))
@@ -85,7 +85,7 @@ def draw_contrast(samples: Samples, contrast: Contrast, path: Path) -> None:
 
 
 def _coverage(plot: Axes, samples: Samples, contrast: Contrast) -> None:
-    target, source = (p[:: len(p) // MOST_DOTS + 1] for p in samples.standardised())
+    target, source = (p[:: len(p) // MAX_DOTS + 1] for p in samples.standardised())
     both = np.concatenate([target, source])
     axes = np.linalg.svd(both - both.mean(axis=0), full_matrices=False)[2][:2]
     for points, (_, colour) in zip((source, target), _SIDES, strict=True):

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from rich import box
 from rich.table import Table
 
-from adaptlam.data.interpretation import Interpretation
 from adaptlam.data.names import listed
 from adaptlam.data.summary import Summary, Transition
+from adaptlam.data.transitions import Interpretation
 from adaptlam.report import terminal
 from adaptlam.report.wording import number, span
 
-MOST_NAMES, MOST_VALUES = 24, 4
+MAX_NAMES, MAX_VALUES = 24, 4
 
 
 def show_dataset(summary: Summary, in_full: bool = False) -> None:
@@ -63,8 +63,8 @@ def _reading(found: Interpretation) -> list[tuple[str, str]]:
     ]
     return [
         ("Layout", found.layout),
-        *((f"  {role}", listed(names, MOST_NAMES)) for role, names in found.roles.items()),
-        ("Left out", listed(found.left_out, MOST_NAMES) or "nothing"),
+        *((f"  {role}", listed(names, MAX_NAMES)) for role, names in found.roles.items()),
+        ("Left out", listed(found.left_out, MAX_NAMES) or "nothing"),
         *_under("Episodes", found.episodes or ["Nothing marks an end, so it is one episode."]),
         ("Ends", found.terminals),
         *_under("Dropped", dropped or ["nothing"]),
@@ -91,4 +91,4 @@ def _values(values: list[float] | float | None) -> str:
         return "image"
     if not isinstance(values, list):
         return f"{values:.4g}"
-    return " ".join(map(_values, values[:MOST_VALUES])) + " …" * (len(values) > MOST_VALUES)
+    return " ".join(map(_values, values[:MAX_VALUES])) + " …" * (len(values) > MAX_VALUES)

@@ -18,7 +18,7 @@ class Storable:
 
     @classmethod
     def from_bytes(cls, stored: bytes) -> Self | None:
-        """None if they are damaged, or of another kind or format. The model is then fitted again."""
+        """None if they are damaged, or of another kind or format, so that it is fitted again."""
         try:
             arrays = load(stored)
             return _build(cls, arrays, "") if arrays[f"format:{cls.__name__}"] == FORMAT else None

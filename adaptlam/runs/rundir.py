@@ -1,7 +1,8 @@
 """The run directory: its files, and the rule that a run is resumed but never overwritten."""
 
+import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -105,10 +106,10 @@ class RunDir:
         return False
 
     def has_whole_study(self) -> bool:
-        """An SQLite file's header gives the size of a page, and the number of pages."""
-        content = self.folder.read(STUDY) or b""
-        size = int.from_bytes(content[16:18]) * int.from_bytes(content[28:32])
-        return content.startswith(b"SQLite format 3") and len(content) == size
+        with suppress(sqlite3.Error), closing(sqlite3.connect(":memory:")) as database:
+            database.deserialize(self.folder.read(STUDY) or b"not a database")
+            return database.execute("PRAGMA quick_check").fetchone() == ("ok",)
+        return False
 
     @contextmanager
     def claim(self, manifest: Manifest, spec: Spec) -> Iterator[None]:

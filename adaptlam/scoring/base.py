@@ -67,7 +67,7 @@ class Scorer(ABC):
 
         Args:
             actors: The policies.
-            members: The λ and seed of each. Those with one seed must meet the same luck, so that
+            members: The λ and seed of each. Those with one seed must meet the same noise, so that
                 differences between candidates are paired.
             skip: Which of them have diverged.
 

@@ -12,19 +12,19 @@ from torch import Tensor
 from adaptlam.data import splits
 from adaptlam.data.mixing import concatenate
 from adaptlam.data.pair import Pair
+from adaptlam.networks.nets import PolicyNet, greedy
 from adaptlam.runs.results import Cost, Score
 from adaptlam.scoring.base import Scorer, ScorerSetup, finite_scores
 from adaptlam.settings.groups import ScoringSettings
 from adaptlam.training.algorithms import losses
 from adaptlam.training.algorithms.base import Algorithm, AlgorithmSetup, Batch
-from adaptlam.training.networks.nets import PolicyNet, greedy
 from adaptlam.training.pack import Member, Pack
 from adaptlam.training.policies.policy import Actors
 
-MOST_SOURCE_ROWS = 20_000
+MAX_SOURCE_ROWS = 20_000
 # The source's weight in an evaluator's loss. It is the same for every policy, whatever its λ.
 SOURCE_WEIGHT = {"vector": 0.9, "state": 0.5, "image": 0.5}
-MOST_STARTS = 1000
+MAX_STARTS = 1000
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ def evaluation_data(setup: ScorerSetup) -> EvaluationData:
     """From the target's held-out rows, and from no other row of it."""
     assert setup.held_out is not None and setup.groups is not None
     pair, seeds, held = setup.pair, setup.seeds, setup.pair.target.take(setup.held_out)
-    source = splits.at_most(pair.source, MOST_SOURCE_ROWS, 0)
+    source = splits.at_most(pair.source, MAX_SOURCE_ROWS, 0)
     rows = np.arange(len(source))
     resamples = {s: splits.resample(setup.groups, np.random.default_rng([s, 0xF9E])) for s in seeds}
     if not setup.can_model or pair.layout.observation_kind != "vector":
@@ -78,7 +78,7 @@ class FittedQ(Scorer):
     @classmethod
     def build(cls, setup: ScorerSetup) -> Self:
         data = evaluation_data(setup)
-        return cls(data, setup.pair.target.first_observations()[:MOST_STARTS], setup.settings)
+        return cls(data, setup.pair.target.first_observations()[:MAX_STARTS], setup.settings)
 
     @property
     def cost(self) -> Cost:

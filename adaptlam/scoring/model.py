@@ -16,7 +16,7 @@ from adaptlam.scoring.base import Scorer, ScorerSetup, finite_scores
 from adaptlam.training.pack import Member
 from adaptlam.training.policies.policy import Actors
 
-EPISODES, LEAST_ROWS = 32, 60
+EPISODES, MIN_ROWS = 32, 60
 
 
 @dataclass(frozen=True)
@@ -32,8 +32,8 @@ class ModelRollouts(Scorer):
     def objection(cls, setup: ScorerSetup) -> str | None:
         if setup.pair.layout.observation_kind != "vector":
             return "it needs observations that are vectors"
-        if len(setup.pair.target) < LEAST_ROWS or not setup.can_model:
-            return f"it needs {LEAST_ROWS} target transitions, and sources of a size to model"
+        if len(setup.pair.target) < MIN_ROWS or not setup.can_model:
+            return f"it needs {MIN_ROWS} target transitions, and sources of a size to model"
         if setup.pair.target.episodes == len(setup.pair.target) and not setup.settings.horizon:
             return "every logged episode has one step, so give their real length with --horizon"
         return None
@@ -77,7 +77,7 @@ def mean_returns(
 
 
 def returns_of(actors: Actors, model: PlantModel, state: State, steps: int) -> np.ndarray:
-    """`[K, E]`, where `state` has E episodes for each policy. NaN for one whose actions are not finite."""
+    """`[K, E]`, from E episodes of `state` for each policy. NaN if its actions are not finite."""
     broken = np.zeros((len(actors), 1), bool)
 
     def act(seen: np.ndarray) -> np.ndarray:

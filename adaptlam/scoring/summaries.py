@@ -46,7 +46,7 @@ def summaries(rows: Sequence[TrialRow], seeds: Sequence[int]) -> list[ScoreSumma
         candidate, tied = candidate_of(row.point), stats.includes_zero(regret)
         if 0 < len(own) < most_seeds:
             # It is behind the best by the seeds that it lost, however well the others did.
-            regret, tied = stats.Estimate(None, None), False
+            regret, tied = stats.Mean(None, None), False
         found.append(
             ScoreSummary(
                 lam=mean_lambda(last.schedule, last.step) if last.schedule else candidate.lam,

@@ -13,7 +13,7 @@ from typing import Any, Self
 import httpx
 
 from adaptlam import files
-from adaptlam.data.naming import as_list, short_name, source_names
+from adaptlam.data.short_names import as_list, short_name, source_names
 from adaptlam.errors import InputError, RunError
 from adaptlam.report.notebook import Result
 from adaptlam.runs import migrations, rundir

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from adaptlam.files import home
 from adaptlam.service import layout
-from adaptlam.service.records import Record
+from adaptlam.service.records import JobRecord
 from tuners.cluster import jobs_address
 from tuners.errors import ClusterError
 from tuners.head import Head
@@ -30,13 +30,13 @@ class Joined:
     def prepare(self) -> None:
         """It is running already."""
 
-    def submit(self, record: Record) -> None:
+    def submit(self, record: JobRecord) -> None:
         _submit(self._jobs, self._python, record)
 
-    def statuses(self, records: Sequence[Record]) -> list[Status | None]:
+    def statuses(self, records: Sequence[JobRecord]) -> list[Status | None]:
         return _statuses(self._jobs, records)
 
-    def stop(self, record: Record) -> None:
+    def stop(self, record: JobRecord) -> None:
         self._jobs.stop(record.submission)
 
     def close(self) -> None:
@@ -58,11 +58,11 @@ class Own:
             self._head = Head(variables | {"ADAPTLAM_HOME": str(home())}, self._instance_role)
             self._answered = time.monotonic()
 
-    def submit(self, record: Record) -> None:
+    def submit(self, record: JobRecord) -> None:
         assert self._head
         _submit(self._head.jobs, sys.executable, record)
 
-    def statuses(self, records: Sequence[Record]) -> list[Status | None]:
+    def statuses(self, records: Sequence[JobRecord]) -> list[Status | None]:
         if self._head:
             try:
                 found = _statuses(self._head.jobs, records)
@@ -76,7 +76,7 @@ class Own:
                 return found
         return [None] * len(records)
 
-    def stop(self, record: Record) -> None:
+    def stop(self, record: JobRecord) -> None:
         assert self._head
         self._head.jobs.stop(record.submission)
 
@@ -86,12 +86,12 @@ class Own:
             head.close()
 
 
-def _submit(jobs: Jobs, python: str, record: Record) -> None:
+def _submit(jobs: Jobs, python: str, record: JobRecord) -> None:
     # A shell reads this, so it holds nothing that a user wrote.
     command = f"exec {shlex.quote(python)} -m adaptlam.service.runner {record.job.id}"
     jobs.submit(record.submission, command, {layout.STORAGE_VARIABLE: record.storage})
 
 
-def _statuses(jobs: Jobs, records: Sequence[Record]) -> list[Status | None]:
+def _statuses(jobs: Jobs, records: Sequence[JobRecord]) -> list[Status | None]:
     jobs.check()
     return [jobs.status(record.submission) for record in records]

@@ -6,22 +6,22 @@ from adaptlam.data.io import Reading, load_as
 from adaptlam.data.matching import matched_sources
 from adaptlam.errors import InputError, StorageError
 from adaptlam.service.forks import Call
-from adaptlam.service.layout import Layout, dataset_names
+from adaptlam.service.layout import StoragePaths, dataset_names
 from adaptlam.settings.spec import Spec
 
 # Past these the submitter would wait too long. Every job checks its data when it starts.
-MOST_BYTES = 64 * 2**20
-MOST_SECONDS = 20
+MAX_BYTES = 64 * 2**20
+MAX_SECONDS = 20
 SMALL_TRANSITIONS = 100_000
 
 
-def check(storage: Layout, spec: Spec, file_names: Sequence[str]) -> bool:
+def check(storage: StoragePaths, spec: Spec, file_names: Sequence[str]) -> bool:
     """Refuse data that the job would refuse. Says whether it is known to be small."""
-    if sum(storage.dataset(str(name)).bytes for name in (spec.target, *spec.source)) > MOST_BYTES:
+    if sum(storage.dataset(str(name)).bytes for name in (spec.target, *spec.source)) > MAX_BYTES:
         return False
     # A small file can unpack to more than the memory.
     call = Call(_read, storage.root.location, spec, dataset_names(spec, file_names))
-    call.has_ended(MOST_SECONDS)
+    call.has_ended(MAX_SECONDS)
     call.kill()
     if isinstance(call.value, Exception):
         raise call.value
@@ -33,7 +33,7 @@ def _read(location: str, spec: Spec, names: list[str]) -> bool | Exception:
     cuts += [(spec.source_size, spec.source_levels)] * len(spec.source)
     ways = [Reading(spec.action_kind, *cut, spec.seed, spec.columns, spec.encoding) for cut in cuts]
     try:
-        with Layout(location).fetched(spec) as files:
+        with StoragePaths(location).fetched(spec) as files:
             target, *sources = (
                 load_as(*each, by_role=True) for each in zip(names, files, ways, strict=True)
             )

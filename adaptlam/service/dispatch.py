@@ -12,23 +12,22 @@ from typing import Any
 
 from adaptlam.errors import InputError, RunError
 from adaptlam.prediction.history import entries
-from adaptlam.prediction.history.store import Store
+from adaptlam.prediction.history.store import SqliteHistory
 from adaptlam.runs import rundir
 from adaptlam.runs.results import Prediction
 from adaptlam.service import layout
 from adaptlam.service.clusters import Joined, Own
-from adaptlam.service.errors import RefusalError
-from adaptlam.service.layout import Layout, Order, Stage
-from adaptlam.service.records import Record, Records
+from adaptlam.service.layout import Order, Stage, StoragePaths
+from adaptlam.service.records import JobRecord, Records
 from adaptlam.service.small_jobs import SmallJobs
-from adaptlam.service.wire import State
+from adaptlam.service.wire import RefusalError, State
 from adaptlam.settings.candidate import CORRECTED, PLAIN
 from tuners.errors import ClusterError
 from tuners.jobs import Status
 
 PERIOD_SECONDS = 1.0
 # A job that is killed this often is probably out of memory.
-MOST_CRASHES = 3
+MAX_CRASHES = 3
 log = logging.getLogger("adaptlam.service")
 
 
@@ -56,7 +55,7 @@ class Dispatcher:
             self._small.wait(PERIOD_SECONDS)
         self._small.close()
 
-    def _runner(self, record: Record) -> SmallJobs | Joined | Own:
+    def _runner(self, record: JobRecord) -> SmallJobs | Joined | Own:
         # A service that has a cluster was not given the cores to train.
         return self._small if record.small and isinstance(self._ray, Own) else self._ray
 
@@ -72,26 +71,26 @@ class Dispatcher:
         for record in self._records.in_state("queued")[: max(room, 0)]:
             self._start(record)
 
-    def _start(self, record: Record) -> None:
+    def _start(self, record: JobRecord) -> None:
         job_id, runner = record.job.id, self._runner(record)
         # While the job is still queued, so that it can be cancelled if Ray never comes.
         runner.prepare()
         try:
-            job = Layout(record.storage).job(job_id)
+            job = StoragePaths(record.storage).job(job_id)
             options, names = record.options | self._placement, record.job.file_names
             job.write(layout.ORDER, Order(options=options, file_names=names))
-            job.folder.write(layout.HISTORY, entries.to_text(Store().entries()))
+            job.folder.write(layout.HISTORY, entries.to_text(SqliteHistory().entries()))
         except InputError as error:
             return self._end(record, "failed", error=str(error))
 
-        def begin(now: Record) -> Record:
+        def begin(now: JobRecord) -> JobRecord:
             waiting = now.job.state == "queued"
             return now.changed(state="running", attempts=now.job.attempts + 1) if waiting else now
 
         if (record := self._records.update(job_id, begin)).job.state == "running":
             runner.submit(record)
 
-    def _follow(self, record: Record, status: Status | None) -> None:
+    def _follow(self, record: JobRecord, status: Status | None) -> None:
         try:
             if status is None or status.exit_code == layout.BUSY:
                 self._requeue(record, crashed=False)
@@ -104,34 +103,34 @@ class Dispatcher:
             elif status.exit_code == layout.FAILED:
                 reason = status.message.rpartition(f"\n{layout.ERROR}")[2].partition("\n")[0]
                 self._end(record, "failed", error=reason)
-            elif record.crashes + 1 < MOST_CRASHES:
+            elif record.crashes + 1 < MAX_CRASHES:
                 self._requeue(record, crashed=True)
             else:
                 last = status.message.strip().rpartition("\n")[2][:300]
-                error = f"It was killed {MOST_CRASHES} times, perhaps for lack of memory. {last}"
+                error = f"It was killed {MAX_CRASHES} times, perhaps for lack of memory. {last}"
                 self._end(record, "failed", error=error.strip())
         except InputError as error:
             # One job's damaged files must not hold up the others.
             self._runner(record).stop(record)
             self._end(record, "failed", error=str(error))
 
-    def _watch(self, record: Record) -> None:
+    def _watch(self, record: JobRecord) -> None:
         if record.cancelling:
             return self._runner(record).stop(record)
-        storage, job = Layout(record.storage), record.job
+        storage, job = StoragePaths(record.storage), record.job
         stage = storage.job(job.id).read(layout.PROGRESS, Stage) or Stage()
         news: dict[str, Any] = {"stage": stage.title, "share": stage.share}
         if job.predicted is None:
             news |= _lambdas(storage.run(job.id).read(rundir.PREDICTION, Prediction))
         self._records.update(job.id, lambda now: now.changed(**news))
 
-    def _succeed(self, record: Record) -> None:
-        storage = Layout(record.storage)
+    def _succeed(self, record: JobRecord) -> None:
+        storage = StoragePaths(record.storage)
         result, job = storage.run(record.job.id).result(), storage.job(record.job.id)
         try:
             if job.has(layout.ENTRY):
                 with job.folder.fetched(layout.ENTRY) as file:
-                    Store().add(*entries.read(file))
+                    SqliteHistory().add(*entries.read(file))
         except InputError as error:
             log.warning("Job %s did not join the history. %s", record.job.id, error)
         assert result.searched
@@ -143,8 +142,8 @@ class Dispatcher:
         }
         self._end(record, "succeeded", **found, **_lambdas(result.predicted))
 
-    def _requeue(self, record: Record, crashed: bool) -> None:
-        def again(now: Record) -> Record:
+    def _requeue(self, record: JobRecord, crashed: bool) -> None:
+        def again(now: JobRecord) -> JobRecord:
             if now.cancelling:
                 return _ended(now, "cancelled")
             return now.changed(state="queued", crashes=now.crashes + crashed)
@@ -152,12 +151,12 @@ class Dispatcher:
         log.info("Job %s was interrupted.", record.job.id)
         self._records.update(record.job.id, again)
 
-    def _end(self, record: Record, state: State, **news: Any) -> None:
+    def _end(self, record: JobRecord, state: State, **news: Any) -> None:
         log.info("Job %s %s.", record.job.id, state)
         self._records.update(record.job.id, lambda now: _ended(now, state, **news))
 
 
-def cancel(record: Record) -> Record:
+def cancel(record: JobRecord) -> JobRecord:
     """A running job stays so until Ray has stopped it."""
     if record.job.state in ("succeeded", "failed"):
         raise RefusalError(409, f"The job has {record.job.state}, so there is nothing to cancel.")
@@ -166,7 +165,7 @@ def cancel(record: Record) -> Record:
     return _ended(record, "cancelled") if record.job.state == "queued" else record
 
 
-def resume(record: Record) -> Record:
+def resume(record: JobRecord) -> JobRecord:
     if record.job.state == "succeeded" or record.cancelling:
         raise RefusalError(409, "Only a failed or cancelled job can be resumed, once it has ended.")
     if record.job.state in ("failed", "cancelled"):
@@ -174,7 +173,7 @@ def resume(record: Record) -> Record:
     return record
 
 
-def _ended(record: Record, state: State, **news: Any) -> Record:
+def _ended(record: JobRecord, state: State, **news: Any) -> JobRecord:
     rest = {"stage": None, "share": None, "cancelling": False}
     return record.changed(state=state, finished=datetime.now(UTC), **rest, **news)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, JsonValue
 
-from adaptlam.data import naming
+from adaptlam.data import short_names
 from adaptlam.errors import InputError
 from adaptlam.runs.rundir import RunDir
 from adaptlam.runs.storage import open_folder
@@ -39,11 +39,11 @@ class Stage(BaseModel):
 def dataset_names(spec: Spec, file_names: Sequence[str]) -> list[str]:
     """What messages call the target and then each source, as the storage knows only hashes."""
     target, *sources = file_names or [""] * (1 + len(spec.source))
-    unnamed = ["source"] if sources == [""] else naming.source_names(sources)
+    unnamed = ["source"] if sources == [""] else short_names.source_names(sources)
     return [target or "target", *(spec.source_names or unnamed)]
 
 
-class Layout:
+class StoragePaths:
     def __init__(self, location: str) -> None:
         self.root = open_folder(location)
         self.data = self.root.child("data")

@@ -10,8 +10,7 @@ from typing import Any, get_args
 from pydantic import BaseModel, JsonValue
 
 from adaptlam.errors import InputError, StorageError
-from adaptlam.service.errors import RefusalError
-from adaptlam.service.wire import ACTIVE, Job, State
+from adaptlam.service.wire import ACTIVE, Job, RefusalError, State
 from adaptlam.settings.spec import make_spec
 
 FORMAT = 2
@@ -36,7 +35,7 @@ COMMIT;
 """
 
 
-class Record(BaseModel):
+class JobRecord(BaseModel):
     job: Job
     options: dict[str, JsonValue]
     storage: str
@@ -51,9 +50,9 @@ class Record(BaseModel):
         """Its latest attempt's name in Ray."""
         return f"adaptlam-{self.job.id}-{self.job.attempts}"
 
-    def changed(self, **changes: Any) -> "Record":
+    def changed(self, **changes: Any) -> "JobRecord":
         """With new values for its own fields, or for its job's."""
-        own = {name: changes.pop(name) for name in list(changes) if name in Record.model_fields}
+        own = {name: changes.pop(name) for name in list(changes) if name in JobRecord.model_fields}
         return self.model_copy(update=own | {"job": self.job.model_copy(update=changes)})
 
 
@@ -81,18 +80,18 @@ class Records:
         self._reader.close()
         self._writer.close()
 
-    def get(self, job_id: str) -> Record:
+    def get(self, job_id: str) -> JobRecord:
         for record in self._select("WHERE id = ?", job_id):
             return record
         raise RefusalError(404, "There is no such job. List the jobs for their ids.")
 
-    def page(self, limit: int, before: str | None, state: State | None) -> list[Record]:
+    def page(self, limit: int, before: str | None, state: State | None) -> list[JobRecord]:
         older = "number < (SELECT number FROM jobs WHERE id = ?1)"
         where = f"WHERE (?1 IS NULL OR {older}) AND (?2 IS NULL OR state = ?2)"
         start = before and self.get(before).job.id
         return self._select(f"{where} ORDER BY number DESC LIMIT ?3", start or None, state, limit)
 
-    def in_state(self, state: State) -> list[Record]:
+    def in_state(self, state: State) -> list[JobRecord]:
         """The oldest first."""
         return self._select("WHERE state = ? ORDER BY number", state)
 
@@ -100,7 +99,7 @@ class Records:
         found = self._rows("SELECT state, COUNT(*) FROM jobs GROUP BY state")
         return dict.fromkeys(get_args(State), 0) | dict(found)
 
-    def add(self, new: Record, key: str | None) -> Record:
+    def add(self, new: JobRecord, key: str | None) -> JobRecord:
         """`new`, or the job that was submitted before under its idempotency key."""
         with self._writing() as database:
             for earlier in self._select("WHERE key = ?", key):
@@ -113,7 +112,7 @@ class Records:
             database.execute("INSERT INTO jobs VALUES (NULL, ?, ?, ?, ?)", values)
         return new
 
-    def update(self, job_id: str, change: Callable[[Record], Record]) -> Record:
+    def update(self, job_id: str, change: Callable[[JobRecord], JobRecord]) -> JobRecord:
         """`change` sees the latest record, and no other change comes between."""
         with self._writing() as database:
             new = change(old := self.get(job_id))
@@ -132,9 +131,9 @@ class Records:
                 f"The queue is full, at {self._most_active} jobs. Try again when one has ended.",
             )
 
-    def _select(self, clause: str, *values: object) -> list[Record]:
+    def _select(self, clause: str, *values: object) -> list[JobRecord]:
         rows = self._rows(f"SELECT record FROM jobs {clause}", *values)
-        return [Record.model_validate_json(text) for (text,) in rows]
+        return [JobRecord.model_validate_json(text) for (text,) in rows]
 
     def _rows(self, query: str, *values: object) -> list[Any]:
         with self._locks[0], self._reported():

@@ -11,7 +11,7 @@ from anyio import CapacityLimiter, to_thread
 from fastapi import APIRouter, Depends, Header, Query, Request, Response
 from fastapi.security import HTTPBearer
 
-from adaptlam.data.naming import short_name
+from adaptlam.data.short_names import short_name
 from adaptlam.errors import InputError
 from adaptlam.runs import rundir
 from adaptlam.runs.assessment import Assessment
@@ -19,11 +19,19 @@ from adaptlam.runs.results import Result
 from adaptlam.runs.trials import candidate_of
 from adaptlam.service import data_check, datasets, dispatch, layout
 from adaptlam.service.admission import JOB_SETTINGS, Rules, admit, is_small
-from adaptlam.service.errors import RefusalError
-from adaptlam.service.layout import Layout
-from adaptlam.service.records import Record, Records
-from adaptlam.service.wire import Curve, Dataset, Job, JobPage, Problem, State, one_line
-from adaptlam.settings.groups import MOST_SOURCES, DataSettings
+from adaptlam.service.layout import StoragePaths
+from adaptlam.service.records import JobRecord, Records
+from adaptlam.service.wire import (
+    Curve,
+    Dataset,
+    Job,
+    JobPage,
+    Problem,
+    RefusalError,
+    State,
+    one_line,
+)
+from adaptlam.settings.groups import MAX_SOURCES, DataSettings
 from adaptlam.settings.spec import Spec
 
 LONGEST_NAME = 200
@@ -33,7 +41,7 @@ _BYTES = {"schema": {"type": "string", "format": "binary"}}
 @dataclass(frozen=True)
 class Context:
     records: Records
-    storage: Layout
+    storage: StoragePaths
     rules: Rules
     scratch: Path
     admitting: CapacityLimiter = field(default_factory=lambda: CapacityLimiter(2))
@@ -62,7 +70,7 @@ def _job_schema() -> dict[str, Any]:
     kept["env_args"] = {"type": "object", "description": fields["env_args"]["description"]}
     kept["name"] = {"type": "string", "maxLength": LONGEST_NAME, "description": "A label."}
     kept["target"] = name = {"type": "string", "description": "A dataset's name."}
-    kept["source"] = {"anyOf": [name, {"type": "array", "items": name, "maxItems": MOST_SOURCES}]}
+    kept["source"] = {"anyOf": [name, {"type": "array", "items": name, "maxItems": MAX_SOURCES}]}
     kept["file_names"] = {
         "type": "array",
         "items": {"type": "string"},
@@ -117,7 +125,7 @@ async def submit_job(
     return job
 
 
-def _admitted(body: bytes, context: Context) -> Record:
+def _admitted(body: bytes, context: Context) -> JobRecord:
     try:
         options = json.loads(body)
         # Python reads NaN and half a surrogate pair, which nothing further on could write.
@@ -145,7 +153,7 @@ def _admitted(body: bytes, context: Context) -> Record:
     )
     settings = spec.model_dump(mode="json", exclude_unset=True)
     small = data_is_small and is_small(spec, context.rules.limits)
-    return Record(job=job, options=settings, storage=context.storage.root.location, small=small)
+    return JobRecord(job=job, options=settings, storage=context.storage.root.location, small=small)
 
 
 def _file_names(given: object, spec: Spec) -> list[str]:
@@ -178,7 +186,7 @@ async def show_job(job_id: str, context: Given) -> Job:
 @router.get("/jobs/{job_id}/progress")
 def show_progress(job_id: str, context: Given) -> Curve:
     record = context.records.get(job_id)
-    trials = Layout(record.storage).run(job_id).read_trials(rundir.SEARCH)
+    trials = StoragePaths(record.storage).run(job_id).read_trials(rundir.SEARCH)
     rows = sorted(trials.completed(), key=lambda row: row.point.value)
     return Curve(
         job=record.job,
@@ -191,7 +199,9 @@ def show_progress(job_id: str, context: Given) -> Curve:
 @router.get("/jobs/{job_id}/logs", response_class=Response)
 def show_logs(job_id: str, context: Given, offset: Annotated[int, Query(ge=0)] = 0) -> Response:
     """Plain text, from `offset` bytes on."""
-    log = Layout(context.records.get(job_id).storage).job(job_id).folder.read(layout.LOG) or b""
+    log = (
+        StoragePaths(context.records.get(job_id).storage).job(job_id).folder.read(layout.LOG) or b""
+    )
     return Response(log[offset:], media_type="text/plain")
 
 
@@ -230,9 +240,9 @@ def fetch_policy(job_id: str, context: Given) -> Response:
     return _file(context.records.get(job_id), rundir.POLICY, "application/octet-stream")
 
 
-def _file(record: Record, name: str, kind: str) -> Response:
+def _file(record: JobRecord, name: str, kind: str) -> Response:
     if record.job.state != "succeeded":
         raise RefusalError(409, f"The job is {record.job.state}. Only a succeeded job has {name}.")
-    if (content := Layout(record.storage).run(record.job.id).folder.read(name)) is None:
+    if (content := StoragePaths(record.storage).run(record.job.id).folder.read(name)) is None:
         raise RefusalError(410, f"The job's run directory has no {name}.")
     return Response(content, media_type=kind)

@@ -17,7 +17,7 @@ from adaptlam.progress import Advance, Progress, clock
 from adaptlam.runs.rundir import RunDir
 from adaptlam.runs.storage.folder import BusyError
 from adaptlam.service import layout
-from adaptlam.service.layout import Layout, Order, Stage
+from adaptlam.service.layout import Order, Stage, StoragePaths
 from adaptlam.settings.spec import make_spec
 from adaptlam.training.allocator import keep_freed_memory
 
@@ -72,7 +72,7 @@ class JobHistory:
         self.job.folder.write(layout.ENTRY, entries.to_text([entry]))
 
 
-def perform(storage: Layout, job_id: str, progress: Progress, address: str | None) -> None:
+def perform(storage: StoragePaths, job_id: str, progress: Progress, address: str | None) -> None:
     from adaptlam.jobs.inputs import prepare
     from adaptlam.jobs.tune import tune
 
@@ -101,7 +101,7 @@ def attempt(location: str, job_id: str, address: str | None = None) -> tuple[int
     keep_freed_memory()
     progress = Progress()
     try:
-        storage = Layout(location)
+        storage = StoragePaths(location)
         progress = StoredProgress(storage.job(job_id))
         perform(storage, job_id, progress, address)
         return 0, ""

@@ -17,7 +17,7 @@ from adaptlam.service.admission import Limits, rules
 from adaptlam.service.app import make_app
 from adaptlam.service.clusters import Joined, Own
 from adaptlam.service.dispatch import Dispatcher
-from adaptlam.service.layout import Layout
+from adaptlam.service.layout import StoragePaths
 from adaptlam.service.records import Records
 from adaptlam.service.routes import Context
 from tuners.errors import ClusterError
@@ -82,8 +82,8 @@ def serve(
         uvicorn.Server(config).run([listener])
 
 
-def _checked_storage(location: str) -> Layout:
-    layout = Layout(location)
+def _checked_storage(location: str) -> StoragePaths:
+    layout = StoragePaths(location)
     try:
         layout.data.write(".probe", "")
         layout.data.remove(".probe")

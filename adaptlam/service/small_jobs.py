@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from adaptlam.service import forks, runner
-from adaptlam.service.records import Record
+from adaptlam.service.records import JobRecord
 from tuners.jobs import Status
 
 
@@ -16,21 +16,21 @@ class SmallJobs:
     def prepare(self) -> None:
         """The fork server starts with the service, and again by itself if it dies."""
 
-    def submit(self, record: Record) -> None:
+    def submit(self, record: JobRecord) -> None:
         self._calls[record.submission] = forks.Call(runner.attempt, record.storage, record.job.id)
 
-    def statuses(self, records: Sequence[Record]) -> list[Status | None]:
+    def statuses(self, records: Sequence[JobRecord]) -> list[Status | None]:
         calls = (self._calls.get(record.submission) for record in records)
         return [_status(call) if call else None for call in calls]
 
-    def stop(self, record: Record) -> None:
+    def stop(self, record: JobRecord) -> None:
         self._calls[record.submission].stop()
 
     def wait(self, timeout: float) -> None:
         """Until a job ends, so that the next can start at once."""
         forks.wait(self._calls.values(), timeout)
 
-    def keep_only(self, running: Sequence[Record]) -> None:
+    def keep_only(self, running: Sequence[JobRecord]) -> None:
         for name in self._calls.keys() - {record.submission for record in running}:
             self._calls.pop(name).kill()
 

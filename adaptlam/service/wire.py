@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from adaptlam.errors import InputError
 from adaptlam.runs.assessment import Verdict
 
 State = Literal["queued", "running", "succeeded", "failed", "cancelled"]
@@ -86,3 +87,9 @@ class Problem(_Message):
 class Health(_Message):
     status: Literal["ok", "degraded"]
     """Degraded while Ray, the storage or the database fails. Jobs wait, and are not lost."""
+
+
+class RefusalError(InputError):
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status

@@ -109,8 +109,10 @@ def _digest(content: object) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:6]
 
 
-def without_repeats(legs: Sequence[tuple[int, float]]) -> Schedule:
-    return tuple(leg for i, leg in enumerate(legs) if i == 0 or leg[1] != legs[i - 1][1])
+def without_repeats(changes: Sequence[tuple[int, float]]) -> Schedule:
+    return tuple(
+        change for i, change in enumerate(changes) if i == 0 or change[1] != changes[i - 1][1]
+    )
 
 
 def mean_lambda(schedule: Schedule, steps: int) -> float:

@@ -36,8 +36,8 @@ from adaptlam.settings.fields import (
 
 PAPER_GRID = (0.0, 0.2, 0.4, 0.5, 0.6, 0.8, 1.0)
 NO_HISTORY = "none"
-MOST_HORIZON = 10_000
-MOST_SOURCES = 16
+MAX_HORIZON = 10_000
+MAX_SOURCES = 16
 
 Searches = Annotated[dict[str, tuple[float, float]], BeforeValidator(searchable.parse)]
 
@@ -267,7 +267,7 @@ class ScoringSettings(LearnerSettings):
     """Most target episodes in the whole job; they go to the λ still in contention."""
     fqe_steps: int | None = Field(None, ge=1, le=10**9)
     """Fitted Q: gradient steps of each evaluator (half of steps)."""
-    horizon: int | None = Field(None, ge=1, le=MOST_HORIZON)
+    horizon: int | None = Field(None, ge=1, le=MAX_HORIZON)
     """With no environment: the most steps in a real episode (as in the logs, at most 1000)."""
     max_cost: float | None = None
     """Keep the best policy whose costs in an episode sum, on average, to at most this."""

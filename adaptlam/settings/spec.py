@@ -8,7 +8,7 @@ from pydantic import model_validator
 from adaptlam.settings import searchable
 from adaptlam.settings.candidate import ACTOR_LAM, AUTO, CORRECTED, PLAIN, Rule
 from adaptlam.settings.groups import (
-    MOST_SOURCES,
+    MAX_SOURCES,
     PAPER_GRID,
     ClusterSettings,
     DataSettings,
@@ -101,9 +101,9 @@ class Spec(
 
     def _check_sources(self) -> None:
         count = self.source_count
-        if count > MOST_SOURCES:
+        if count > MAX_SOURCES:
             raise ValueError(
-                f"There are {count} sources, and the limit is {MOST_SOURCES}. Leave some out, or "
+                f"There are {count} sources, and the limit is {MAX_SOURCES}. Leave some out, or "
                 "join those that are alike into one file."
             )
         if len(set(self.source_names)) < len(self.source_names):

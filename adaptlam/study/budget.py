@@ -6,8 +6,7 @@ from collections.abc import Sequence
 import torch
 
 from adaptlam.data.pair import Pair
-from adaptlam.envs.behaviour import random_behaviour
-from adaptlam.envs.record import behaviour_steps, keep
+from adaptlam.envs.record import behaviour_steps, keep, random_behaviour
 from adaptlam.jobs.inputs import on_driver
 from adaptlam.prediction.predictor import pilot_steps
 from adaptlam.progress import clock

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.stats import binomtest
 
 from adaptlam.scoring import stats
-from adaptlam.study.findings import Curve, Findings
+from adaptlam.study.findings import Findings, ReturnCurve
 from adaptlam.study.plan import Cell
 
 TRIVIAL = (0.0, 0.5, 1.0)
@@ -35,7 +35,7 @@ def interior_share(findings: Findings) -> tuple[int, int, tuple[float, float]]:
     return hits, len(findings.curves), (float(interval.low), float(interval.high))
 
 
-def held_out_best(curve: Curve, among: np.ndarray) -> np.ndarray:
+def held_out_best(curve: ReturnCurve, among: np.ndarray) -> np.ndarray:
     """Each replicate's score at the λ that the other replicates favour, of those marked `among`.
 
     The best mean itself would be flattered by having been picked.
@@ -47,19 +47,19 @@ def held_out_best(curve: Curve, among: np.ndarray) -> np.ndarray:
     return table[np.arange(len(table)), picks]
 
 
-def interior_gain(findings: Findings) -> stats.Estimate:
+def interior_gain(findings: Findings) -> stats.Mean:
     """What the best of the other λ gains over the best of 0, 0.5 and 1, across cells."""
     trivial = np.isin(findings.lambdas, TRIVIAL)
     return _across_cells(findings, lambda c: held_out_best(c, ~trivial) - held_out_best(c, trivial))
 
 
-def shift(findings: Findings, axis: str, predicted: bool) -> tuple[stats.Estimate, int]:
+def shift(findings: Findings, axis: str, predicted: bool) -> tuple[stats.Mean, int]:
     """How λ* moves from the first value of `axis` to the last, replicate by replicate.
 
     Sources run from far to near, and target sizes from small to large.
     """
 
-    def by_replicate(curve: Curve) -> np.ndarray:
+    def by_replicate(curve: ReturnCurve) -> np.ndarray:
         if predicted:
             return np.array(curve.predicted, dtype=np.float64)
         return np.array([best_lambdas(row[None], findings.lambdas).mean() for row in curve.table])
@@ -73,9 +73,9 @@ def shift(findings: Findings, axis: str, predicted: bool) -> tuple[stats.Estimat
     return stats.estimate(moves), len(moves)
 
 
-def along(findings: Findings, axis: str) -> list[list[Curve]]:
+def along(findings: Findings, axis: str) -> list[list[ReturnCurve]]:
     """The curves that differ only in `axis`, "source" or "target_size", each group in order."""
-    groups: dict[Cell, list[Curve]] = {}
+    groups: dict[Cell, list[ReturnCurve]] = {}
     for curve in findings.curves:
         cell = curve.cell
         rest = replace(cell, source="") if axis == "source" else replace(cell, target_size=0)
@@ -87,15 +87,15 @@ def along(findings: Findings, axis: str) -> list[list[Curve]]:
     ]
 
 
-def regrets(findings: Findings) -> dict[str, stats.Estimate]:
+def regrets(findings: Findings) -> dict[str, stats.Mean]:
     """Return lost against each cell's best λ, across cells."""
 
-    def against_best(scores: Callable[[Curve], np.ndarray]) -> stats.Estimate:
+    def against_best(scores: Callable[[ReturnCurve], np.ndarray]) -> stats.Mean:
         return _across_cells(
             findings, lambda c: c.table[:, mean_scores(c.table).argmax()] - scores(c)
         )
 
-    def fixed(column: int) -> stats.Estimate:
+    def fixed(column: int) -> stats.Mean:
         return against_best(lambda curve: curve.table[:, column])
 
     everything = np.ones(len(findings.lambdas), dtype=bool)
@@ -106,7 +106,7 @@ def regrets(findings: Findings) -> dict[str, stats.Estimate]:
 
 
 def _across_cells(
-    findings: Findings, per_replicate: Callable[[Curve], np.ndarray]
-) -> stats.Estimate:
+    findings: Findings, per_replicate: Callable[[ReturnCurve], np.ndarray]
+) -> stats.Mean:
     means = [stats.estimate(per_replicate(curve)).mean for curve in findings.curves]
     return stats.estimate([np.nan if mean is None else mean for mean in means])

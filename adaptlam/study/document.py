@@ -10,7 +10,7 @@ from adaptlam import files
 from adaptlam.report.wording import number, span, weight
 from adaptlam.scoring import stats
 from adaptlam.study import claims, figures
-from adaptlam.study.findings import Curve, Findings
+from adaptlam.study.findings import Findings, ReturnCurve
 from adaptlam.study.plan import Cell, Reference
 
 NAME = "study.md"
@@ -98,7 +98,7 @@ class Document:
             ]
         )
 
-    def _spread(self, curve: Curve) -> str:
+    def _spread(self, curve: ReturnCurve) -> str:
         means = claims.mean_scores(curve.table)
         means = means[np.isfinite(means)]
         if not len(means):
@@ -107,7 +107,7 @@ class Document:
         ours = f"{number(means.mean(), scale)} ± {number(means.std(), scale)}"
         return f"{ours} ({theirs.mean:.2f} ± {theirs.std:.2f})" if theirs else ours
 
-    def _optimum(self, curve: Curve) -> str:
+    def _optimum(self, curve: ReturnCurve) -> str:
         best = claims.best_lambdas(curve.table, self._findings.lambdas)
         predicted = stats.estimate(np.array(curve.predicted, dtype=np.float64)).mean
         ours = (
@@ -117,7 +117,10 @@ class Document:
         return f"{ours} ({weight(theirs.best_lambda)})" if theirs else ours
 
     def _table(
-        self, curves: Sequence[Curve], column: Callable[[Cell], str], entry: Callable[[Curve], str]
+        self,
+        curves: Sequence[ReturnCurve],
+        column: Callable[[Cell], str],
+        entry: Callable[[ReturnCurve], str],
     ) -> str:
         headings = list(dict.fromkeys(column(curve.cell) for curve in curves))
         rows: dict[tuple[str, str], dict[str, str]] = {}
@@ -134,7 +137,7 @@ class Document:
         )
 
     def _figures(self, folder: Path) -> Iterable[str]:
-        farthest: dict[tuple[str, str], Curve] = {}
+        farthest: dict[tuple[str, str], ReturnCurve] = {}
         for curve in self._gaps:
             farthest.setdefault((curve.cell.env, curve.cell.algo), curve)
         for index, title, curves, label in (
@@ -149,13 +152,13 @@ class Document:
             yield f"## Figure {index}: {title}\n\n![Return against λ]({name})"
 
 
-def _varied(curves: list[Curve]) -> list[Curve]:
+def _varied(curves: list[ReturnCurve]) -> list[ReturnCurve]:
     """The curves that have others to be compared with in their panel, or else all."""
     panels = [(curve.cell.env, curve.cell.algo) for curve in curves]
     return [c for c, panel in zip(curves, panels, strict=True) if panels.count(panel) > 1] or curves
 
 
-def _row(name: str, estimate: stats.Estimate) -> list[str]:
+def _row(name: str, estimate: stats.Mean) -> list[str]:
     scale = max(abs(estimate.mean or 0), 1)
     return [name, number(estimate.mean, scale), span(estimate.interval, scale)]
 

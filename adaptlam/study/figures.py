@@ -9,14 +9,14 @@ from matplotlib.lines import Line2D
 from adaptlam.report.figures import BLUE, GREEN, INK, ORANGE, PINK, SKY
 from adaptlam.scoring import stats
 from adaptlam.study import claims
-from adaptlam.study.findings import Curve
+from adaptlam.study.findings import ReturnCurve
 from adaptlam.study.plan import Cell, Reference
 
 _COLOURS = (BLUE, ORANGE, GREEN, PINK, SKY)
 
 
 def panels(
-    curves: Sequence[Curve],
+    curves: Sequence[ReturnCurve],
     lambdas: Sequence[float],
     label: Callable[[Cell], str],
     references: dict[Cell, Reference],

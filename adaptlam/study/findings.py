@@ -11,7 +11,7 @@ from adaptlam.study.plan import Cell, Plan
 from adaptlam.study.work import Run, runs_of
 
 
-class Curve(BaseModel):
+class ReturnCurve(BaseModel):
     """One cell of the matrix. A score is None where training diverged."""
 
     cell: Cell
@@ -33,7 +33,7 @@ class Findings(BaseModel):
     lambdas: tuple[float, ...]
     sources: list[str]
     """From the farthest to the nearest."""
-    curves: list[Curve]
+    curves: list[ReturnCurve]
     cost: Cost
     failures: list[str]
 
@@ -55,7 +55,7 @@ def gather(plan: Plan, read: Callable[[str], Run | None]) -> Findings:
             table.append(runs)
         predictions = [runs[-1].prediction for runs in table]
         curves.append(
-            Curve(
+            ReturnCurve(
                 cell=cell,
                 scores=[[_short(run.score) for run in runs[:-1]] for runs in table],
                 predicted=[_short(p.lam) if p else None for p in predictions],

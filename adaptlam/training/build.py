@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from adaptlam.data.pair import Layout, Pair
+from adaptlam.networks.encoders import check_encoder
 from adaptlam.settings.groups import LearnerSettings
 from adaptlam.training.algorithms.registry import algorithm_for
-from adaptlam.training.networks.encoders import check_encoder
 from adaptlam.training.pack import Member, Pack
 from adaptlam.training.tabular import TabularPack, check_tabular
 

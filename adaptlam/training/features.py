@@ -15,20 +15,20 @@ from torch.nn import functional
 
 from adaptlam.data.pair import Layout, Pair
 from adaptlam.data.transitions import Transitions
+from adaptlam.networks import attention, whitening
+from adaptlam.networks.memory import as_tensor
+from adaptlam.networks.torch_state import exact_convolutions
 from adaptlam.settings.groups import LearnerSettings
-from adaptlam.training.networks import attention, whitening
-from adaptlam.training.networks.memory import as_tensor
-from adaptlam.training.torch_state import exact_convolutions
 
-MOST_STEPS, BATCH = 1000, 48
+MAX_STEPS, BATCH = 1000, 48
 # Small data is seen this many times at most.
-MOST_PASSES = 8
+MAX_PASSES = 8
 # The target's share of a batch: enough to learn its look, too little to memorise its few rows.
 TARGET_ROWS = 6
 RATE, HEAD_RATE = 1e-2, 3e-3
 HIDDEN, DROPOUT = 64, 0.2
 REWARD_DECAY, MOTION_WEIGHT = 0.7, 0.3
-MOST_FRAMES, PIECE = 6000, 128
+MAX_FRAMES, PIECE = 6000, 128
 # Added to the variance of a pooled map and of its components, so that what hardly varies in the
 # data is not magnified in a new scene.
 MAP_FLOOR, COMPONENT_FLOOR = 0.01, 0.1
@@ -135,7 +135,7 @@ def _train(pair: Pair, rng: np.random.Generator, device: torch.device) -> dict[s
         rng,
         device,
     )
-    steps = min(MOST_STEPS, math.ceil(MOST_PASSES * (len(pair.target) + len(pair.source)) / BATCH))
+    steps = min(MAX_STEPS, math.ceil(MAX_PASSES * (len(pair.target) + len(pair.source)) / BATCH))
     adam = torch.optim.Adam(
         [{"params": [*w.values()], "lr": RATE}, {"params": [*head.values()], "lr": HEAD_RATE}],
         fused=True,
@@ -182,7 +182,7 @@ def _prediction_loss(
 
 def _projections(pair: Pair, w: attention.Weights) -> dict[str, Tensor]:
     pooled, small = [], []
-    for data, most in ((pair.target, MOST_FRAMES // 4), (pair.source, MOST_FRAMES * 3 // 4)):
+    for data, most in ((pair.target, MAX_FRAMES // 4), (pair.source, MAX_FRAMES * 3 // 4)):
         chosen = data.frames[:: math.ceil(len(data.frames) / most)]
         for piece in as_tensor(chosen, w["first"].device).split(PIECE):
             first = attention.first_layer(piece, w["first"], w["first_bias"])

@@ -10,11 +10,11 @@ import torch
 from adaptlam.data.budget import memory
 from adaptlam.data.pair import Layout
 from adaptlam.errors import InputError, RunError
+from adaptlam.networks.layers import Init
+from adaptlam.networks.nets import Architecture, Net
 from adaptlam.settings.groups import LearnerSettings
 from adaptlam.training.algorithms.base import AlgorithmSetup
 from adaptlam.training.algorithms.registry import algorithm_for
-from adaptlam.training.networks.layers import Init
-from adaptlam.training.networks.nets import Architecture, Net
 
 FLOAT = 4
 # While a checkpoint is written, the state is there twice more: as tensors joined, and as bytes.

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from functools import partial
 from itertools import pairwise
@@ -12,14 +12,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from adaptlam.networks.memory import as_tensor
 from adaptlam.training.algorithms.base import Algorithm, Batch
-from adaptlam.training.averaging import PolicyAverage
-from adaptlam.training.graph import Graphed
-from adaptlam.training.networks.memory import as_tensor
 from adaptlam.training.optimiser import Optimiser
 from adaptlam.training.sampler import Sampler, batches
 
 M = TypeVar("M", bound=nn.Module)
+# Libraries set themselves up in their first calls, which a graph must not record.
+EAGER_CALLS = 3
 
 
 def view(module: M, members: slice) -> M:
@@ -54,6 +54,46 @@ def divide(members: int, most: int) -> list[slice]:
     """Into the fewest parts of at most `most`, as equal as they can be."""
     parts = math.ceil(members / max(most, 1))
     return [slice(*ends) for ends in pairwise(i * members // parts for i in range(parts + 1))]
+
+
+class PolicyAverage:
+    """The mean of a policy's weights over the last steps, which removes the updates' jitter."""
+
+    def __init__(self, mean: nn.Module, current: nn.Module, first_step: int) -> None:
+        """`mean` is a copy of `current`, and takes in its weights from step `first_step` on."""
+        self._mean, self._current = list(mean.parameters()), list(current.parameters())
+        self._first_step = first_step
+
+    @torch.no_grad()
+    def update(self, step: int) -> None:
+        """To be called after the update of `step`, counted from 0."""
+        if step >= self._first_step:
+            torch._foreach_lerp_(self._mean, self._current, 1 / (step - self._first_step + 1))  # type: ignore[arg-type]
+
+
+class Graphed:
+    """Runs one update, which may only change tensors in place, and never reads one back."""
+
+    def __init__(self) -> None:
+        self._calls = 0
+        self._stream, self._graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+
+    def run(self, update: Callable[[Batch], None], batch: Batch) -> None:
+        """`update` is not kept: its owner holds this, and a cycle would hold the GPU's memory."""
+        self._calls += 1
+        if self._calls <= EAGER_CALLS:
+            self._stream.wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(self._stream):
+                update(batch)
+            torch.cuda.current_stream().wait_stream(self._stream)
+            return
+        if self._calls == EAGER_CALLS + 1:
+            self._inputs = Batch._make(torch.empty_like(part) for part in batch)
+            with torch.cuda.graph(self._graph, stream=self._stream):
+                update(self._inputs)
+        for kept, part in zip(self._inputs, batch, strict=True):
+            kept.copy_(part)
+        self._graph.replay()
 
 
 class Group:

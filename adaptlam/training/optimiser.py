@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor
 
+from adaptlam.networks.adam import adam
 from adaptlam.training.algorithms.base import Algorithm
 
 
@@ -85,28 +86,6 @@ class Optimiser:
             for kind, moments in (("exp_avg", self._means), ("exp_avg_sq", self._squares))
             for name, moment in zip(self._names, moments, strict=True)
         }
-
-
-def adam(
-    weights: list[Tensor],
-    gradients: list[Tensor],
-    means: list[Tensor],
-    squares: list[Tensor],
-    count: Tensor,
-    rate: float | Tensor,
-    memory: float = 0.999,
-) -> None:
-    """Adam's `count`-th step, in place. `means` and `squares` are its moments, and `memory` is β₂."""
-    torch._fused_adam_(
-        *(weights, gradients, means, squares, [], [count] * len(weights)),
-        lr=rate,
-        amsgrad=False,
-        maximize=False,
-        beta1=0.9,
-        beta2=memory,
-        eps=1e-8,
-        weight_decay=0.0,
-    )
 
 
 def clip(gradients: list[Tensor], limit: float) -> None:

@@ -14,21 +14,19 @@ from adaptlam import files
 from adaptlam.data.mixing import concatenate
 from adaptlam.data.pair import Pair
 from adaptlam.data.transitions import Transitions
+from adaptlam.networks.layers import Init
+from adaptlam.networks.memory import as_tensor, room
+from adaptlam.networks.moments import Mixture
+from adaptlam.networks.nets import Architecture, PolicyNet
+from adaptlam.networks.scaler import Scaler
+from adaptlam.networks.torch_state import exact_convolutions, threads
 from adaptlam.settings.groups import LearnerSettings
 from adaptlam.training.algorithms.base import AlgorithmFactory, AlgorithmSetup, Batch
 from adaptlam.training.algorithms.registry import algorithm_for
-from adaptlam.training.averaging import PolicyAverage
-from adaptlam.training.blocks import blocks
 from adaptlam.training.features import with_features
-from adaptlam.training.group import Group, divide, member_bytes, view
-from adaptlam.training.networks.layers import Init
-from adaptlam.training.networks.memory import as_tensor, room
-from adaptlam.training.networks.moments import Mixture
-from adaptlam.training.networks.nets import Architecture, PolicyNet
-from adaptlam.training.networks.scaler import Scaler
+from adaptlam.training.group import Group, PolicyAverage, divide, member_bytes, view
 from adaptlam.training.policies.policy import Actors
-from adaptlam.training.sampler import DeviceData, Sampler, batches
-from adaptlam.training.torch_state import exact_convolutions, threads
+from adaptlam.training.sampler import DeviceData, Sampler, batches, blocks
 
 # No true value exceeds max|r| / (1 − γ). Estimates overshoot it on their way, but not this far.
 DIVERGENCE_FACTOR = 10

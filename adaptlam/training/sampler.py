@@ -1,5 +1,7 @@
 """Minibatches, as a pure function of seed and step."""
 
+import math
+import time
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -7,15 +9,15 @@ import torch
 from torch import Tensor
 
 from adaptlam.data.transitions import Transitions
+from adaptlam.networks.memory import as_tensor, room, send
+from adaptlam.networks.scaler import Scaler
 from adaptlam.training.algorithms.base import Batch
-from adaptlam.training.networks.memory import as_tensor, room, send
-from adaptlam.training.networks.scaler import Scaler
 
 # Random numbers are drawn for this many steps at once, so that a step runs no Python per member.
 BLOCK = 32
 # Several steps' samples are gathered and scaled together, while their observations fit in this.
-MOST_PREPARED_BYTES = {"cpu": 2**20, "cuda": 2**27}
-MOST_CACHED_BYTES = 2**29
+MAX_PREPARED_BYTES = {"cpu": 2**20, "cuda": 2**27}
+MAX_CACHED_BYTES = 2**29
 
 
 class DeviceData:
@@ -36,7 +38,7 @@ class DeviceData:
         self.weights = None if data.weights is None else as_tensor(data.weights, device)
         # Whitening a frame costs more than the step that uses it, so each is done once.
         thumbnails = len(data.frames) * scaler.observation_mean.nbytes
-        self.cache_whitened = scaler.whitened and thumbnails <= MOST_CACHED_BYTES
+        self.cache_whitened = scaler.whitened and thumbnails <= MAX_CACHED_BYTES
 
 
 class Sampler:
@@ -127,7 +129,7 @@ def batches(samplers: Sequence[Sampler], steps: range) -> Iterator[Batch]:
     """The batch of each step, made of the samplers' samples in turn. `steps` lie in one block."""
     block, first = divmod(steps.start, BLOCK)
     drawn = [sampler.draw(block) for sampler in samplers]
-    most = MOST_PREPARED_BYTES["cuda" if drawn[0][1].is_cuda else "cpu"]
+    most = MAX_PREPARED_BYTES["cuda" if drawn[0][1].is_cuda else "cpu"]
     span, end = max(most // samplers[0].step_bytes, 1), first + len(steps)
     for start in range(first, end, span):
         part = slice(start, min(start + span, end))
@@ -145,3 +147,21 @@ def batches(samplers: Sequence[Sampler], steps: range) -> Iterator[Batch]:
 
 def _gather(table: Tensor, rows: Tensor) -> Tensor:
     return table.index_select(0, rows.flatten()).unflatten(0, rows.shape)
+
+
+def blocks(start: int, end: int, deadline: float | None = None) -> Iterator[range]:
+    """The steps from `start` to `end`, in ranges that each lie in one block of the sampler's.
+
+    They stop short after `deadline`, by `time.monotonic`, but not before one step. A step can take
+    seconds, so a range is no longer than the time left allows at the pace of the one before it.
+    """
+    most = BLOCK if deadline is None else 1
+    while start < end:
+        began = time.monotonic()
+        steps = range(start, min((start // BLOCK + 1) * BLOCK, start + most, end))
+        yield steps
+        start, now = steps.stop, time.monotonic()
+        if deadline is not None:
+            if now >= deadline:
+                return
+            most = math.ceil(len(steps) * (deadline - now) / max(now - began, 1e-9))

@@ -13,11 +13,11 @@ from adaptlam import files
 from adaptlam.data.pair import Layout, Pair
 from adaptlam.data.transitions import Transitions
 from adaptlam.errors import InputError
+from adaptlam.networks.layers import Init
+from adaptlam.networks.moments import Mixture
+from adaptlam.networks.nets import Architecture, Net
+from adaptlam.networks.scaler import Scaler
 from adaptlam.settings.groups import LearnerSettings
-from adaptlam.training.networks.layers import Init
-from adaptlam.training.networks.moments import Mixture
-from adaptlam.training.networks.nets import Architecture, Net
-from adaptlam.training.networks.scaler import Scaler
 from adaptlam.training.pack import Member
 from adaptlam.training.policies.policy import Actors
 

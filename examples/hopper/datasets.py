@@ -15,7 +15,7 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecNormalize
 
-ENOUGH_RETURN, MOST_STEPS, ROUND = 1500, 1_000_000, 16_384
+ENOUGH_RETURN, MAX_STEPS, ROUND = 1500, 1_000_000, 16_384
 # job.yaml has the target's gravity too.
 GRAVITY = {"source": -9.81, "target": -4.905}
 # Whose policy acts, where, and for how many steps.
@@ -44,7 +44,7 @@ def train(folder: Path, domain: str) -> None:
         env.obs_rms.count = 1e12
         model.ep_info_buffer.clear()
     recent = 0.0
-    while recent < ENOUGH_RETURN and model.num_timesteps < MOST_STEPS:
+    while recent < ENOUGH_RETURN and model.num_timesteps < MAX_STEPS:
         model.learn(ROUND, reset_num_timesteps=False)
         recent = np.mean([episode["r"] for episode in model.ep_info_buffer][-40:])
         print(f"{domain}, {model.num_timesteps:,} steps: return {recent:.0f}", flush=True)

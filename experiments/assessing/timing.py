@@ -12,9 +12,8 @@ import numpy as np
 import adaptlam
 from adaptlam.cli.demo import DEMOS
 from adaptlam.data.io import save
-from adaptlam.envs.behaviour import random_behaviour
 from adaptlam.envs.factory import env_factory
-from adaptlam.envs.record import behaviour_steps, keep
+from adaptlam.envs.record import behaviour_steps, keep, random_behaviour
 
 # The demo's episodes are this long, though its logs stop after 20 steps.
 HORIZON = 200

@@ -10,9 +10,8 @@ import numpy as np
 
 from adaptlam.data.pair import Pair
 from adaptlam.data.transitions import Transitions
-from adaptlam.envs.behaviour import Behaviour, noisy_behaviour, random_behaviour
 from adaptlam.envs.factory import EnvFactory, env_factory
-from adaptlam.envs.record import behaviour_steps, keep
+from adaptlam.envs.record import Behaviour, behaviour_steps, keep, noisy_behaviour, random_behaviour
 from adaptlam.scoring.rollouts import Purpose, episode_seeds, rollouts
 from adaptlam.settings.spec import Spec, make_spec
 from adaptlam.training.pack import Member, Pack

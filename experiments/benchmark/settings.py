@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from adaptlam.prediction.history.entries import Entry, Estimates, Features
+from adaptlam.prediction.history.entries import Entry, Estimates, JobFeatures
 from adaptlam.prediction.history.past_jobs import features_of
 from adaptlam.scoring import stats
 from experiments.benchmark import store
@@ -53,7 +53,7 @@ class Setting:
         ends = np.where(np.append(self.tied[1:], False), np.roll(grid, -1), grid)
         return bool(np.any(self.tied & (grid <= high) & (ends >= low)))
 
-    def features(self, draw: int) -> Features:
+    def features(self, draw: int) -> JobFeatures:
         return features(self.cases[draw], self.predictions[draw])
 
     def entry(self, draw: int, averaged: bool) -> Entry:
@@ -72,14 +72,14 @@ class Setting:
         )
 
 
-def features(case: Case, prediction: dict[str, Any]) -> Features:
+def features(case: Case, prediction: dict[str, Any]) -> JobFeatures:
     values = dict(zip(Estimates.model_fields, prediction["estimates"], strict=True))
     changes = {"target_transitions": case.size, "estimates": Estimates(**values)}
     return _features(store.FAMILIES[case.family]).model_copy(update=changes)
 
 
 @cache
-def _features(family: Family) -> Features:
+def _features(family: Family) -> JobFeatures:
     case = next(family.cases("tuning"))
     return features_of(family.pair(case), family.spec(case), None)
 

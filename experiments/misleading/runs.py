@@ -15,7 +15,7 @@ from unittest.mock import patch
 import adaptlam
 from adaptlam import files
 from adaptlam.assessment import checks
-from adaptlam.assessment.estimates import Estimate
+from adaptlam.assessment.estimates import EstimatedTotal
 from adaptlam.assessment.verdict import compare
 from adaptlam.jobs.inputs import prepare
 from experiments.assessing.scores import show
@@ -71,7 +71,7 @@ def measure(case, seed):
     logged, rows = case.plant.returns(case.logged).mean(), []
     for controller, found, failed in judged:
         low, high = found.gain_interval
-        clear = compare(Estimate((low + high) / 2, (high - low) / 2)) == "better"
+        clear = compare(EstimatedTotal((low + high) / 2, (high - low) / 2)) == "better"
         gain = round(case.plant.returns(controller).mean() - logged, 2)
         rows.append([found.verdict, clear, gain, sorted(failed)])
     return rows

@@ -12,7 +12,7 @@ from adaptlam.dynamics.ridge import Ridge
 from adaptlam.jobs.collect import collect
 from adaptlam.prediction.basis import Basis
 from adaptlam.prediction.predictor import Predictor, predict_mix, train_pilots
-from adaptlam.prediction.regressions import MOST_FREEDOM
+from adaptlam.prediction.regressions import MAX_FREEDOM
 from adaptlam.prediction.theory.bounds import optimal_lambda
 from adaptlam.progress import Progress
 from adaptlam.settings.spec import make_spec
@@ -41,7 +41,7 @@ def compare(pair, plenty):
 
         def fitted(data):
             ridge = Ridge(basis(data))
-            return at @ ridge.weights(y[data][:, None] - centre, ridge.least_penalty(MOST_FREEDOM))
+            return at @ ridge.weights(y[data][:, None] - centre, ridge.least_penalty(MAX_FREEDOM))
 
         truth = fitted(plenty)
         varsigma, xi = (float(np.square(fitted(data) - truth).mean()) for data in (ours, theirs))

@@ -13,7 +13,7 @@ import numpy as np
 
 from adaptlam import files
 from adaptlam.prediction.history import calibration, entries
-from adaptlam.prediction.history.entries import Entry, Features
+from adaptlam.prediction.history.entries import Entry, JobFeatures
 from adaptlam.prediction.history.past_jobs import estimates_of
 from adaptlam.prediction.theory.bounds import optimal_lambda
 from adaptlam.runs.rundir import RunDir
@@ -36,7 +36,7 @@ def jobs_of(study, folder):
         spread = (scores - scores.mean(axis=1, keepdims=True)).var(axis=0, ddof=1)
         for replicate, runs in enumerate(table):
             found = estimates_of(runs[-1].prediction)
-            features = Features(
+            features = JobFeatures(
                 algo=cell.algo,
                 observation_kind="image",
                 observation_size=64 * 64 * 3,

@@ -13,7 +13,7 @@ from gymnasium import spaces
 from experiments.plants.family import LEARNING, Family, Gain
 from experiments.plants.plant import Step
 
-COMFORT, COLD, MOST_OCCUPANTS = 21.0, 20.0, 6
+COMFORT, COLD, MAX_OCCUPANTS = 21.0, 20.0, 6
 PRICES = np.array([0.2, 0.5, 1.5])
 NEIGHBOURS = np.array([[-1, 1, 0], [1, -2, 1], [0, 1, -1]])
 EXPOSURE, WINDOWS = np.array([1.2, 0.7, 1.1]), np.array([0.8, 0.3, 0.0])
@@ -34,7 +34,7 @@ class Building:
 
     def start(self, n: int, rng: np.random.Generator) -> np.ndarray:
         low, high = (*[18] * 3, *[17] * 3, -3, 0), (*[23] * 3, *[21] * 3, 13, 1)
-        counts = rng.integers((MOST_OCCUPANTS + 1, len(PRICES)), size=(n, 2))
+        counts = rng.integers((MAX_OCCUPANTS + 1, len(PRICES)), size=(n, 2))
         return np.hstack([rng.uniform(low, high, (n, 8)), counts])
 
     def observe(self, state: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -56,7 +56,7 @@ class Building:
         following = [
             outdoors + rng.normal(0, 0.2, sun.shape),
             (sun + rng.normal(0, 0.08, sun.shape)).clip(0, 1),
-            (people + (door > 0.85) - (door < 0.15)).clip(0, MOST_OCCUPANTS),
+            (people + (door > 0.85) - (door < 0.15)).clip(0, MAX_OCCUPANTS),
             (tariff + (clock < 0.1)) % len(PRICES),
         ]
         state = np.hstack([air, walls, *following])

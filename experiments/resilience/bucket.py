@@ -5,7 +5,7 @@ import json
 import adaptlam
 from adaptlam.runs.storage import open_folder
 from experiments.resilience import rig
-from tuners.environ import environ
+from tuners.nodes import environ
 
 
 def check(folder):

@@ -21,7 +21,7 @@ from adaptlam.progress import Progress
 from adaptlam.runs.storage.directory import Directory
 from adaptlam.training.allocator import keep_freed_memory
 from tuners import checkpoints
-from tuners.environ import environ
+from tuners.nodes import environ
 
 RESULTS = Path(__file__).parent.parent / "results" / "checkpoints.json"
 PLAIN = {"method": "plain", "average_last": 0}

@@ -18,7 +18,7 @@ from adaptlam.data.io import save
 from adaptlam.jobs.collect import collect
 from adaptlam.progress import Progress
 from tuners import cluster
-from tuners.environ import environ
+from tuners.nodes import environ
 
 SMALL = {
     **{"env": "CartPole-v1", "steps": 20, "hidden": 16, "batch_size": 16, "episodes": 2},

@@ -12,8 +12,8 @@ from adaptlam.data.pair import Pair
 from adaptlam.data.transitions import Transitions
 from adaptlam.dynamics.plant import Plant
 from adaptlam.dynamics.store import Models
+from adaptlam.methods.base import Plain
 from adaptlam.methods.corrected import Corrected
-from adaptlam.methods.plain import Plain
 from adaptlam.runs.storage import open_folder
 from experiments.benchmark.store import publish
 from experiments.robots.actions import CorrectedActions

@@ -17,8 +17,7 @@ import adaptlam
 from adaptlam.data.io import save
 from adaptlam.data.splits import at_most
 from adaptlam.data.transitions import Transitions
-from adaptlam.envs.behaviour import noisy_behaviour
-from adaptlam.envs.record import behaviour_steps, keep
+from adaptlam.envs.record import behaviour_steps, keep, noisy_behaviour
 from adaptlam.errors import InputError
 from experiments.robots.tasks import EPISODE_STEPS, ROBOTS, Task, factory
 

@@ -26,7 +26,7 @@ from adaptlam.training.pack import Member, Pack
 
 RESULTS = Path(__file__).parents[1] / "results" / "robots_scale.json"
 OBSERVATIONS, ACTIONS, LENGTH, TARGET_ROWS = 17, 6, 1000, 5000
-MOST_SECONDS, MOST_GB = 300, 3
+MAX_SECONDS, MAX_GB = 300, 3
 
 
 def write_logs(path: Path, rows: int, gain: float) -> None:
@@ -89,8 +89,8 @@ def main() -> None:
             results[method] = json.loads(printed)
             files.write(given.out, json.dumps(results, indent=1) + "\n")
             print(method, results[method], flush=True)
-    if any(r["cpu_seconds"] > MOST_SECONDS or r["peak_gb"] > MOST_GB for r in results.values()):
-        sys.exit(f"A method took over {MOST_SECONDS} s or {MOST_GB} GB.")
+    if any(r["cpu_seconds"] > MAX_SECONDS or r["peak_gb"] > MAX_GB for r in results.values()):
+        sys.exit(f"A method took over {MAX_SECONDS} s or {MAX_GB} GB.")
 
 
 if __name__ == "__main__":

@@ -13,9 +13,9 @@ from pathlib import Path
 
 from adaptlam import files
 from adaptlam.errors import InputError
+from adaptlam.networks.torch_state import threads
 from adaptlam.runs.rundir import RunDir
 from adaptlam.training.allocator import keep_freed_memory
-from adaptlam.training.torch_state import threads
 from experiments.robots.case import Case, run_case
 from experiments.robots.datasets import Datasets
 from experiments.robots.plan import Plan, Protocol, read_plan

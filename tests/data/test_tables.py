@@ -259,7 +259,7 @@ def test_a_workbook_says_how_to_save_it(read):
 
 
 def test_limits_hold_for_what_is_compressed(read, monkeypatch):
-    monkeypatch.setattr(text, "MOST_BYTES", 2000)
+    monkeypatch.setattr(text, "MAX_BYTES", 2000)
     with pytest.raises(InputError, match="of text, the limit"):
         read(gzip.compress((CLEAN + "\n" * 3000).encode()))
     monkeypatch.setattr(table, "Budget", lambda: Budget(10**6))

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 import adaptlam
-from adaptlam.training import blocks
+from adaptlam.training import sampler
 from adaptlam.training.group import Group
 from experiments.resilience.kills import assert_same
 from tests import samples
@@ -92,9 +92,9 @@ def test_checkpoints_keep_to_their_share_of_the_time_and_to_the_longest_gap(monk
 
 
 def test_slow_steps_stop_at_the_deadline(monkeypatch):
-    monkeypatch.setattr(blocks, "time", clock := Clock())
+    monkeypatch.setattr(sampler, "time", clock := Clock())
     taken = []
-    for block in blocks.blocks(30, 1000, deadline=25):
+    for block in sampler.blocks(30, 1000, deadline=25):
         taken += block
         clock.now += 4 * len(block)
     assert taken == list(range(30, 37))

@@ -9,7 +9,7 @@ import pytest
 import adaptlam
 from adaptlam.data.pair import Pair
 from adaptlam.dynamics.source import SourceModel
-from adaptlam.prediction.history.store import Store
+from adaptlam.prediction.history.store import SqliteHistory
 from adaptlam.prediction.regressions import Regressions
 from tests.plant import QUICK, logs, unrelated
 from tests.samples import TINY, arrays
@@ -92,7 +92,7 @@ def test_a_resumed_job_trains_no_sources_model_again(trained, monkeypatch):
     monkeypatch.delattr(SourceModel, "fit")
     assert adaptlam.train(TARGET, SKEWED, out=out, **LEARNING).policy == first.policy
     assert (out / "policy.safetensors").read_bytes() == before
-    assert Store().entries()[0].corrected.estimates.xi == first.predicted.corrected.xi
+    assert SqliteHistory().entries()[0].corrected.estimates.xi == first.predicted.corrected.xi
 
 
 def test_images_are_not_corrected(tmp_path):

@@ -10,10 +10,10 @@ from adaptlam.jobs.inputs import prepare
 from adaptlam.jobs.predict import predict_with
 from adaptlam.jobs.scoring_plan import plan_scoring
 from adaptlam.jobs.tune import tune
+from adaptlam.networks import attention
 from adaptlam.progress import Progress
 from adaptlam.scoring.fitted_q import FittedQ
 from adaptlam.training import features
-from adaptlam.training.networks import attention
 from tests import plant, samples
 
 OPTIONS = samples.TINY | {"history": "none", "steps": 2, "seeds": 1, "score_by": "fitted-q"}

@@ -5,7 +5,7 @@ import pytest
 
 import adaptlam
 from adaptlam.jobs.search import SearchSpace
-from adaptlam.prediction.history.store import Store
+from adaptlam.prediction.history.store import SqliteHistory
 from adaptlam.runs.trials import candidate_of
 from adaptlam.settings.candidate import Candidate
 from adaptlam.settings.spec import make_spec
@@ -35,7 +35,7 @@ def test_a_grid_finds_that_the_source_must_be_corrected(ray_cluster, tmp_path):
     study = optuna.load_study(study_name="lambda", storage=f"sqlite:///{tmp_path}/study.db")
     assert study.best_params == {"lambda": result.searched.lam, "method": "corrected"}
 
-    (entry,) = Store().entries()
+    (entry,) = SqliteHistory().entries()
     assert dict(entry.corrected.curve)[after.lam] == rows["predicted, corrected"].score
     again = adaptlam.predict(TARGET, REVERSED, **QUICK | {"folds": 2})
     assert again.corrected.calibrated.history.entries == entry.after("corrected").has_curve == 1

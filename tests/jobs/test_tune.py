@@ -14,7 +14,7 @@ from adaptlam import InputError, RunError
 from adaptlam.data.pair import Pair
 from adaptlam.jobs.finish import record
 from adaptlam.jobs.inputs import prepare
-from adaptlam.prediction.history.store import Store
+from adaptlam.prediction.history.store import SqliteHistory
 from adaptlam.progress import Progress
 from adaptlam.runs.rundir import RunDir
 from adaptlam.settings.spec import make_spec
@@ -89,7 +89,7 @@ def test_costs_count_the_pilot_and_every_trial(finished):
 def test_the_job_s_entry_can_teach(finished):
     out, result = finished
     record(prepare(TARGET, SOURCE, OPTIONS), result, RunDir(out), Progress())
-    (entry,) = Store().entries()
+    (entry,) = SqliteHistory().entries()
     assert (entry.teaches, entry.features.estimates.xi) == (True, result.predicted.xi)
     assert dict(entry.curve) == {row.lam: row.score for row in result.comparison}
 
@@ -178,7 +178,7 @@ def test_with_no_environment_the_policy_is_retrained_on_the_whole_target(tmp_pat
     adaptlam.train(TARGET, SOURCE, out=tmp_path / "train", **chosen, **TINY)
     ours, plain = (adaptlam.load_policy(tmp_path / name) for name in ("tune", "train"))
     assert ours.act(TARGET.observations) == pytest.approx(plain.act(TARGET.observations), abs=1e-5)
-    assert not Store().entries()[0].curve
+    assert not SqliteHistory().entries()[0].curve
 
 
 def test_a_search_with_no_success_is_a_failure(tmp_path):

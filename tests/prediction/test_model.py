@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from adaptlam.prediction.history.calibration import Calibrator, prior
-from adaptlam.prediction.history.entries import Entry, Estimates, Features
+from adaptlam.prediction.history.entries import Entry, Estimates, JobFeatures
 
 FORMULA = (0.1, 0.3)
 
@@ -12,7 +12,7 @@ def job(lam, second=None, **changes):
     shape = {"algo": "cql", "observation_kind": "vector", "observation_size": 7}
     shape |= {"action_kind": "discrete", "action_size": 3}
     sizes = {"target_transitions": 500, "source_transitions": 20_000}
-    return Features(**shape | sizes | changes, estimates=estimates)
+    return JobFeatures(**shape | sizes | changes, estimates=estimates)
 
 
 def entry(features, best, noise=0.0):

@@ -11,7 +11,7 @@ from adaptlam.runs.storage import lease, open_folder
 from adaptlam.runs.storage.folder import BusyError
 from experiments.resilience import rig
 from tests import samples
-from tuners.environ import environ
+from tuners.nodes import environ
 
 
 @pytest.fixture(scope="module")

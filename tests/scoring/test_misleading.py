@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import adaptlam
-from adaptlam.assessment.estimates import Estimate
+from adaptlam.assessment.estimates import EstimatedTotal
 from adaptlam.dynamics.episodes import Episodes
 from adaptlam.jobs.inputs import prepare
 from experiments.misleading import kinds
@@ -141,7 +141,7 @@ def test_survivors_that_were_cut_short_count_in_the_logged_return():
     case, logs = CASES[kind], adaptlam.load(CASES[kind].logs(0))
     assert len(Episodes.of(logs, case.horizon)) == 60
     true = case.plant.returns(case.logged).mean()
-    found = assessor(kind).assess(as_policy(pid(0.3, level=1)), measured=Estimate(true))
+    found = assessor(kind).assess(as_policy(pid(0.3, level=1)), measured=EstimatedTotal(true))
     failures = logs.returns()[logs.terminated[logs.terminated | logs.truncated]]
     assert found.logged > failures.mean() + 1 and found.verdict == "unknown"
 

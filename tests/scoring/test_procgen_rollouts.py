@@ -7,12 +7,12 @@ import pytest
 from adaptlam.data.pair import Layout
 from adaptlam.envs.factory import env_factory
 from adaptlam.jobs.collect import collect
+from adaptlam.networks.layers import Init
+from adaptlam.networks.nets import Architecture, Net
+from adaptlam.networks.scaler import Scaler
 from adaptlam.progress import Progress
 from adaptlam.scoring.levels import level_returns, spread
 from adaptlam.scoring.rollouts import Purpose, episode_seeds, rollouts
-from adaptlam.training.networks.layers import Init
-from adaptlam.training.networks.nets import Architecture, Net
-from adaptlam.training.networks.scaler import Scaler
 from adaptlam.training.policies.policy import Actors
 
 pytestmark = pytest.mark.usefixtures("procgen")

@@ -13,8 +13,8 @@ import adaptlam
 from adaptlam.assessment import checks, verdict
 from adaptlam.assessment.actions import Actions
 from adaptlam.assessment.assessor import Assessor
-from adaptlam.assessment.estimates import Estimate, modelled
-from adaptlam.assessment.trial import Totals, Trial
+from adaptlam.assessment.estimates import EstimatedTotal, modelled
+from adaptlam.assessment.simulation import Simulation, Totals
 from adaptlam.assessment.wear import Wear
 from adaptlam.data.pair import Pair
 from adaptlam.dynamics.plant import Plant
@@ -38,7 +38,9 @@ def steer(seen):
 
 def test_a_gain_must_clear_its_interval_with_room_to_spare():
     for part in ("sampling", "model", "other"):
-        found = [verdict.compare(Estimate(mean, **{part: 1})) for mean in (1.4, 1.2, -1.2, -1.4)]
+        found = [
+            verdict.compare(EstimatedTotal(mean, **{part: 1})) for mean in (1.4, 1.2, -1.2, -1.4)
+        ]
         assert found == ["better", "unclear", "unclear", "worse"]
 
 
@@ -61,9 +63,11 @@ def test_a_model_that_cannot_replay_the_logs_gives_unknown():
 
 def test_the_interval_allows_for_the_sources_own_model():
     """With an exact source and next to no noise, little else is left in it."""
-    trial = Trial.run(EXACT.validation.perturbations, steer, EXACT._baseline.played.first, 10)
-    for found in EXACT._estimates(trial):
-        assert found.other == pytest.approx(0.2 * EXACT._estimates(trial)[1].mean, rel=0.02)
+    simulation = Simulation.run(
+        EXACT.validation.perturbations, steer, EXACT._baseline.played.first, 10
+    )
+    for found in EXACT._estimates(simulation):
+        assert found.other == pytest.approx(0.2 * EXACT._estimates(simulation)[1].mean, rel=0.02)
 
 
 def test_a_source_that_has_proved_wrong_widens_the_perturbations():
@@ -74,7 +78,7 @@ def test_a_source_that_has_proved_wrong_widens_the_perturbations():
 def test_steps_that_an_imitation_played_widen_the_gain():
     """The real controller may have done anything once the recording stopped."""
     longer = assessor(given_horizon=50)
-    found, logged = longer.assess(steer, measured=Estimate(-1.0)), longer._rewards.total
+    found, logged = longer.assess(steer, measured=EstimatedTotal(-1.0)), longer._rewards.total
     parts = logged.sampling, logged.model, 0.25 * 40 * LOGS.rewards.std()
     assert np.ptp(found.gain_interval) / 2 == pytest.approx(np.linalg.norm(parts))
 
@@ -122,11 +126,13 @@ def test_a_variant_changes_the_departure_its_echo_and_the_excess():
         excess=lambda done: done - 0.4,
     )
     perturbations, rows = EXACT.validation.perturbations, np.zeros(1, int)
-    trial = Trial.run(perturbations, lambda s: np.full((len(s), 1), 0.7), rows, 2, actions)
+    simulation = Simulation.run(
+        perturbations, lambda s: np.full((len(s), 1), 0.7), rows, 2, actions
+    )
     # The policy departs by 0.6 where the logs did by 0.2.
-    done = trial.paths.actions[:, trial.plain.stop :, 0][:, :4]
+    done = simulation.paths.actions[:, simulation.plain.stop :, 0][:, :4]
     assert done == pytest.approx(np.array([[0.9, 0.7, 0.4, 0.7], [0.9, 0.8, 0.4, 0.7]]))
-    assert trial.variants().shape == (4, 2, 1)
+    assert simulation.variants().shape == (4, 2, 1)
 
 
 def test_an_episodes_first_move_is_charged_from_the_usual_position():

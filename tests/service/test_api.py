@@ -19,7 +19,7 @@ import adaptlam
 from adaptlam.service import data_check, forks
 from adaptlam.service.admission import Limits, admit, rules
 from adaptlam.service.app import make_app
-from adaptlam.service.layout import Layout
+from adaptlam.service.layout import StoragePaths
 from adaptlam.service.records import Records
 from adaptlam.service.routes import Context
 from adaptlam.settings.spec import Spec
@@ -32,7 +32,7 @@ JOB = {"target": "a.npz", "source": "team/b.npz", "env": "CartPole-v1"}
 def connect(folder):
     context = Context(
         Records(folder / "jobs.db", LIMITS.queue),
-        Layout(str(folder)),
+        StoragePaths(str(folder)),
         rules(LIMITS, ["Rig-v0"]),
         folder,
     )
@@ -247,7 +247,7 @@ def test_data_is_read_on_submission_as_the_job_will_read_it(http, encoding):
     assert http.get("/v1/jobs").json()["jobs"] == [job]
 
 
-@pytest.mark.parametrize("limit", ["MOST_BYTES", "MOST_SECONDS"])
+@pytest.mark.parametrize("limit", ["MAX_BYTES", "MAX_SECONDS"])
 def test_data_that_would_take_long_to_read_is_left_to_the_job(http, tmp_path, monkeypatch, limit):
     (tmp_path / "data/a.npz").write_text("No data here.\n")
     assert submit(http).status_code == 422

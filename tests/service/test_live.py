@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 import adaptlam
-from adaptlam.prediction.history.store import Store
+from adaptlam.prediction.history.store import SqliteHistory
 from experiments.resilience import rig
 from tests import pages, samples
 from tests.commands import invoke
@@ -56,7 +56,7 @@ def test_the_manuals_example_and_then_the_command_line(service, tmp_path, monkey
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("ADAPTLAM_SERVER", service.url)
     monkeypatch.setenv("ADAPTLAM_HOME", str(service.folder / "home"))
-    taught = sum(entry.teaches for entry in Store().entries())
+    taught = sum(entry.teaches for entry in SqliteHistory().entries())
     odd = {"source_names": ["\x1b[2J"], "method": "corrected", "source_size": 9}
     misfit = service.client.submit(**service.data, **rig.SMALL | odd)
 
@@ -68,7 +68,7 @@ def test_the_manuals_example_and_then_the_command_line(service, tmp_path, monkey
     assert (result.target_name, result.source_names) == ("target.npz", ("source.npz",))
     assert service.client.assessment(job_id) == result.assessment
     assert result.predicted.calibrated.history.entries == taught
-    assert Store().entries()[-1].name.endswith(job_id)
+    assert SqliteHistory().entries()[-1].name.endswith(job_id)
     assert "Starting Ray" not in service.process.log.read_text() + service.client.logs(job_id)
 
     assert json.loads(invoke("jobs", "--json").stdout)["jobs"][0]["state"] == "succeeded"

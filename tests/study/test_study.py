@@ -11,7 +11,7 @@ from adaptlam.progress import Progress
 from adaptlam.runs.results import Cost
 from adaptlam.study import claims
 from adaptlam.study.document import Document
-from adaptlam.study.findings import Curve, Findings
+from adaptlam.study.findings import Findings, ReturnCurve
 from adaptlam.study.plan import Cell, Reference, read_plan, read_references
 from adaptlam.study.runner import Study
 from tests.commands import invoke
@@ -103,7 +103,7 @@ def test_refusals(tmp_path, changes, message):
 def by_hand():
     def curve(source, scores, predicted, predicted_scores):
         cell = Cell("rig|1", "cql", source, 100)
-        return Curve(
+        return ReturnCurve(
             cell=cell,
             scores=scores,
             predicted=predicted,

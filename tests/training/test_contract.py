@@ -12,8 +12,8 @@ from adaptlam.data.pair import Pair
 from adaptlam.jobs.inputs import prepare
 from adaptlam.jobs.scoring_plan import ScoringPlan
 from adaptlam.settings.spec import make_spec
-from adaptlam.training import blocks, sampler
 from adaptlam.training import pack as pack_module
+from adaptlam.training import sampler
 from adaptlam.training.algorithms.base import Batch
 from adaptlam.training.pack import Member, Pack
 from tests import samples
@@ -23,8 +23,7 @@ from tests.training.rig import same, weights
 @pytest.fixture(autouse=True)
 def short_blocks(monkeypatch):
     """Minibatches are drawn a block at a time, and a few steps should cross from one to another."""
-    for module in (sampler, blocks):
-        monkeypatch.setattr(module, "BLOCK", 4)
+    monkeypatch.setattr(sampler, "BLOCK", 4)
 
 
 def test_half_of_each_batch_comes_from_each_dataset(learner):

@@ -7,9 +7,9 @@ from torch.testing import assert_close
 
 import adaptlam
 from adaptlam.data.pair import Pair
+from adaptlam.networks import attention
 from adaptlam.settings.spec import make_spec
 from adaptlam.training import features
-from adaptlam.training.networks import attention
 from adaptlam.training.pack import Member, Pack
 from tests import samples
 

@@ -5,8 +5,8 @@ import torch
 from torch.nn import functional
 from torch.testing import assert_close
 
-from adaptlam.training.networks import perceptron
-from adaptlam.training.networks.layers import MLP, Init
+from adaptlam.networks import perceptron
+from adaptlam.networks.layers import MLP, Init
 
 
 def plain(mlp, x):
@@ -28,7 +28,7 @@ def case(outputs, layer_norm, hidden=(8, 6)):
 @pytest.mark.parametrize(("hidden", "outputs"), [((8,), 4), ((8, 6, 5), 1)])
 def test_outputs_and_gradients(hidden, outputs, layer_norm, tile_rows, monkeypatch):
     monkeypatch.setattr(perceptron, "TILE_BYTES", 0)
-    monkeypatch.setattr(perceptron, "FEWEST_TILE_ROWS", tile_rows)
+    monkeypatch.setattr(perceptron, "MIN_TILE_ROWS", tile_rows)
     mlp, x, pull = case(outputs, layer_norm, hidden)
     ours, theirs, inputs = mlp(x), plain(mlp, x), [x, *mlp.parameters()]
     assert_close(ours, theirs)

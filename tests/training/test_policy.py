@@ -9,9 +9,9 @@ from torch import nn
 
 from adaptlam import InputError
 from adaptlam.data.pair import Layout, Pair
+from adaptlam.networks.encoders import make_encoder
+from adaptlam.networks.layers import Init
 from adaptlam.settings.spec import make_spec
-from adaptlam.training.networks.encoders import make_encoder
-from adaptlam.training.networks.layers import Init
 from adaptlam.training.pack import Member, Pack
 from adaptlam.training.policies.policy import read_policy, to_bytes
 from tests import samples

@@ -5,9 +5,9 @@ from torch.testing import assert_close
 
 from adaptlam import load
 from adaptlam.data.pair import Pair
+from adaptlam.networks import whitening
 from adaptlam.settings.spec import make_spec
 from adaptlam.training import sampler
-from adaptlam.training.networks import whitening
 from adaptlam.training.pack import Member, Pack
 from adaptlam.training.policies.policy import read_policy, to_bytes
 from tests import samples
@@ -41,7 +41,7 @@ def test_a_member_equals_its_solo_run_with_or_without_the_cache(cache, monkeypat
     pair = samples.pair(shape=(4, 4, 3))
     alone = Pack(pair, [Member(0.6, 1)], SPEC)
     alone.train(10)
-    monkeypatch.setattr(sampler, "MOST_CACHED_BYTES", cache)
+    monkeypatch.setattr(sampler, "MAX_CACHED_BYTES", cache)
     together = Pack(pair, [Member(0, 0), Member(0.6, 1)], SPEC)
     together.train(10)
     assert_close(

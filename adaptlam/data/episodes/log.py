@@ -6,8 +6,8 @@ from typing import NamedTuple, NoReturn
 import numpy as np
 
 from adaptlam.data import checks, names
-from adaptlam.data.interpretation import Interpretation
 from adaptlam.data.roles import Roles, is_bookkeeping, key_of
+from adaptlam.data.transitions import Interpretation
 from adaptlam.errors import InputError
 
 OBSERVED = ("observations", "next_observations")

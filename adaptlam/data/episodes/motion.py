@@ -5,14 +5,14 @@ import numpy as np
 # Multiples of the length that nine steps in ten stay below. One step must be far longer to count
 # as a reset than the median of several that are suspect for another reason.
 JUMP_FACTOR, SUSPECT_FACTOR = 8, 2
-MOST_ROWS = 4096
+MAX_ROWS = 4096
 
 
 def same(one: np.ndarray, other: np.ndarray) -> np.ndarray:
     """For two arrays of observations `[N, ...]`, the rows that are equal up to rounding."""
     equal = np.empty(len(one), bool)
-    for start in range(0, len(one), MOST_ROWS):
-        left, right = one[start : start + MOST_ROWS], other[start : start + MOST_ROWS]
+    for start in range(0, len(one), MAX_ROWS):
+        left, right = one[start : start + MAX_ROWS], other[start : start + MAX_ROWS]
         close = left == right
         if left.dtype.kind == "f" and not close.all():
             close = np.isclose(left, right)
@@ -22,9 +22,9 @@ def same(one: np.ndarray, other: np.ndarray) -> np.ndarray:
 
 def sample(rows: np.ndarray) -> np.ndarray:
     """Drawn at random, since a stride could keep step with the episodes."""
-    if len(rows) <= MOST_ROWS:
+    if len(rows) <= MAX_ROWS:
         return rows
-    return np.random.default_rng(0).choice(rows, MOST_ROWS)
+    return np.random.default_rng(0).choice(rows, MAX_ROWS)
 
 
 class Motion:
@@ -58,7 +58,7 @@ class Motion:
             return self._inside[:0]
         longest = max(JUMP_FACTOR * np.quantile(self._steps, 0.9), 1.0)
         before, after = self._seen[:-1], self._seen[1:]
-        blocks = (slice(start, start + MOST_ROWS) for start in range(0, len(after), MOST_ROWS))
+        blocks = (slice(start, start + MAX_ROWS) for start in range(0, len(after), MAX_ROWS))
         lengths = np.concatenate([self._distances(before[rows], after[rows]) for rows in blocks])
         return self._inside[lengths[self._inside] > longest]
 

@@ -180,7 +180,7 @@ def _find_turns(log: Log) -> None:
     if "next_observations" not in log or log["observations"].ndim != 2:
         return
     seen, following = log["observations"], log["next_observations"]
-    rows = np.flatnonzero(~log["flagged"][:-1])[: motion.MOST_ROWS]
+    rows = np.flatnonzero(~log["flagged"][:-1])[: motion.MAX_ROWS]
 
     def share_continued(count: int) -> float:
         own = rows[rows + count < len(log)]
@@ -188,7 +188,7 @@ def _find_turns(log: Log) -> None:
 
     if not len(rows) or share_continued(1) > 0.5:
         return
-    later = seen[rows[0] + 2 : rows[0] + 2 + motion.MOST_ROWS]
+    later = seen[rows[0] + 2 : rows[0] + 2 + motion.MAX_ROWS]
     for count in 2 + np.flatnonzero((later == following[rows[0]]).all(axis=1))[:8]:
         if share_continued(count) > 0.8:
             log["env"] = np.arange(len(log)) % count

@@ -9,7 +9,7 @@ from adaptlam.errors import InputError
 # A gap is longer than the usual interval by half of it, or by this many times the jitter.
 JITTER_FACTOR = 20
 # With fewer intervals than this, an episode is taken to have the sampling rate of the rest.
-FEWEST_INTERVALS = 5
+MIN_INTERVALS = 5
 
 
 def is_dated(values: np.ndarray) -> bool:
@@ -194,7 +194,7 @@ def gaps(log: Log, inside: np.ndarray) -> np.ndarray:
     _, first, inverse, sizes = np.unique(episode, True, True, True)
     medians = own[np.lexsort((own, episode))][first + (sizes - 1) // 2]
     overall = np.quantile(own, 0.5, method="lower")
-    relative = own / np.where(sizes >= FEWEST_INTERVALS, medians, overall)[inverse]
+    relative = own / np.where(sizes >= MIN_INTERVALS, medians, overall)[inverse]
     found = np.zeros_like(rising)
     found[rising] = relative > _longest_interval(relative)
     if "next_observations" in log:

@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from adaptlam.data import checks, error_codes, names, observations
-from adaptlam.data.interpretation import Interpretation
 from adaptlam.data.outcomes import Outcomes
-from adaptlam.data.transitions import Transitions
+from adaptlam.data.transitions import Interpretation, Transitions
 from adaptlam.errors import InputError
 from adaptlam.settings.fields import ActionKind
 

@@ -10,7 +10,7 @@ from adaptlam.data.transitions import Transitions
 from adaptlam.errors import InputError
 from adaptlam.settings.fields import ActionKind, Columns
 
-INFO, MOST_INFO_BYTES = "meta/info.json", 2**24
+INFO, MAX_INFO_BYTES = "meta/info.json", 2**24
 
 
 def matches(folder: Path) -> bool:
@@ -18,8 +18,8 @@ def matches(folder: Path) -> bool:
 
 
 def read(folder: Path, action_kind: ActionKind | None, mapping: Columns) -> Transitions:
-    if (folder / INFO).stat().st_size > MOST_INFO_BYTES:
-        raise InputError(f"Its {INFO} is over {MOST_INFO_BYTES >> 20} MiB, the limit.")
+    if (folder / INFO).stat().st_size > MAX_INFO_BYTES:
+        raise InputError(f"Its {INFO} is over {MAX_INFO_BYTES >> 20} MiB, the limit.")
     with containers.damage_reported():
         info = json.loads((folder / INFO).read_bytes())
         version, frames = str(info.get("codebase_version")), info.get("total_frames")

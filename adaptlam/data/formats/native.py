@@ -14,9 +14,8 @@ from pydantic import TypeAdapter
 from adaptlam.data import checks, containers, episodes, observations
 from adaptlam.data.episodes.log import OBSERVED
 from adaptlam.data.formats import flat
-from adaptlam.data.interpretation import Interpretation
 from adaptlam.data.outcomes import Outcomes
-from adaptlam.data.transitions import Transitions
+from adaptlam.data.transitions import Interpretation, Transitions
 from adaptlam.errors import InputError
 from adaptlam.settings.fields import ActionKind
 

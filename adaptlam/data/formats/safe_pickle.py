@@ -14,7 +14,7 @@ import numpy as np
 from adaptlam.errors import InputError
 
 # An episode takes a few hundred.
-MOST_OPERATIONS = 10**6
+MAX_OPERATIONS = 10**6
 
 
 class _Call:
@@ -70,7 +70,7 @@ def _check_claims(stream: IO[bytes]) -> None:
     """The unpickler allocates whatever a length or a memo index claims, before it reads on."""
     start = stream.tell()
     for count, (operation, argument, _) in enumerate(pickletools.genops(stream)):
-        if count > MOST_OPERATIONS or ("PUT" in operation.name and int(argument or 0) > count):
+        if count > MAX_OPERATIONS or ("PUT" in operation.name and int(argument or 0) > count):
             raise ValueError(operation.name)
     stream.seek(start)
 

@@ -8,8 +8,7 @@ import numpy as np
 
 from adaptlam.data import checks, episodes, roles
 from adaptlam.data.formats import flat
-from adaptlam.data.interpretation import Interpretation
-from adaptlam.data.transitions import Transitions
+from adaptlam.data.transitions import Interpretation, Transitions
 from adaptlam.settings.fields import ActionKind
 
 KEYS = ("obs", "actions", "rewards", "episode_starts")

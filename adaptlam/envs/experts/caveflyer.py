@@ -5,7 +5,7 @@ from collections.abc import Hashable
 
 from adaptlam.envs.experts.fields import Distances
 from adaptlam.envs.experts.guide import LEFT, RIGHT, UP, UP_LEFT, UP_RIGHT, Guide
-from adaptlam.envs.procgen.state import FREE, State
+from adaptlam.envs.procgen.state import FREE, GameState
 
 GOAL, OBSTACLE, TARGET = 1, 2, 3
 
@@ -14,7 +14,7 @@ class Caveflyer(Guide):
     macros = tuple((action,) * 3 for action in (UP, UP_LEFT, UP_RIGHT, LEFT, RIGHT))
     variants = 12
 
-    def __init__(self, start: State) -> None:
+    def __init__(self, start: GameState) -> None:
         free = start.grid == FREE
         for x, y, kind in start.entities[["x", "y", "type"]].tolist():
             if kind == GOAL:
@@ -23,7 +23,7 @@ class Caveflyer(Guide):
                 free[int(y), int(x)] = False
         self._cave = Distances(free)
 
-    def judge(self, state: State, steps: int) -> tuple[float, Hashable]:
+    def judge(self, state: GameState, steps: int) -> tuple[float, Hashable]:
         x, y, vx, vy, _, _, _, rotation, _ = state.entities[0].item()
         here = self._cave.between(x, y, *self._goal)
         # The ship drifts and turns slowly, so where it is heading counts as much as where it is.

@@ -7,7 +7,7 @@ import numpy as np
 
 from adaptlam.envs.experts.fields import Distances
 from adaptlam.envs.experts.guide import FIRE, IDLE, Guide
-from adaptlam.envs.procgen.state import State
+from adaptlam.envs.procgen.state import GameState
 
 WALL, BALL, ENEMY, DOOR = 1, 3, 4, 5
 # Walls kill on touch, so routes keep this far from them.
@@ -25,7 +25,7 @@ class Dodgeball(Guide):
     macros = (*((move,) * 3 for move in _MOVES), *((move, FIRE) for move in _MOVES))
     variants = 8
 
-    def __init__(self, start: State) -> None:
+    def __init__(self, start: GameState) -> None:
         entities = start.entities.tolist()
         self._walls = [e for e in entities if e[6] == WALL]
         self._door = next(e[:2] for e in entities if e[6] == DOOR)
@@ -35,7 +35,7 @@ class Dodgeball(Guide):
             free &= (abs(xs - x) >= rx + CLEARANCE) | (abs(ys - y) >= ry + CLEARANCE)
         self._room = Distances(free)
 
-    def judge(self, state: State, steps: int) -> tuple[float, Hashable]:
+    def judge(self, state: GameState, steps: int) -> tuple[float, Hashable]:
         entities = state.entities.tolist()
         x, y, *_, rotation, _ = entities[0]
         alive = [e for e in entities if e[6] == ENEMY]

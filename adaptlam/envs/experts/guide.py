@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from typing import ClassVar
 
-from adaptlam.envs.procgen.state import State
+from adaptlam.envs.procgen.state import GameState
 
 Macro = tuple[int, ...]
 LEFT, DOWN, IDLE, UP, RIGHT, FIRE = 1, 3, 4, 5, 7, 9
@@ -18,13 +18,13 @@ class Guide:
     variants: ClassVar[int]
     """About how many episodes make 400 transitions, a level's share of 40,000 over 100 levels."""
 
-    def __init__(self, start: State) -> None:
+    def __init__(self, start: GameState) -> None:
         pass
 
-    def judge(self, state: State, steps: int) -> tuple[float, Hashable]:
+    def judge(self, state: GameState, steps: int) -> tuple[float, Hashable]:
         """A generous guess at the steps left to win, and a key that near-equal states share."""
         raise NotImplementedError
 
-    def least_return(self, state: State) -> float:
+    def least_return(self, state: GameState) -> float:
         """A win that earns less than this from `state` on is refused."""
         return 0.0

@@ -6,7 +6,7 @@ import numpy as np
 
 from adaptlam.envs.experts.fields import Distances
 from adaptlam.envs.procgen.engine import ACTIONS
-from adaptlam.envs.procgen.state import State
+from adaptlam.envs.procgen.state import GameState
 
 CHEESE, WALL = 2, 51
 # A maze has one shortest path, so without some slips a level would give only one episode.
@@ -16,7 +16,7 @@ _MOVES = [(0, -1)] * 3 + [(-1, 0), (0, 0), (1, 0)] + [(0, 1)] * 3 + [(0, 0)] * 6
 _STRAIGHT = (1, 7, 3, 5)
 
 
-def walk(start: State, noise: float, rng: np.random.Generator) -> Iterator[int]:
+def walk(start: GameState, noise: float, rng: np.random.Generator) -> Iterator[int]:
     # The border saves a bounds check.
     grid = np.pad(start.grid, 1, constant_values=WALL)
     distance = Distances(grid != WALL, diagonal=False).to(*np.argwhere(grid == CHEESE)[0])

@@ -15,7 +15,7 @@ from adaptlam.envs.experts.guide import Guide, Macro
 from adaptlam.envs.experts.search import Plan, search
 from adaptlam.envs.procgen import Settings
 from adaptlam.envs.procgen.engine import ACTIONS, Engine
-from adaptlam.envs.procgen.state import State
+from adaptlam.envs.procgen.state import GameState
 from adaptlam.files import home
 
 # Raise it with any change to the search, a guide or the file layout.
@@ -24,7 +24,7 @@ FORMAT = 1
 BUDGETS = (1500, 1500, 3000, 6000)
 # How much of plan 0 each attempt at another plan keeps. Keeping more makes the search easier.
 KEPT_SHARES = (0.0, 0.5, 0.75)
-MOST_RANDOM_MACROS = 3
+MAX_RANDOM_MACROS = 3
 
 
 def plan_folder(game: str) -> Path:
@@ -34,7 +34,7 @@ def plan_folder(game: str) -> Path:
 class Planner:
     """Plans for one level."""
 
-    def __init__(self, settings: Settings, kind: type[Guide], level: int, start: State) -> None:
+    def __init__(self, settings: Settings, kind: type[Guide], level: int, start: GameState) -> None:
         self._settings, self._kind, self._level, self._start = settings, kind, level, start
 
     @cached_property
@@ -54,7 +54,7 @@ class Planner:
         return plan
 
     def search(
-        self, state: State, budget: int, rng: Random, opening: Macro = ()
+        self, state: GameState, budget: int, rng: Random, opening: Macro = ()
     ) -> tuple[Plan, int]:
         return search(self._engine, self.guide, state, budget, rng, opening)
 
@@ -69,7 +69,7 @@ class Planner:
         """Another way to win, after a few random moves; `first` again if none is quickly found."""
         for share in KEPT_SHARES if first.wins else ():
             opening = first.actions[: int(share * len(first.actions))]
-            for _ in range(rng.randint(1 if share else 0, MOST_RANDOM_MACROS)):
+            for _ in range(rng.randint(1 if share else 0, MAX_RANDOM_MACROS)):
                 opening += rng.choice(self.guide.macros)
             budget = 200 + int(15 * (1 - share) * len(first.actions))
             plan, _ = self.search(self._start, budget, rng, opening)

@@ -13,7 +13,7 @@ from adaptlam.envs.experts.guide import Guide
 from adaptlam.envs.experts.miner import Miner
 from adaptlam.envs.factory import EnvFactory
 from adaptlam.envs.procgen import ProcgenEnv, Settings
-from adaptlam.envs.record import Step, Steps
+from adaptlam.envs.record import RecordedStep, Steps
 from adaptlam.errors import InputError
 
 GUIDES: dict[str, type[Guide]] = {
@@ -59,5 +59,5 @@ def _episodes(settings: Settings, expert: Expert, rng: np.random.Generator) -> S
                 # An expert that gives up truncates the episode, which still counts in the data.
                 upcoming = None if terminated or truncated else next(actions, None)
                 cut = upcoming is None and not terminated
-                yield Step(frame, action, reward, following, terminated, cut)
+                yield RecordedStep(frame, action, reward, following, terminated, cut)
                 frame, action = following, upcoming

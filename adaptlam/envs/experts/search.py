@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from adaptlam.envs.experts.guide import Guide, Macro
 from adaptlam.envs.procgen.engine import Engine
-from adaptlam.envs.procgen.state import State
+from adaptlam.envs.procgen.state import GameState
 
 # Both are in steps. Jitter varies the plans; the charge drives the search out of a dead end.
 JITTER = 3
@@ -29,7 +29,7 @@ class _Node(NamedTuple):
 
 
 def search(
-    engine: Engine, guide: Guide, start: State, budget: int, rng: Random, opening: Macro = ()
+    engine: Engine, guide: Guide, start: GameState, budget: int, rng: Random, opening: Macro = ()
 ) -> tuple[Plan, int]:
     """A plan from `start` that begins with `opening`, and how many macros were tried for it.
 

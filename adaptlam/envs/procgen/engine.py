@@ -8,7 +8,7 @@ import numpy as np
 
 from adaptlam.envs.procgen import install, library
 from adaptlam.envs.procgen.settings import MODES, Settings
-from adaptlam.envs.procgen.state import State
+from adaptlam.envs.procgen.state import GameState
 
 ACTIONS = 15
 FRAME_SHAPE = (64, 64, 3)
@@ -74,9 +74,9 @@ class Engine:
         """The last step completed the level."""
         return self._won.value
 
-    def save(self) -> State:
+    def save(self) -> GameState:
         size = self._library.get_state(self._handle, 0, self._saved, _MAX_STATE_BYTES)
-        return State(ctypes.string_at(self._saved, size))
+        return GameState(ctypes.string_at(self._saved, size))
 
     def restore(self, data: bytes) -> None:
         self._library.set_state(self._handle, 0, data, len(data))

@@ -7,7 +7,7 @@ import numpy as np
 
 from adaptlam.envs.procgen.engine import ACTIONS, FRAME_SHAPE, Engine
 from adaptlam.envs.procgen.settings import Settings
-from adaptlam.envs.procgen.state import State
+from adaptlam.envs.procgen.state import GameState
 from adaptlam.errors import InputError
 
 
@@ -59,7 +59,7 @@ class ProcgenEnv(gym.Env):
             self.close()
         return self._frame.copy(), reward, terminated, truncated, info
 
-    def hidden_state(self) -> State:
+    def hidden_state(self) -> GameState:
         return self._running().save()
 
     def render(self) -> Any:

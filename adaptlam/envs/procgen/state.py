@@ -19,7 +19,7 @@ ENTITY = np.dtype(
 _INT = struct.Struct("<i")
 
 
-class State:
+class GameState:
     def __init__(self, data: bytes) -> None:
         self.data = data
         self._options = self._after_string(4)

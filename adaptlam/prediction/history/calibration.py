@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from adaptlam.prediction.history import entries
-from adaptlam.prediction.history.entries import Entry, Features
+from adaptlam.prediction.history.entries import Entry, JobFeatures
 from adaptlam.prediction.theory.bounds import optimal_lambda
 from adaptlam.runs.results import Interval
 from adaptlam.settings.candidate import CORRECTED, PLAIN
@@ -24,9 +24,9 @@ CORRECTED_PRIOR = Path(__file__).with_name("corrected_prior.json")
 IMAGE_PRIOR = Path(__file__).with_name("image_prior.json")
 LEVEL = 0.9
 # Curves are measured at λ about 0.1 apart, so they cannot vouch for a narrower interval.
-LEAST_MARGIN = 0.05
+MIN_MARGIN = 0.05
 # A table's λ is picked from a grid of that spacing, so it can be a whole step off.
-LEAST_TABLE_MARGIN = 0.1
+MIN_TABLE_MARGIN = 0.1
 GRID = np.linspace(0, 1, 101)
 # Every adjustment considered: a shift, a pull toward ½, and a pull toward the shortfall λ.
 ADJUSTMENTS = np.array(
@@ -92,7 +92,7 @@ class Calibrator:
         self._places = np.rint(100 * lambdas).astype(int).reshape(-1, len(ADJUSTMENTS))
         self._lost = np.take_along_axis(curves[:, 0], self._places, axis=1)
 
-    def calibrate(self, job: Features, interval: Interval) -> Calibrated:
+    def calibrate(self, job: JobFeatures, interval: Interval) -> Calibrated:
         """`interval` is Corollary 2's, which stands in where the past says little."""
         similarity = np.array([self._similarity(job, entry.features) for entry in self._entries])
         same = self._own & np.array([_task(e.features) == _task(job) for e in self._entries], bool)
@@ -111,12 +111,12 @@ class Calibrator:
         margin = (
             np.quantile(misses, LEVEL, weights=weight, method="inverted_cdf") if weight.any() else 0
         )
-        least = LEAST_TABLE_MARGIN if job.algo == "tabular" else LEAST_MARGIN
+        least = MIN_TABLE_MARGIN if job.algo == "tabular" else MIN_MARGIN
         learnt = (lam + max(float(margin), least) * np.array([-1, 1])).clip(0, 1)
         low, high = (familiarity * learnt + (1 - familiarity) * np.array(interval)).tolist()
         return Calibrated(lam, (min(low, lam), max(high, lam)), familiarity)
 
-    def _adjusted(self, job: Features) -> np.ndarray:
+    def _adjusted(self, job: JobFeatures) -> np.ndarray:
         """The λ that each of `ADJUSTMENTS` gives."""
         found, lam = job.estimates, _unadjusted(job)
         assert found
@@ -126,7 +126,7 @@ class Calibrator:
         blend = lam + to_second * (second - lam)
         return (blend + to_middle * (0.5 - blend) + shift).clip(0, 1)
 
-    def _similarity(self, job: Features, other: Features) -> float:
+    def _similarity(self, job: JobFeatures, other: JobFeatures) -> float:
         if (job.algo == "tabular", job.observation_kind) != (
             other.algo == "tabular",
             other.observation_kind,
@@ -137,18 +137,18 @@ class Calibrator:
         return float(max(1 - (distance / 2) ** 2, 0) ** 2)
 
 
-def _task(job: Features) -> tuple[object, ...]:
+def _task(job: JobFeatures) -> tuple[object, ...]:
     """Jobs that agree in these are taken to be of one task."""
     return job.algo, job.observation_size, job.action_kind, job.action_size
 
 
-def _place(job: Features) -> np.ndarray:
+def _place(job: JobFeatures) -> np.ndarray:
     assert job.estimates
     ratio = job.source_transitions / job.target_transitions
     return np.log([job.target_transitions, ratio, max(job.observation_size, 1), job.estimates.beta])
 
 
-def _unadjusted(job: Features) -> float:
+def _unadjusted(job: JobFeatures) -> float:
     """Corollary 2's λ, or a table's shortfall λ.
 
     A table's is not blended with the formula's: return can peak at both and dip between them.

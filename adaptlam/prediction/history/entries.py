@@ -13,8 +13,8 @@ from adaptlam.settings.candidate import CORRECTED, PLAIN
 
 # Format 2 added `Entry.corrected`, so an entry of format 1 is one of format 2 as it stands.
 FORMAT, READABLE = 2, (1, 2)
-MOST_BYTES = 2**26
-FEWEST_POINTS = 3
+MAX_BYTES = 2**26
+MIN_POINTS = 3
 
 Weight = Annotated[float, Field(ge=0, le=1)]
 
@@ -31,7 +31,7 @@ class Estimates(_Strict):
     shortfall_lambda: Weight | None = None
 
 
-class Features(_Strict):
+class JobFeatures(_Strict):
     """What is known of a job before any policy is scored."""
 
     algo: str
@@ -45,7 +45,7 @@ class Features(_Strict):
     """By the default estimator. None when the job made no prediction."""
 
 
-class Corrected(_Strict):
+class AfterCorrecting(_Strict):
     """A job's estimates, curve and noise with its source corrected."""
 
     estimates: Estimates
@@ -58,14 +58,14 @@ class Entry(_Strict):
     name: str
     """The run directory, or the benchmark's family."""
     finished: str | None = None
-    features: Features
+    features: JobFeatures
     curve: tuple[tuple[Weight, float], ...] = ()
     """(λ, return), as measured in the target."""
     noise: float = Field(0, ge=0)
     """The standard error of one of those returns."""
     span: float | None = Field(default=None, gt=0)
     """From the return of random actions to a good policy's, where that is known."""
-    corrected: Corrected | None = None
+    corrected: AfterCorrecting | None = None
 
     def after(self, method: str) -> "Entry | None":
         """The job as it went with this method, or None if that has nothing to teach."""
@@ -86,7 +86,7 @@ class Entry(_Strict):
     def has_curve(self) -> bool:
         """It has a prediction, and enough measured returns to judge that by."""
         returns = {score for _, score in self.curve}
-        enough = len(dict(self.curve)) >= FEWEST_POINTS and len(returns) > 1
+        enough = len(dict(self.curve)) >= MIN_POINTS and len(returns) > 1
         return enough and self.features.estimates is not None
 
 
@@ -102,8 +102,8 @@ def digest(entries: Sequence[Entry]) -> str:
 def read(path: Path) -> list[Entry]:
     remedy = "Give a run directory, a file from 'adaptlam history export', or none."
     try:
-        if path.stat().st_size > MOST_BYTES:
-            raise InputError(f"{path} is over {MOST_BYTES >> 20} MiB, too large for a history.")
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"{path} is over {MAX_BYTES >> 20} MiB, too large for a history.")
         content = json.loads(path.read_bytes())
         if (version := content["format"]) in READABLE:
             return TypeAdapter(list[Entry]).validate_python(content["entries"])

@@ -10,7 +10,7 @@ import numpy as np
 from adaptlam.data.pair import Pair
 from adaptlam.errors import printable
 from adaptlam.prediction.history import calibration, entries
-from adaptlam.prediction.history.entries import Corrected, Entry, Estimates, Features
+from adaptlam.prediction.history.entries import AfterCorrecting, Entry, Estimates, JobFeatures
 from adaptlam.runs.results import (
     Calibration,
     HistoryUsed,
@@ -43,8 +43,8 @@ def estimates_of(prediction: MixPrediction) -> Estimates:
 
 def features_of(
     pair: Pair, settings: LearnerSettings, prediction: MixPrediction | None
-) -> Features:
-    return Features(
+) -> JobFeatures:
+    return JobFeatures(
         algo=settings.algo,
         observation_kind=pair.layout.observation_kind,
         observation_size=pair.layout.states or math.prod(pair.layout.observation_shape),
@@ -91,7 +91,7 @@ def _calibration(
 def entry_of(job: str, name: str, pair: Pair, settings: LearnerSettings, result: Result) -> Entry:
     corrected = None
     if result.predicted and (after := result.predicted.corrected):
-        corrected = Corrected(estimates=estimates_of(after), **_curve(result, CORRECTED))
+        corrected = AfterCorrecting(estimates=estimates_of(after), **_curve(result, CORRECTED))
     return Entry(
         id=job,
         name=printable(name),

@@ -23,7 +23,7 @@ class HistoryStore(Protocol):
     def add(self, entry: Entry) -> None: ...
 
 
-class Store:
+class SqliteHistory:
     """Any number of processes may share one. Reading never creates it."""
 
     def __init__(self, path: Path | None = None) -> None:

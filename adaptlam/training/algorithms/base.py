@@ -8,10 +8,10 @@ from typing import NamedTuple, TypeVar
 import torch
 from torch import Tensor, nn
 
+from adaptlam.networks.layers import Init
+from adaptlam.networks.nets import Architecture, Critic, Net, PolicyNet
 from adaptlam.settings.groups import LearnerSettings
 from adaptlam.training.algorithms import losses
-from adaptlam.training.networks.layers import Init
-from adaptlam.training.networks.nets import Architecture, Critic, Net, PolicyNet
 
 N = TypeVar("N", bound=Net)
 

@@ -2,9 +2,9 @@
 
 from torch import Tensor
 
+from adaptlam.networks.nets import Net, Screened, greedy, pick, screen
 from adaptlam.training.algorithms import losses
 from adaptlam.training.algorithms.base import Algorithm, AlgorithmSetup, Batch
-from adaptlam.training.networks.nets import Net, Screened, greedy, pick, screen
 
 # Keeps the logits of actions that a state never shows from falling without end.
 LOGIT_DECAY = 0.01

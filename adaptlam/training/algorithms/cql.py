@@ -5,9 +5,9 @@ import math
 import torch
 from torch import Tensor
 
+from adaptlam.networks.nets import Net, greedy, pick
 from adaptlam.training.algorithms import losses
 from adaptlam.training.algorithms.base import Algorithm, AlgorithmSetup, Batch
-from adaptlam.training.networks.nets import Net, greedy, pick
 
 START_TEMPERATURE = 0.1
 

@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
+from adaptlam.networks.nets import Net, pick
 from adaptlam.training.algorithms import losses
 from adaptlam.training.algorithms.base import Algorithm, AlgorithmSetup, Batch
-from adaptlam.training.networks.nets import Net, pick
 
 
 class IQL(Algorithm):

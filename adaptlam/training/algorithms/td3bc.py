@@ -3,11 +3,11 @@
 import torch
 from torch import Tensor, nn
 
+from adaptlam.networks.nets import Net
 from adaptlam.training.algorithms import losses
 from adaptlam.training.algorithms.base import Algorithm, AlgorithmSetup, Batch
-from adaptlam.training.networks.nets import Net
 
-SMOOTHING, MOST_SMOOTHING = 0.2, 0.5
+SMOOTHING, MAX_SMOOTHING = 0.2, 0.5
 SMALLEST_START_SIZE = 0.1
 # Adam moves a parameter by about its learning rate, and the size of Q changes faster than that.
 SIZE_PACE = 10
@@ -34,7 +34,7 @@ class TD3BC(Algorithm):
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         with torch.no_grad():
-            blur = (SMOOTHING * batch.noise).clamp(-MOST_SMOOTHING, MOST_SMOOTHING)
+            blur = (SMOOTHING * batch.noise).clamp(-MAX_SMOOTHING, MAX_SMOOTHING)
             y = self.backup(batch, self.value(batch.next_observations, blur))
         features = self.critic_1.encoder(batch.observations)
         chosen = self.actor(batch.observations).tanh()

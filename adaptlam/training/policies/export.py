@@ -16,15 +16,15 @@ from torch import Tensor, nn
 
 from adaptlam import files
 from adaptlam.errors import InputError, RunError
+from adaptlam.networks.torch_state import usual_modes
 from adaptlam.runs.assessment import Assessment
 from adaptlam.training.policies.guard import OUTPUTS, Guarded, MaxChange
 from adaptlam.training.policies.policy import Actors, Policy, actors_of, layout_of
-from adaptlam.training.torch_state import usual_modes
 
 SUFFIXES = (".onnx", ".pt2")
 PROBES = 128
 # Of an action's range. Rounding can also tip a tie between two discrete actions.
-TOLERANCE, MOST_TIPPED = 1e-4, 1
+TOLERANCE, MAX_TIPPED = 1e-4, 1
 Exported = tuple[bytes, Callable[[dict[str, np.ndarray]], list[np.ndarray]]]
 """The file, and a function that runs it from inputs by name to its outputs."""
 
@@ -84,7 +84,7 @@ def export_policy(
     scaler = actors_of(policy).scaler
     allowed = (TOLERANCE * scaler.action_radius + 1e-6 * scaler.action_middle.abs()).numpy()
     remedy = "Try the other format, or the package versions in constraints.txt."
-    if np.count_nonzero(~(gaps <= allowed.ravel())) > MOST_TIPPED * layout.discrete:
+    if np.count_nonzero(~(gaps <= allowed.ravel())) > MAX_TIPPED * layout.discrete:
         raise RunError(
             f"The exported policy's actions are off by up to {gaps.max():g}, so nothing was "
             f"written. {remedy}"

@@ -20,17 +20,17 @@ from torch import Tensor, nn
 from adaptlam.data import checks, names, observations
 from adaptlam.data.pair import Layout
 from adaptlam.errors import InputError
+from adaptlam.networks.layers import Init
+from adaptlam.networks.memory import as_tensor
+from adaptlam.networks.nets import Architecture, Net, PolicyNet, Screened
+from adaptlam.networks.scaler import Scaler
+from adaptlam.networks.torch_state import usual_modes
 from adaptlam.runs.assessment import Assessment
-from adaptlam.training.networks.layers import Init
-from adaptlam.training.networks.memory import as_tensor
-from adaptlam.training.networks.nets import Architecture, Net, PolicyNet, Screened
-from adaptlam.training.networks.scaler import Scaler
 from adaptlam.training.policies.ranges import ColumnRange
-from adaptlam.training.torch_state import usual_modes
 
 FORMAT = 1
 # safetensors' own limit.
-MOST_HEADER_BYTES = 10**8
+MAX_HEADER_BYTES = 10**8
 
 
 class Actors(nn.Module):
@@ -191,7 +191,7 @@ def read_policy(path: Path, in_run: str | None = None) -> Policy:
     try:
         # safetensors' own reader of metadata cannot open a path that is not UTF-8.
         with path.open("rb") as file:
-            header = file.read(min(int.from_bytes(file.read(8), "little"), MOST_HEADER_BYTES))
+            header = file.read(min(int.from_bytes(file.read(8), "little"), MAX_HEADER_BYTES))
         about = json.loads(json.loads(header)["__metadata__"]["adaptlam_policy"])
         if about["format"] == FORMAT:
             state = load(path.read_bytes())

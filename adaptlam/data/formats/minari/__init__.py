@@ -18,7 +18,7 @@ from adaptlam.data.transitions import Transitions
 from adaptlam.errors import InputError
 from adaptlam.settings.fields import MINARI_ID, ActionKind
 
-MOST_METADATA_BYTES = 2**26
+MAX_METADATA_BYTES = 2**26
 MAIN_FILE, _METADATA = "main_data.hdf5", "metadata.json"
 _KEYS = ("observations", "actions", "rewards", "terminations", "truncations")
 _INTERPRETATION = episodic.described(
@@ -115,7 +115,7 @@ def _numbers(stored: Mapping[str, Any]) -> list[int]:
 def _metadata(path: Path) -> dict[str, Any]:
     if not path.is_file():
         return {}
-    if path.stat().st_size > MOST_METADATA_BYTES:
-        raise InputError(f"Its {_METADATA} is over {MOST_METADATA_BYTES >> 20} MiB, the limit.")
+    if path.stat().st_size > MAX_METADATA_BYTES:
+        raise InputError(f"Its {_METADATA} is over {MAX_METADATA_BYTES >> 20} MiB, the limit.")
     with containers.damage_reported():
         return dict(json.loads(path.read_bytes()))

@@ -13,7 +13,7 @@ from adaptlam.data.formats.table import labels, numerals
 from adaptlam.data.roles import Roles
 from adaptlam.errors import InputError
 
-FEWEST_ROWS_FOR_THREADS = 20_000
+MIN_ROWS_FOR_THREADS = 20_000
 # An LZ4 frame's first bytes in base64, with which RLlib's packed values begin.
 _PACKED_BY_RLLIB = "BCJNG"
 _NOT_A_NUMBER = "Values must be finite numbers: mend it, or pass --columns 'ignore={}'."
@@ -94,7 +94,7 @@ class Cells:
 
         columns = [self._columns[place] for place in places]
         cast = partial(_cast, decimal_comma=self._decimal_comma)
-        if len(columns) == 1 or len(columns[0]) < FEWEST_ROWS_FOR_THREADS:
+        if len(columns) == 1 or len(columns[0]) < MIN_ROWS_FOR_THREADS:
             return list(map(cast, columns))
         with ThreadPoolExecutor(pa.cpu_count()) as pool:
             return list(pool.map(cast, columns))

@@ -14,7 +14,7 @@ from adaptlam.errors import InputError
 from adaptlam.settings.fields import Columns
 
 DELIMITERS = ",;\t|"
-MOST_TITLE_LINES = 100
+MAX_TITLE_LINES = 100
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n|\r|\n|\Z)")
 _TOTALS = r"(?i)^(grand |sub ?)?(totals?|sum|summe|gesamt|mean|average|avg):?$"
 
@@ -129,10 +129,10 @@ def _split(content: bytes, delimiter: str, usual: int) -> list[_Rows]:
         by_width[row.actual_columns].append(row)
     numbers = np.arange(len(table) + len(others))
     groups = [_Rows(table, np.delete(numbers, [row.number - 1 for row in others]))]
-    if len(by_width) > MOST_TITLE_LINES or max(by_width, default=0) > 2 * roles.MOST_COLUMNS:
+    if len(by_width) > MAX_TITLE_LINES or max(by_width, default=0) > 2 * roles.MAX_COLUMNS:
         raise InputError(
-            f"Its rows have over {MOST_TITLE_LINES} different numbers of cells, or over "
-            f"{roles.MOST_COLUMNS:,} columns, the limit. Give every row the header's cells."
+            f"Its rows have over {MAX_TITLE_LINES} different numbers of cells, or over "
+            f"{roles.MAX_COLUMNS:,} columns, the limit. Give every row the header's cells."
         )
     for width, rows in by_width.items():
         # The first line end keeps pyarrow from taking a joined file's byte-order mark away.
@@ -148,7 +148,7 @@ def _find_header(content: bytes, mapping: Columns) -> tuple[int, str, list[str],
     Gives its number, the delimiter, its names, and the usual number of cells in the rows below.
     """
     end = 0
-    for _, line in zip(range(MOST_TITLE_LINES), _LINE.finditer(content), strict=False):
+    for _, line in zip(range(MAX_TITLE_LINES), _LINE.finditer(content), strict=False):
         if line.end() > text.LONGEST_ROW:
             break
         end = line.end()

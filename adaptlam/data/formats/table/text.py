@@ -12,7 +12,7 @@ from typing import IO
 from adaptlam.data import containers
 from adaptlam.errors import InputError
 
-MOST_BYTES = 2**30
+MAX_BYTES = 2**30
 LONGEST_ROW = 2**22
 _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF8: "utf-8-sig",
@@ -46,13 +46,13 @@ def matches(path: Path, encoding: str | None) -> bool:
 def read(path: Path, encoding: str | None) -> bytes:
     """The file's text as UTF-8, which is what pyarrow parses."""
     content = b""
-    if (size := path.stat().st_size) <= MOST_BYTES:
+    if (size := path.stat().st_size) <= MAX_BYTES:
         with containers.damage_reported(), _open(path) as stream:
             zipped = containers.head(path).startswith(b"\x1f\x8b")
             content = _unzipped(stream) if zipped else stream.read()
-    if max(size, len(content)) > MOST_BYTES:
+    if max(size, len(content)) > MAX_BYTES:
         raise InputError(
-            f"It has over {MOST_BYTES >> 30} GiB of text, the limit. Save it as Parquet or npz."
+            f"It has over {MAX_BYTES >> 30} GiB of text, the limit. Save it as Parquet or npz."
         )
     name = _encoding(content, encoding)
     try:
@@ -70,7 +70,7 @@ def read(path: Path, encoding: str | None) -> bytes:
 def _unzipped(stream: IO[bytes]) -> bytes:
     """Stops once past the limit."""
     content = io.BytesIO()
-    while content.tell() <= MOST_BYTES and (block := stream.read(2**20)):
+    while content.tell() <= MAX_BYTES and (block := stream.read(2**20)):
         content.write(block)
     return content.getvalue()
 

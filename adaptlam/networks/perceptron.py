@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 # A CPU takes many samples in tiles, so that a layer finds the one before's outputs in the cache.
-TILE_BYTES, FEWEST_TILE_ROWS = 3 * 2**19, 512
+TILE_BYTES, MIN_TILE_ROWS = 3 * 2**19, 512
 _EPSILON = 1e-5
 
 
@@ -27,7 +27,7 @@ def perceptron(x: Tensor, weights: Sequence[Tensor], layer_norm: bool) -> Tensor
             return perceptron(x.to(low), weights, layer_norm)
     if not torch.is_grad_enabled():
         return _forward(x, weights, layer_norm, None)
-    rows = max(TILE_BYTES // max(bias.nbytes for bias in weights[1::2]), FEWEST_TILE_ROWS)
+    rows = max(TILE_BYTES // max(bias.nbytes for bias in weights[1::2]), MIN_TILE_ROWS)
     if not x.is_cpu or x.shape[1] <= rows:
         return _Perceptron.apply(x, layer_norm, *weights)
     tiles = x.tensor_split(math.ceil(x.shape[1] / rows), dim=1)

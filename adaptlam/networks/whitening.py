@@ -16,7 +16,7 @@ from adaptlam.data.transitions import Transitions
 SIDE = 16
 # About the variance of one grey level, so that rounding is not amplified into signal.
 FLOOR = 1e-5
-MOST_FRAMES = 8192
+MAX_FRAMES = 8192
 
 
 def thumbnail_size(shape: tuple[int, ...]) -> int:
@@ -34,7 +34,7 @@ def thumbnails(images: Tensor) -> Tensor:
 def moments(data: Transitions) -> tuple[np.ndarray, np.ndarray]:
     """Mean `[D]` and second moment `[D, D]` of the thumbnails of distinct frames."""
     distinct = np.unique(data.frame_index)
-    chosen = distinct[:: math.ceil(len(distinct) / MOST_FRAMES)]
+    chosen = distinct[:: math.ceil(len(distinct) / MAX_FRAMES)]
     pieces = np.array_split(chosen, math.ceil(len(chosen) / 128))
     small = torch.cat([thumbnails(torch.from_numpy(data.frames[p])) for p in pieces]).double()
     return small.mean(dim=0).numpy(), (small.T @ small / len(small)).numpy()

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from adaptlam.data.transitions import Transitions
-from adaptlam.training.networks import attention, whitening
-from adaptlam.training.networks.moments import NOTHING, Mixture, divisor
-from adaptlam.training.networks.nets import Architecture, greedy
+from adaptlam.networks import attention, whitening
+from adaptlam.networks.moments import NOTHING, Mixture, divisor
+from adaptlam.networks.nets import Architecture, greedy
 
 # The radius given to an action that never varies.
 CONSTANT_RADIUS = 1e-6

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 
 from adaptlam.data.pair import Layout
+from adaptlam.networks.encoders import make_encoder
+from adaptlam.networks.layers import MLP, Init
 from adaptlam.settings.fields import EncoderName
-from adaptlam.training.networks.encoders import make_encoder
-from adaptlam.training.networks.layers import MLP, Init
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from adaptlam.training.networks import whitening
+from adaptlam.networks import whitening
 
 SIDE, GRID = 64, 32
 CHANNELS, MAPS = 16, 12

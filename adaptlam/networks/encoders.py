@@ -6,9 +6,9 @@ from torch.nn import functional
 
 from adaptlam.data.pair import Layout
 from adaptlam.errors import InputError
+from adaptlam.networks import attention, whitening
+from adaptlam.networks.layers import Conv, Init
 from adaptlam.settings.fields import EncoderName
-from adaptlam.training.networks import attention, whitening
-from adaptlam.training.networks.layers import Conv, Init
 
 NATURE_SMALLEST_SIDE = 36
 

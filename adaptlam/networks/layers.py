@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from adaptlam.training.networks.perceptron import perceptron
+from adaptlam.networks.perceptron import perceptron
 
 
 class Init:

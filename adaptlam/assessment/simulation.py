@@ -1,23 +1,29 @@
-"""The rollouts behind one assessment, all in one batch."""
+"""The rollouts behind one assessment, all in one batch, of any function as the policy."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from adaptlam.assessment.actions import Actions
+from adaptlam.data.pair import Layout
+from adaptlam.data.transitions import Transitions
 from adaptlam.dynamics.model import Trajectories
 from adaptlam.dynamics.perturbations import Perturbations
+from adaptlam.errors import InputError
 
 # Pairs of opposite perturbations, and the episodes played under each.
 PAIRS, EACH = 16, 4
 
 Act = Callable[[np.ndarray], np.ndarray]
 """Observations `[N, D]` to actions `[N]` or `[N, A]`. Row i is one episode from call to call."""
+Function = Callable[[np.ndarray], Any]
+# An action is beyond the data once it is this share of the data's range outside it.
+BEYOND_DATA = 0.1
 
 
 class Totals(NamedTuple):
@@ -30,7 +36,7 @@ class Totals(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Trial:
+class Simulation:
     """E episodes in each member, then under each variant of the actions, then perturbed."""
 
     paths: Trajectories[np.ndarray]
@@ -48,7 +54,7 @@ class Trial:
         horizon: int,
         actions: Actions | None = None,
         starts: Tensor | None = None,
-    ) -> "Trial":
+    ) -> "Simulation":
         """From the logged `rows` `[E]`, or from `starts` as in `PlantModel.reset`."""
         model, episodes = perturbations.model, len(rows)
         members, each = len(model.weights) - 1, min(EACH, episodes)
@@ -120,3 +126,51 @@ def _varied(act: Act, actions: Actions, place: slice, rows: np.ndarray) -> Act:
         return done
 
     return varied
+
+
+class Checked:
+    """Continuous actions saturate at the bounds that the data declares, or else at its range."""
+
+    def __init__(self, function: Function, layout: Layout, data: Sequence[Transitions]) -> None:
+        self._function, self._layout = function, layout
+        self.beyond: list[np.ndarray] = []
+        """For each call `[N]`: whether the action was one that no dataset has tried."""
+        tried = np.concatenate([part.actions for part in data])
+        self._choices = np.unique(tried) if layout.discrete else None
+        self._tried = np.stack([tried.min(axis=0), tried.max(axis=0)])
+        declared = [part.action_bounds for part in data if part.action_bounds is not None]
+        self._declared = declared[0] if declared else None
+
+    def __call__(self, seen: np.ndarray) -> np.ndarray:
+        actions = self._shaped(self._function(seen.copy()), len(seen))
+        if self._choices is not None:
+            self.beyond.append(~np.isin(actions, self._choices))
+            return actions.astype(np.int64)
+        if self._declared is not None:
+            actions = actions.clip(*self._declared)
+        low, high = self._tried
+        allowed = actions.clip(low - BEYOND_DATA * (high - low), high + BEYOND_DATA * (high - low))
+        self.beyond.append((allowed != actions).any(axis=1))
+        return allowed.astype(np.float32)
+
+    def _shaped(self, given: Any, rows: int) -> np.ndarray:
+        size, discrete = self._layout.action_size, self._layout.discrete
+        shape = (rows,) if discrete else (rows, size)
+        try:
+            actions = np.asarray(given, dtype=np.float64)
+        except (TypeError, ValueError):
+            actions = np.empty(0)
+        alike = [(rows,), (rows, 1)] if discrete or size == 1 else [shape]
+        if actions.shape not in alike:
+            raise InputError(
+                f"For a batch of {rows} observations the policy must return numbers of shape "
+                f"{shape}, not {type(given).__name__} of shape {actions.shape}."
+            )
+        if not np.isfinite(actions).all():
+            raise InputError("The policy returned NaN or infinity. It must return finite actions.")
+        if discrete and not np.isin(actions, np.arange(size)).all():
+            raise InputError(
+                f"The data's actions are whole numbers from 0 to {size - 1}, and the policy "
+                "returned others. If they are continuous, pass --action-kind continuous."
+            )
+        return actions.reshape(shape)
