@@ -14,39 +14,41 @@ PLANT, SOURCES = "tests/scoring/test_assessment.py", "tests/dynamics/test_excita
 STEP_LOGS = "tests/dynamics/test_placeholders.py"
 # For each file under adaptlam: the text to change, what to put there, and the tests to run.
 REMOVALS = {
-    "scoring/assessment/verdict.py": [("MODEL_MARGIN * gain.model", "gain.model", QUICK)],
-    "scoring/assessment/estimates.py": [
+    "assessment/verdict.py": [("<= MARGIN * gain.half_width", "<= gain.half_width", QUICK)],
+    "assessment/estimates.py": [
         ("np.sqrt(jackknife + ", "np.sqrt(", QUICK),
-        (" + np.square(outcomes.shifts).mean()", "", QUICK),
+        (" + np.square(totals.shifts).mean()", "", QUICK),
+        ("(WIDENING * change)", "(0)", QUICK),
     ],
-    "scoring/assessment/baseline.py": [("(PER_STEP_IMITATED * ", "(0 * ", QUICK)],
-    "scoring/assessment/perturbations.py": [("(LEAST + ", "(", QUICK)],
-    "scoring/assessment/episodes.py": [
+    "assessment/baseline.py": [("(PER_STEP_IMITATED * ", "(0 * ", QUICK)],
+    "dynamics/perturbations.py": [
+        ("(MIN_PRIOR + ", "(", QUICK),
+        (" + PER_BIAS * ", " + 0 * ", QUICK),
+    ],
+    "assessment/wear.py": [("rest), first)", "rest), 0)", QUICK)],
+    "dynamics/episodes.py": [
         ("if target.tripped.any():", "if False:", VESSEL),
         ("if limit := target.time_limit:", "if limit := 0:", PLANT),
     ],
-    "scoring/assessment/assessor.py": [
-        ("(PER_STEP * ", "(0 * ", QUICK),
-        (" PER_STEP_OUTSIDE * outside", " 0", QUICK),
-        ("share = PER_CHANGE + ", "share = ", QUICK),
-        (" + PER_CHANGE_AND_FAULT * ", " + 0 * ", QUICK),
+    "assessment/assessor.py": [
         ('trusted = not failures_if("unclear")', "trusted = True", PLANT),
         ("self._model_failures if played.missing.any() else []", "[]", VESSEL),
     ],
-    "scoring/assessment/checks.py": [
+    "assessment/checks.py": [
         ("error > MAX_REPLAY_ERROR", "False", QUICK),
         ("> MAX_ENDING_LOSS * constant", "> np.inf", VESSEL),
         ("if limit and ", "if False and ", VESSEL),
         ("(actions.excitation.contradicted)", "([])", VESSEL),
-        ("shares > MAX_UNTRIED", "shares > 1", VESSEL),
+        ("shares > limit", "shares > 1", VESSEL),
+        ("MAX_UNTRIED_CHOICE if", "MAX_UNTRIED if", QUICK),
         ("if lost or ", "if ", VESSEL),
+        ("delayed or ", "", QUICK),
         ("moved and actions.silent[j]", "False", VESSEL),
         ('if apparent == "better" and gain.interval[0] <= 0', "if False", VESSEL),
         ("outside > MAX_OUTSIDE", "False", QUICK),
         ("g.share > MAX_UNCOVERED", "False", VESSEL),
-        ("model_spread > MAX_MODEL_SPREAD", "False", QUICK),
     ],
-    "scoring/assessment/actions.py": [
+    "assessment/actions.py": [
         ("[weak - 1, none, -weak]", "[weak - 1, none, none]", QUICK),
         ("[strong - 1, none, strong]", "[strong - 1, none, none]", QUICK),
         ("[none, late, none]", "[none, none, none]", QUICK),

@@ -18,6 +18,8 @@ MAX_REPLAY_ERROR = 1.0
 MAX_ENDING_LOSS = 0.75
 # Shares of the policy's steps: beyond all the data, beyond the logs, and with an untried action.
 MAX_OUTSIDE, MAX_UNCOVERED, MAX_UNTRIED = 0.2, 1 / 3, 0.003
+# An untried value is only more of a known effect, but one untried choice can ruin an episode.
+MAX_UNTRIED_CHOICE = 1e-4
 
 
 class Failure(NamedTuple):
@@ -74,8 +76,9 @@ def confounding(actions: Actions, tests: Sequence[ActionTest]) -> Iterator[Failu
 
 def untried(shares: np.ndarray, tests: Sequence[ActionTest]) -> Iterator[Failure]:
     """`shares` `[A]` are those of the policy's steps at which each action is untried."""
-    for j in np.flatnonzero(shares > MAX_UNTRIED).tolist():
-        test, steps = tests[j], f"On {shares[j]:.1%} of its steps the policy"
+    limit = MAX_UNTRIED_CHOICE if tests[0].share else MAX_UNTRIED
+    for j in np.flatnonzero(shares > limit).tolist():
+        test, steps = tests[j], f"On {shares[j]:.2%} of its steps the policy"
         if test.share:
             what = f"sets {test.column} to {test.size:g}, whose effect the logs do not show"
         else:
@@ -95,7 +98,10 @@ def variants(
         own = gains[j :: len(tests)]
         lost = apparent == "better" and any(other.interval[0] <= 0 for other in own)
         moved = any(abs(other.mean - gain.mean) > gain.half_width for other in own)
-        if lost or (moved and actions.silent[j]):
+        # The model has no delay, and the last variant is only a rough one. So the gain must not
+        # depend on it at all.
+        delayed = apparent == "better" and any(x.mean < gain.interval[0] for x in own[-1:])
+        if lost or delayed or (moved and actions.silent[j]):
             late = ", some of it a step late" if actions.excitation.late[j] else ""
             yield Failure(
                 f"The policy relies on an effect of {test.column} that the logs leave open. They "

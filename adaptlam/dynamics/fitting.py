@@ -24,6 +24,8 @@ NEGLIGIBLE = 0.01
 STEPS_AHEAD, MAX_STARTS = 5, 100
 # The fit over several steps is kept if it cuts their held-out squared error to this share.
 REFINING_STEPS, REFINED_ERROR = 15, 0.9
+# It holds a covariance of the weights for each member and column. Wider models go without it.
+MAX_REFINING_BYTES = 2**28
 
 
 def fit_model(plant: Plant, source: SourceModel, logs: Transitions, folds: int = 5) -> PlantModel:
@@ -111,7 +113,8 @@ def refined(model: PlantModel) -> PlantModel:
     A noisy sensor or a hidden state biases a fit to single steps, and a rollout adds the bias up.
     """
     (starts, steps), count = stretches(model), len(model.weights)
-    if steps < 2 or not model.weights.any():
+    too_wide = model.weights.nbytes * model.weights.shape[2] > MAX_REFINING_BYTES
+    if steps < 2 or too_wide or not model.weights.any():
         return model
     members, rows = np.repeat(np.arange(count), len(starts)), np.tile(starts, count)
     held, real = model.held_out[rows] == members, model.arrivals[rows + np.arange(steps)[:, None]]

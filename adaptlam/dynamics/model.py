@@ -172,9 +172,8 @@ class PlantModel:
 
     def replay(self, state: State, steps: int) -> Trajectories[Tensor]:
         """`roll_out` under the actions that the logs took next, with no noise."""
-        actions = iter(
-            torch.tensor(self.logs.actions[state.rows.numpy() + np.arange(steps)[:, None]])
-        )
+        rows = state.rows.numpy() + np.arange(steps)[:, None]
+        actions = iter(torch.tensor(self.logs.actions[rows]))
         return self.roll_out(lambda _: next(actions), state, steps, noise=False)
 
     def predict(self, inputs: Tensor, member: int = 0) -> Tensor:
@@ -219,14 +218,11 @@ class PlantModel:
         after = torch.tensor(np.where(known[:, None], logged, expected))
         shifts = self.features(inputs) @ self.weights[member, 1:].T
         moved = self.columns.shifted(free, shifts, torch.tensor(rng.random(free.shape)))
-        rewards = self._moved_rewards(
-            inputs, torch.tensor(data.rewards[rows]), after, moved, member
-        )
+        earned = torch.tensor(data.rewards[rows])
+        rewards = self._moved_rewards(inputs, earned, after, moved, member)
         # A flag changes only where the model changes its mind, so that its own errors cancel.
-        ended, ends = (
-            log_odds(self.source, after) > 0,
-            self.endings.chance(self.source, moved) > 0.5,
-        )
+        ended = log_odds(self.source, after) > 0
+        ends = self.endings.chance(self.source, moved) > 0.5
         flags = torch.where(ended == ends, torch.tensor(data.terminated[rows]), ends)
         return rewards, moved.float(), flags
 

@@ -51,9 +51,9 @@ class Plant:
             actions = actions[:, None] == torch.arange(self.layout.action_size)
         return actions.double()
 
-    def inputs(self, data: Transitions, rows: np.ndarray | slice = slice(None)) -> Tensor:
+    def inputs(self, data: Transitions, rows: np.ndarray | None = None) -> Tensor:
         """Of logged rows. Before an episode, the plant is taken to rest under its first action."""
-        now = np.arange(len(data))[rows]
+        now = np.arange(len(data)) if rows is None else rows
 
         def step(at: np.ndarray) -> tuple[Tensor, Tensor]:
             seen = torch.tensor(data.frames[data.frame_index[at]], dtype=torch.float64)

@@ -59,7 +59,7 @@ class Lookup:
         self._values = [point.value for point in points]
         self._rounds = zip(table, np.diff([0, *PRUNING_CHECKS, 1]), (checked, True), strict=True)
 
-    def advance(self) -> list[Outcome]:
+    def advance(self, deadline: float | None = None) -> list[Outcome]:
         scores, share, scored = next(self._rounds)
         cost = {"runs": share * SEARCH_SEEDS, "scorings": scored * SEARCH_SEEDS}
         return [

@@ -7,6 +7,8 @@ from hypothesis import strategies as st
 from adaptlam import load
 from tests.data.logs import containers, known, layouts, structures
 
+pytestmark = pytest.mark.slow
+
 SEEDS = st.integers(0, 2**32)
 
 

@@ -20,6 +20,8 @@ from experiments.misleading.process import as_controller
 from experiments.plants import FAMILIES
 from tests import plant
 
+pytestmark = pytest.mark.slow
+
 VESSEL = kinds.vessel(0)
 CASES = kinds.misleading(VESSEL)
 
@@ -65,6 +67,9 @@ def test_a_price_on_an_action_says_nothing_of_what_it_does():
 def test_a_logged_valve_position_vouches_for_no_other_column():
     found = reviewed(CASES["Weak P control, gain reversed, with the valve's position logged"])
     assert found.validation.excitation.silent[0]
+    # This dither is plain to see in the position, and lost in the temperature's noise.
+    noisy = replace(VESSEL, element=1, noise=0.4)
+    assert reviewed(Case(noisy, noisy, pid(0, dither=0.005))).validation.excitation.silent[0]
     for kind in ("with the valve's position logged", "behind a slow heater"):
         found = reviewed(CASES[f"Unlogged load, {kind}"])
         assert (found.contradicted, found.corrects, found.useless) == (True, False, False)

@@ -17,6 +17,8 @@ from experiments.misleading.kinds import Case, pid
 from experiments.misleading.process import as_policy
 from tests import plant
 
+pytestmark = pytest.mark.slow
+
 # Episodes trip after about eight steps, so an eighth of the rows are terminal.
 TRIPPING = replace(kinds.vessel(0), trips=(-1.6, 1.6), noise=0.03, trip_penalty=4)
 CASE = Case(TRIPPING, TRIPPING, pid(0, dither=0.35), episodes=50)

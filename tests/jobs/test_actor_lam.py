@@ -17,6 +17,8 @@ from tuners.history import History
 from tuners.objective import Outcome
 from tuners.search import Search, in_process
 
+pytestmark = pytest.mark.slow
+
 TARGET, SOURCE = (
     samples.one_step(np.zeros(60), np.linspace(-0.1, 0.1, 60) + action, np.ones(60))
     for action in (-0.5, 0.5)

@@ -14,6 +14,8 @@ from adaptlam.jobs.assess import with_run_settings
 from adaptlam.jobs.objective import PackObjective
 from tests import plant
 
+pytestmark = pytest.mark.slow
+
 OPTIONS = plant.QUICK | {"history": "none", "method": "plain", "learning_rate": 1e-2}
 
 

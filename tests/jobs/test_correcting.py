@@ -14,6 +14,8 @@ from adaptlam.prediction.regressions import Regressions
 from tests.plant import QUICK, logs, unrelated
 from tests.samples import TINY, arrays
 
+pytestmark = pytest.mark.slow
+
 LEARNING = QUICK | {"steps": 400, "learning_rate": 1e-2}
 NAMES = {"observation_names": ("<level>", "flow")}
 TARGET, SKEWED = replace(logs(200, 0), **NAMES), replace(logs(1000, 1, offset=0.4), **NAMES)

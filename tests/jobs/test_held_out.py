@@ -16,6 +16,8 @@ from adaptlam.scoring.fitted_q import FittedQ
 from adaptlam.training import features
 from tests import plant, samples
 
+pytestmark = pytest.mark.slow
+
 OPTIONS = samples.TINY | {"history": "none", "steps": 2, "seeds": 1, "score_by": "fitted-q"}
 
 

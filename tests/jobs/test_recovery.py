@@ -18,6 +18,8 @@ from adaptlam.training.pack import Member, Pack
 from experiments.resilience.rig import rows
 from tests import samples
 
+pytestmark = pytest.mark.slow
+
 PAIR = samples.pair(discrete=False)
 
 
@@ -178,7 +180,6 @@ def test_a_run_in_bf16_can_be_claimed_again(tmp_path):
             assert run.manifest().settings["bf16"]
 
 
-@pytest.mark.slow
 def test_a_write_that_fails_is_one_error_and_the_run_resumes(tmp_path, monkeypatch):
     # Under the limit, Python would leave cut-off bytecode for every later process.
     monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")

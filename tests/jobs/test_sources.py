@@ -13,6 +13,8 @@ from adaptlam.settings.spec import make_spec
 from tests.plant import QUICK, logs, unrelated
 from tests.samples import arrays, one_step
 
+pytestmark = pytest.mark.slow
+
 TARGET = logs(200, 0)
 SOURCES = {"junk": unrelated(600, 1), "good": logs(600, 2), "slow": logs(600, 3, gain=0.3)}
 

@@ -18,6 +18,8 @@ from adaptlam.settings.candidate import Candidate
 from tests import samples
 from tests.plant import QUICK, logs
 
+pytestmark = pytest.mark.slow
+
 RIVALS = ("dara", "igdf", "otdf")
 # Both halves visit the same states and actions. In the second, the valve works backwards.
 TARGET, SOURCE = logs(300, 0), concatenate([logs(500, 1), logs(500, 2, gain=-1)])

@@ -10,6 +10,8 @@ from adaptlam.prediction.history import calibration
 from adaptlam.report import wording
 from tests import samples
 
+pytestmark = pytest.mark.slow
+
 SCENES = np.random.default_rng(0).integers(256, size=(400, 8, 8, 3), dtype=np.uint8)
 PAYS = np.random.default_rng(1).normal(size=400)
 

@@ -12,6 +12,8 @@ from adaptlam.prediction.history.store import SqliteHistory
 from tests.prediction.test_model import too_low
 from tests.samples import TINY, arrays, run
 
+pytestmark = pytest.mark.slow
+
 TARGET, SOURCE = arrays(), arrays(240, 1, shift=1)
 PAST = [entry.model_copy(update={"id": f"job{i}"}) for i, entry in enumerate(too_low(12))]
 

@@ -14,6 +14,8 @@ from tests import samples
 from tests.commands import invoke
 from tests.release import a696830, ec600f0, making
 
+pytestmark = pytest.mark.slow
+
 # These follow the clock, the folder, or the format and content of the shipped prior.
 INCIDENTAL = {"cpu_seconds", "origin", "digest", "prior"}
 MARK = 10_000
@@ -155,7 +157,17 @@ def test_an_unfinished_training_finishes(release, name, record):
 @stored_by(ec600f0)
 @pytest.mark.parametrize("name", ["given", "spelt-out", "adaptive"])
 def test_a_run_that_began_plain_and_with_its_last_weights_ends_so(release, name):
-    for row in repeat(release, name, "unfinished")["comparison"]:
+    result, before = repeat(release, name, "unfinished"), read(f"runs/{name}/result.json")
+    if result["scoring"] == "offline":
+        # Today's model may pick another λ, and the pick is trained again on the whole target.
+        assert [row["method"] for row in result["comparison"]] == ["plain", "plain"]
+        stages = (
+            read(f"{folder}/{name}/training.json")["rows"] for folder in ("unfinished", "runs")
+        )
+        new, old = ([row["details"]["curve"]["losses"] for row in rows] for rows in stages)
+        assert_holds(new, old, 1e-4)
+        return
+    for row in before["comparison"]:
         file = f"{name}/policies/{row['policy_name']}-seed-0.safetensors"
         new, old = (adaptlam.load_policy(f"{folder}/{file}") for folder in ("unfinished", "runs"))
         assert actions(new) == pytest.approx(actions(old), abs=1e-5)

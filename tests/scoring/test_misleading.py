@@ -15,6 +15,8 @@ from experiments.misleading import kinds
 from experiments.misleading.kinds import Case, pid
 from experiments.misleading.process import as_policy
 
+pytestmark = pytest.mark.slow
+
 VESSEL = kinds.vessel(0)
 CASES = kinds.misleading(VESSEL) | kinds.honest(VESSEL)
 # With fewer episodes, a fold can hold most of the trips on one side, and the check then fails.

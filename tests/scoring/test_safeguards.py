@@ -19,6 +19,7 @@ from adaptlam.assessment.wear import Wear
 from adaptlam.data.pair import Pair
 from adaptlam.dynamics.plant import Plant
 from adaptlam.dynamics.store import Models
+from adaptlam.runs.assessment import ActionTest
 from tests import plant
 
 LOGS, SOURCE = plant.logs(400, 0, noise=0.002), plant.logs(3000, 1, noise=0.002)
@@ -138,3 +139,21 @@ def test_a_variant_changes_the_departure_its_echo_and_the_excess():
 def test_an_episodes_first_move_is_charged_from_the_usual_position():
     logs = replace(LOGS, actions=np.tile(np.float32([[0.5], [0.1]]), (200, 1)))
     assert Wear.fit(logs, np.zeros(400)).logged[9:12, 0] == pytest.approx([0.16, 0.04, 0.16])
+
+
+def test_an_untried_choice_fails_the_check_even_if_it_is_taken_once_in_a_thousand_steps():
+    test = ActionTest(column="valve", variation=0, gain=(0, 2), size=0, steps=100)
+    assert not list(checks.untried(np.array([0.001]), [test]))
+    assert list(checks.untried(np.array([0.001]), [test.model_copy(update={"share": 0.1})]))
+
+
+def test_a_gain_that_a_delay_would_clearly_lower_fails_the_check_though_some_of_it_is_left():
+    test = ActionTest(column="valve", variation=0.1, gain=(0.4, 0.6), size=0.1, steps=100)
+    actions = SimpleNamespace(silent=[False], excitation=SimpleNamespace(late=[1.0]))
+
+    def failures(*means):
+        gains = [EstimatedTotal(mean, 0.2) for mean in means]
+        return list(checks.variants(gains, EstimatedTotal(2, 0.5), "better", actions, [test]))
+
+    assert not failures(1.2, 1.2, 1.6)
+    assert "a step late" in failures(2, 2, 1.2)[0].reason

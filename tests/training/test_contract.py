@@ -196,11 +196,15 @@ def test_lambda_decides_whose_best_action_wins(learner):
     assert acted.ravel() == pytest.approx([0, 1], abs=0.3)
 
 
+@pytest.mark.slow
 def test_it_predicts_trains_and_is_stored_and_scored_offline(learner, tmp_path):
     pair = samples.pair(discrete=learner.discrete)
     options = samples.TINY | {"algo": learner.algo, "history": "none", "method": "plain"}
     lam = adaptlam.train(pair.target, pair.source, out=tmp_path, **options).policy.lam
-    pack, seen = learner.pack((lam, 0), steps=20, grad_clip=None), pair.source.observations
+    pack, seen = (
+        learner.pack((lam, 0), steps=20, grad_clip=None, average_last=0.3),
+        pair.source.observations,
+    )
     same(adaptlam.load_policy(tmp_path).act(seen), pack.actors().act(seen[None])[0], 1e-5)
     scorer = (
         ScoringPlan(prepare(pair.target, pair.source, options), "fitted-q", {})

@@ -13,6 +13,8 @@ from adaptlam.training import features
 from adaptlam.training.pack import Member, Pack
 from tests import samples
 
+pytestmark = pytest.mark.slow
+
 LEARNED = samples.TINY | {"encoder": "learned"}
 
 
@@ -41,7 +43,6 @@ def test_pooling_sums_the_maps_in_bins_about_the_agent():
     assert_close(attention.pool(first, w)[0].expm1().view(11, 11, 12), expected)
 
 
-@pytest.mark.slow
 def test_a_lesson_carries_over_to_places_that_the_data_never_shows():
     edges = [2, 3, 4, 11, 12, 13]
     pair = Pair(beside(60, 0, edges)[0], beside(600, 1, edges)[0])
@@ -73,7 +74,6 @@ def test_frames_that_never_change_give_finite_features():
     assert np.abs(pair.target.features).max() < 1
 
 
-@pytest.mark.slow
 def test_a_job_learns_it_once_for_all_its_sources_and_exports_it(tmp_path, monkeypatch):
     target, *sources = (samples.arrays(40, seed, shape=(20, 20, 3)) for seed in range(3))
     options = LEARNED | {"folds": 2, "seeds": 1, "out": tmp_path / "run"}

@@ -21,7 +21,7 @@ from adaptlam.training.policies.guard import Guarded
 from adaptlam.training.policies.policy import read_policy, to_bytes
 from tests import plant
 from tests.commands import invoke
-from tests.release import make
+from tests.release import a696830
 
 OPTIONS = plant.QUICK | {"history": "none", "method": "plain", "steps": 10}
 
@@ -174,9 +174,9 @@ def test_ranges_from_an_assessment_are_matched_by_name(run, tmp_path):
 
 
 def test_each_policy_of_the_first_release_gets_the_range_of_its_own_datasets(tmp_path):
-    with tarfile.open(make.ARCHIVE) as archive:
+    with tarfile.open(a696830.ARCHIVE) as archive:
         archive.extractall(tmp_path, filter="data")
-    target, source = (adaptlam.load(tmp_path / name) for name in make.DATA)
+    target, source = (adaptlam.load(tmp_path / name) for name in a696830.DATA.values())
     policies = [adaptlam.load_policy(tmp_path / "runs/train", lam=lam) for lam in (0, 0.3, 1)]
     found = adaptlam.assess(policies[0], target, source)
     for policy, used in zip(policies, ([target], [target, source], [source]), strict=True):
