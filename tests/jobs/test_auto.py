@@ -8,6 +8,8 @@ from adaptlam.prediction import predict
 from tests.plant import QUICK, logs
 from tests.samples import recorded
 
+pytestmark = pytest.mark.slow
+
 OPTIONS = QUICK | {"steps": 20, "history": "none"}
 TARGET, EXACT, SHIFTED = logs(100, 0), logs(300, 1), logs(300, 2, offset=0.4)
 

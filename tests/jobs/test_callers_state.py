@@ -19,7 +19,7 @@ from tests import samples
 
 PAIR = samples.pair(discrete=False)
 JOB = samples.TINY | {"steps": 4, "history": "none"}
-pytestmark = pytest.mark.usefixtures("brief")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("brief")]
 
 
 @contextmanager

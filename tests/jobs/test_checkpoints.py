@@ -13,7 +13,7 @@ from tuners import checkpoints
 
 PAIR = samples.pair(discrete=False)
 JOB = samples.TINY | {"algo": "iql", "steps": 40, "pilot_steps": 12, "history": "none"}
-pytestmark = pytest.mark.usefixtures("brief")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("brief")]
 
 
 class Clock:

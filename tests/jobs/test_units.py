@@ -8,7 +8,7 @@ from tests import samples
 
 JOB = samples.TINY | {"history": "none", "pilot_steps": 10, "gamma": 0.8, "folds": 2}
 DATA = samples.recorded("Pendulum-v1", 120), samples.recorded("Pendulum-v1", 240, 1, g=4.0)
-pytestmark = pytest.mark.usefixtures("brief")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("brief")]
 
 
 def in_units(data, seen, reward):

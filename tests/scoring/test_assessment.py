@@ -13,6 +13,8 @@ from adaptlam.dynamics.plant import Plant
 from adaptlam.dynamics.store import Models
 from tests import plant, samples
 
+pytestmark = pytest.mark.slow
+
 ALARM = 0.4
 
 
