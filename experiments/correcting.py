@@ -11,7 +11,6 @@ import subprocess
 import sys
 import tempfile
 import time
-import tracemalloc
 from pathlib import Path
 
 import adaptlam
@@ -45,15 +44,6 @@ def seconds(work, *arguments, **options):
     started = time.perf_counter()
     work(*arguments, **options)
     return time.perf_counter() - started
-
-
-def peak_megabytes(work, *arguments):
-    """Of NumPy's arrays and Python's objects. The networks' tensors do not grow with the data."""
-    tracemalloc.start()
-    work(*arguments)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak / 1e6
 
 
 def train(python, folder, **settings):
@@ -96,8 +86,7 @@ def main():
     target, source = recorded("target"), recorded("source", seed=1)
     large = recorded("target", 10), recorded("source", 10, seed=1)
     for title, pair in (("demo size", (target, source)), ("ten times", large)):
-        taken, peak = seconds(correct, *pair), peak_megabytes(correct, *pair)
-        print(f"correcting, {title}: {taken:.1f} s, {peak:.0f} MB", flush=True)
+        print(f"correcting, {title}: {seconds(correct, *pair):.1f} s", flush=True)
     eight = [recorded("source", seed=2 + k, g=4.0 + k) for k in range(8)]
     one, many = (seconds(adaptlam.predict, target, s, history="none") for s in (source, eight))
     print(f"predict: {one:.1f} s with one source, {many:.1f} s with eight, {many / one:.2f}×")

@@ -78,7 +78,7 @@ def untried(shares: np.ndarray, tests: Sequence[ActionTest]) -> Iterator[Failure
     """`shares` `[A]` are those of the policy's steps at which each action is untried."""
     limit = MAX_UNTRIED_CHOICE if tests[0].share else MAX_UNTRIED
     for j in np.flatnonzero(shares > limit).tolist():
-        test, steps = tests[j], f"On {shares[j]:.2%} of its steps the policy"
+        test, steps = tests[j], f"On {number(100 * shares[j])}% of its steps the policy"
         if test.share:
             what = f"sets {test.column} to {test.size:g}, whose effect the logs do not show"
         else:
