@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from scipy.spatial import KDTree
 
 from adaptlam.assessment.estimates import EstimatedTotal, mean_of, modelled
@@ -57,10 +56,7 @@ class Baseline:
         episodes, model = self.played, self.perturbations.model
         last = episodes.first + episodes.lengths - 1
         steps = int(min(episodes.missing.max(), max(2 * episodes.lengths.max(), MIN_STEPS)))
-        inputs, after = model.inputs[last], model.arrivals[last]
-        starts = torch.cat(
-            [after, inputs[:, model.plant.actions], model.plant.past_after(inputs, after)], 1
-        )
+        starts = model.plant.inputs_after(model.inputs[last], model.arrivals[last])
         rows = (last + 1) % len(model.logs)
         return Simulation.run(self.perturbations, imitation(model.logs), rows, steps, starts=starts)
 

@@ -50,7 +50,7 @@ class CostModel:
             x = np.column_stack([x, given.predict(x)])
             left -= x[:, -1]
         guess = np.zeros(len(x))
-        for held in model.held_out == np.unique(model.held_out)[:, None]:
+        for held in model.folds:
             guess[held] = _trees(x[~held], left[~held], 5).predict(x[held])
         shrinkage = (
             np.clip(guess @ left / max(float(guess @ guess), 1e-30), 0, 1)

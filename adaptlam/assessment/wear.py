@@ -29,7 +29,7 @@ class Wear:
     def fit(cls, target: Transitions, misses: np.ndarray) -> "Wear":
         """`misses` `[N]` are the model's in the reward, on rows held out."""
         rest = None if target.action_kind == "discrete" else target.actions.mean(axis=0)
-        follows = np.diff(target.episode_ids, prepend=-1) == 0
+        follows = ~target.starts_episode
         first = _moves(target.actions[None], rest)[0]
         logged = np.where(follows[:, None], _moves(target.actions, rest), first)
         count, rows = logged.shape[1], np.flatnonzero(follows & target.next_known)

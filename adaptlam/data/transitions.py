@@ -140,8 +140,13 @@ class Transitions:
         """The undiscounted return of each episode."""
         return np.bincount(self.episode_ids, weights=self.rewards)
 
+    @property
+    def starts_episode(self) -> np.ndarray:
+        """`[N]`: whether a row is the first of its episode."""
+        return np.diff(self.episode_ids, prepend=-1) != 0
+
     def first_observations(self) -> np.ndarray:
-        return self.frames[self.frame_index[np.unique(self.episode_ids, return_index=True)[1]]]
+        return self.frames[self.frame_index[self.starts_episode]]
 
     def within(self, bounds: np.ndarray) -> "Transitions":
         """With these bounds `[2, A]` on its actions, widened where it has acted beyond them."""

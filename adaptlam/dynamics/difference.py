@@ -68,10 +68,9 @@ class Features:
         ramps = ((x[:, self.plant.actions, None] - self.knots[0]) * self.knots[1]).clamp(0, 1)
         return torch.cat([x.new_ones(len(x), 1), x, waves, ramps.flatten(1)], dim=1) - self.mean
 
-    @property
-    def smooth(self) -> int:
-        """How many come before the ramps."""
-        return 1 + len(self.centre) + WAVES
+    def smooth(self, inputs: Tensor) -> np.ndarray:
+        """`[N, S]`: those that come before the ramps."""
+        return self(inputs)[:, : 1 + len(self.centre) + WAVES].numpy()
 
     @property
     def groups(self) -> np.ndarray:

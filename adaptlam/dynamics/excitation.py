@@ -82,7 +82,7 @@ class Excitation:
         rows = _some(np.flatnonzero(known | ~known.any()), MAX_ROWS)
         regress = partial(_regress, missed[rows], seen[rows], variance, response)
         change, error = regress(forced[:, rows])
-        follows = np.diff(target.episode_ids, prepend=-1)[rows, None] == 0
+        follows = ~target.starts_episode[rows, None]
         with_lag = regress(np.vstack([forced[:, rows], forced[:, rows - 1] * follows]))
         late, late_error = (x[len(forced) :] for x in with_lag)
         late = (np.abs(late) > CLEAR * late_error) * (late + np.sign(late) * CLEAR * late_error)
@@ -163,10 +163,7 @@ def _held(plant: Plant, predict: Predict, inputs: Tensor, steps: int) -> np.ndar
     """`[N, 1 + D]`: a step response, as the sum of the effects while the actions are held."""
     found = [predict(inputs)]
     for _ in range(steps - 1):
-        after = inputs[:, : plant.size] + found[-1][:, 1:]
-        inputs = torch.cat(
-            [after, inputs[:, plant.actions], plant.past_after(inputs, after)], dim=1
-        )
+        inputs = plant.inputs_after(inputs, inputs[:, : plant.size] + found[-1][:, 1:])
         found.append(predict(inputs))
     return torch.stack(found).sum(dim=0).numpy()
 

@@ -79,9 +79,7 @@ def _fit_moves(
     weights, groups = np.zeros((len(fitted), left.shape[1], x.shape[1])), features.groups
     sides = censoring(logs.next_observations, logs.next_known, source.saturation.numpy())
     for member, rows in enumerate(map(np.flatnonzero, fitted)):
-        follows = (np.diff(logs.episode_ids[rows], prepend=-1) == 0) & (
-            np.diff(rows, prepend=-2) == 1
-        )
+        follows = ~logs.starts_episode[rows] & (np.diff(rows, prepend=-2) == 1)
         own = x[rows]
         gram, negligible = own.T @ own, NEGLIGIBLE * effect_scales(logs.take(rows))
         for k in 1 + np.flatnonzero(features.plant.predicted):

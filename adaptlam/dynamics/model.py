@@ -84,6 +84,11 @@ class PlantModel:
     def plant(self) -> Plant:
         return self.features.plant
 
+    @property
+    def folds(self) -> np.ndarray:
+        """`[M - 1, N]`: the logged rows that each member after the first left out."""
+        return self.held_out == np.unique(self.held_out)[:, None]
+
     @cached_property
     def inputs(self) -> Tensor:
         """Of the logs."""

@@ -41,7 +41,7 @@ class Perturbations:
     def of(cls, model: PlantModel) -> "Perturbations":
         count = model.inputs.shape[1]
         sizes = np.repeat([1, count**-0.5, WAVE_SHARE * np.sqrt(2 / WAVES)], [1, count, WAVES])
-        x = _smooth(model, model.inputs) * sizes
+        x = model.features.smooth(model.inputs) * sizes
         spectrum, axes = np.linalg.eigh(x.T @ x)
         usual, biases = _biases(model)
         prior = usual * (MIN_PRIOR + PER_BIAS * (biases + biases.mean()))
@@ -57,17 +57,13 @@ class Perturbations:
 
     def along_axes(self, inputs: Tensor) -> np.ndarray:
         """`[N, S]`: the features of some steps."""
-        return _smooth(self.model, inputs) @ self.axes
+        return self.model.features.smooth(inputs) @ self.axes
 
     def draw(self, pairs: int, rng: np.random.Generator) -> Tensor:
         """`[2 * pairs, 1 + D, F]`, for `PlantModel.reset`: each draw, then its opposite."""
         drawn = rng.standard_normal((pairs, 1, *self.information.shape)) * self.deviations()
         both = torch.tensor(np.concatenate([drawn, -drawn], axis=1) @ self.axes.T).flatten(0, 1)
         return torch.nn.functional.pad(both, (0, self.model.weights.shape[2] - len(self.axes)))
-
-
-def _smooth(model: PlantModel, inputs: Tensor) -> np.ndarray:
-    return model.features(inputs)[:, : model.features.smooth].numpy()
 
 
 def _biases(model: PlantModel) -> np.ndarray:

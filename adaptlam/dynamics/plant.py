@@ -73,6 +73,10 @@ class Plant:
         past = torch.cat([after - inputs[:, : self.size], inputs[:, self.size :]], dim=1)
         return past[:, : self.memory * self.actions.stop]
 
+    def inputs_after(self, inputs: Tensor, after: Tensor) -> Tensor:
+        """Those of the step that follows, if the action is held."""
+        return torch.cat([after, inputs[:, self.actions], self.past_after(inputs, after)], dim=1)
+
     def with_actions(self, inputs: Tensor, actions: Tensor) -> Tensor:
         """The inputs with other coded actions, `[N, A]` or `[A]`."""
         before, past = inputs[:, : self.size], inputs[:, self.actions.stop :]

@@ -77,11 +77,8 @@ class Validation:
     def alone_errors(self) -> np.ndarray:
         """`[1 + D]`, of a ridge regression on the logs that takes nothing from the source."""
         model, seen = self.model, effects(self.model.logs)
-        x, misses = (
-            model.features(model.inputs)[:, : model.features.smooth].numpy(),
-            0 * seen,
-        )
-        for held in self._folds:
+        x, misses = model.features.smooth(model.inputs), np.empty_like(seen)
+        for held in model.folds:
             mean = seen[~held].mean(axis=0)
             misses[held] = seen[held] - mean - x[held] @ Ridge(x[~held]).weights(seen[~held] - mean)
         return self._errors(misses)
@@ -132,15 +129,10 @@ class Validation:
     def ending_chances(self) -> np.ndarray:
         """`[N]`: that each logged row ends its episode, by a fit that left its fold out."""
         model, found = self.model, np.empty(len(self.model.logs))
-        for held in self._folds:
+        for held in model.folds:
             endings = fit_endings(model.source, model.logs, model.arrivals, ~held)
             found[held] = endings.chance(model.source, model.arrivals[held]).numpy()
         return found
-
-    @property
-    def _folds(self) -> np.ndarray:
-        """`[folds, N]`"""
-        return self.model.held_out == np.unique(self.model.held_out)[:, None]
 
     @cached_property
     def _known(self) -> np.ndarray:
@@ -159,7 +151,7 @@ class Validation:
     def _misses(self) -> np.ndarray:
         """The reward is predicted from the inputs alone, as the source's is."""
         model, misses = self.model, effects(self.model.logs)
-        for member, held in enumerate(self._folds, start=1):
+        for member, held in enumerate(model.folds, start=1):
             misses[held] -= model.predict(model.inputs[held], member).numpy()
         return misses
 

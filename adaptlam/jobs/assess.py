@@ -178,7 +178,7 @@ def _in_order(job: JobContext, rows: Sequence[ComparisonRow]) -> list[Trained]:
         actors, assessor = stack([_policy(job, one) for one in trained]), job.assessor
         # One seed for all, so that they meet the same starts and noise.
         members = [Member(row.lam, job.spec.seed) for row, _ in trained]
-        starts = assessor.model.inputs[np.diff(assessor.target.episode_ids, prepend=-1) != 0]
+        starts = assessor.model.inputs[assessor.target.starts_episode]
         returns = mean_returns(
             assessor.validation.perturbations, actors, members, starts, assessor.horizon
         )

@@ -9,6 +9,7 @@ import numpy as np
 from adaptlam.data import splits
 from adaptlam.data.pair import Pair
 from adaptlam.data.transitions import Transitions
+from adaptlam.dynamics.fitting import MAX_TARGET_ROWS
 from adaptlam.dynamics.model import PlantModel
 from adaptlam.errors import RunError
 from adaptlam.prediction import decomposition
@@ -49,13 +50,14 @@ class Predictor:
     def __init__(
         self, pair: Pair, settings: PredictorSettings, source_rows: int = MAX_ROWS
     ) -> None:
-        """It samples the target down to `MAX_ROWS`, and the source to `source_rows`."""
+        """It samples the target down to `MAX_TARGET_ROWS`, and the source to `source_rows`."""
         table = pair.layout.observation_kind == "state" and pair.layout.discrete
         self.whole, self.pair, self.settings = pair, pair, settings
         # Counting is cheap, and a sample would lose a table's rare pairs.
         self.most_rows = None if table else MAX_ROWS
         if not table:
-            target = splits.at_most(pair.target, MAX_ROWS, settings.seed)
+            # The model's own sample, so that each fold meets the member that left it out.
+            target = splits.at_most(pair.target, MAX_TARGET_ROWS, settings.seed)
             self.pair = pair.replacing(
                 target, splits.at_most(pair.source, source_rows, settings.seed)
             )

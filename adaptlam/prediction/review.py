@@ -1,6 +1,7 @@
 """Judging each source by how well it predicts single steps of held-out target episodes."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -28,17 +29,21 @@ class Review:
 
     validation: Validation | None = None
 
+    @cached_property
+    def _uselessness(self) -> str | None:
+        return _why_useless(self.validation) if self.validation else None
+
     @property
     def useless(self) -> bool:
         """It gets no weight. If a sign is in dispute, the least weight on it can ruin a policy."""
         found = self.validation
-        return bool(found and (_why_useless(found) or found.excitation.reversed.any()))
+        return bool(found and (self._uselessness or found.excitation.reversed.any()))
 
     @property
     def contradicted(self) -> bool:
         """Correcting would take away most of an action's effect, on the word of the logs alone."""
         found = self.validation
-        return bool(found and not _why_useless(found) and found.excitation.contradicted.any())
+        return bool(found and not self._uselessness and found.excitation.contradicted.any())
 
     @property
     def corrects(self) -> bool:
@@ -58,7 +63,7 @@ class Review:
         if (found := self.validation) is None:
             return "It was not modelled, so it is judged by ξ alone."
         if not self.contradicted:
-            return _why_useless(found) or found.improvement.reason
+            return self._uselessness or found.improvement.reason
         names = zip(action_names(layout), found.excitation.contradicted, strict=False)
         which = " and ".join(name for name, contradicted in names if contradicted)
         return (

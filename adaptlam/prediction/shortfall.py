@@ -67,7 +67,7 @@ def shortfall_lambda(model: PlantModel, pilots: Actors, gamma: float) -> float:
 def modelled_returns(model: PlantModel, policies: Actors, steps: int) -> np.ndarray:
     """Mean returns `[K, folds]`, in models that differ as fits to other such logs would."""
     rng, folds = np.random.default_rng(0), len(model.weights) - 1
-    first = np.flatnonzero(np.diff(model.logs.episode_ids, prepend=-1))
+    first = np.flatnonzero(model.logs.starts_episode)
     # The policies meet the same starts and noise, which pairs their returns.
     starts, rows = (
         np.tile(rng.choice(x, folds * EPISODES), len(policies)) for x in (first, len(model.logs))
