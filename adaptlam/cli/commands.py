@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 import adaptlam
-from adaptlam.cli import data, flags, history, service
+from adaptlam.cli import data, flags, history, inspect, service
 from adaptlam.cli.flags import Json, Seed
 from adaptlam.errors import InputError, printable
 from adaptlam.progress import TerminalProgress
@@ -58,7 +58,7 @@ def demo(
     _show(demo(task, out, seed, TerminalProgress()), out, json)
 
 
-app.command()(data.inspect)
+app.command()(inspect.inspect)
 app.command()(data.collect)
 
 

@@ -20,18 +20,11 @@ SpecFile = Annotated[
 ]
 
 # By name, since importing the groups of settings would slow --help.
+READING = {"Reading": ("action_kind", "columns", "encoding")}
 DATA = {
     "Data": (
-        "target",
-        "source",
-        "source_names",
-        "target_size",
-        "source_size",
-        "target_levels",
-        "source_levels",
-        "action_kind",
-        "columns",
-        "encoding",
+        *("target", "source", "source_names", "target_size", "source_size"),
+        *("target_levels", "source_levels", *READING["Reading"]),
     )
 }
 METHOD = {"Mix": ("method", "actor_lam")}

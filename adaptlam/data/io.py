@@ -26,8 +26,8 @@ from adaptlam.data.formats import (
 from adaptlam.data.levels import parse_levels
 from adaptlam.data.transitions import Transitions
 from adaptlam.errors import InputError, printable
-from adaptlam.settings.fields import ActionKind, Columns
-from adaptlam.settings.groups import DataSettings
+from adaptlam.settings.data import ReadSettings
+from adaptlam.settings.fields import ActionKind
 
 Dataset: TypeAlias = Any
 """Whatever `load` takes. Most of those types belong to packages that need not be installed."""
@@ -50,12 +50,10 @@ _UNKNOWN_FILE = (
 class Reading:
     """The arguments of `load`."""
 
-    action_kind: ActionKind | None = None
+    settings: ReadSettings = field(default_factory=ReadSettings)
     size: int | None = None
     levels: str | int | None = None
     seed: int = 0
-    columns: Columns = field(default_factory=dict)
-    encoding: str | None = None
 
 
 def load(
@@ -79,9 +77,7 @@ def load(
     if size is not None and size < 1:
         raise InputError(f"size cannot be {size}: ask for 1 or more transitions.")
     given = {"action_kind": action_kind, "columns": columns or {}, "encoding": encoding}
-    settings = DataSettings.checked(given)
-    how = Reading(settings.action_kind, size, levels, seed, settings.columns, settings.encoding)
-    return load_as("data", data, how)
+    return load_as("data", data, Reading(ReadSettings.checked(given), size, levels, seed))
 
 
 def load_as(role: str, data: Dataset, how: Reading, by_role: bool = False) -> Transitions:
@@ -113,7 +109,7 @@ def _from_path(given: str | os.PathLike[str], how: Reading) -> Transitions:
     if not os.path.lexists(path):
         path = minari.local_dataset(str(given)) or path
     if not path.is_dir():
-        check_format(path, how.encoding)
+        check_format(path, how.settings.encoding)
     if (read := _reader(path, how)) is None:
         levels = None if how.levels is None else parse_levels(how.levels)
         data = gen_dgrl.read(path, levels, how.size, how.seed)
@@ -124,22 +120,22 @@ def _from_path(given: str | os.PathLike[str], how: Reading) -> Transitions:
 
 def _reader(path: Path, how: Reading) -> Callable[[], Transitions] | None:
     """What reads this file or folder, unless only gen_dgrl is left."""
-    kind = how.action_kind
+    kind = how.settings.action_kind
     if folder := minari.data_folder(path):
         return partial(minari.read_folder, folder, kind)
     if not path.is_dir():
         if containers.matches(path):
             return partial(_from_file_of_arrays, path, how)
-        if table.matches(path, how.encoding):
-            return partial(table.read, path, how.columns, kind, how.encoding)
+        if table.matches(path, how.settings.encoding):
+            return partial(table.read, path, how.settings.columns, kind, how.settings.encoding)
     elif lerobot.matches(path):
-        return partial(lerobot.read, path, kind, how.columns)
+        return partial(lerobot.read, path, kind, how.settings.columns)
     elif gen_dgrl.has_episodes(path):
         return None
     elif files := exorl.episode_files(path):
         return partial(exorl.read, files, kind)
     elif files := rllib.recordings(path):
-        return partial(rllib.read, files, kind, how.columns, how.encoding)
+        return partial(rllib.read, files, kind, how.settings.columns, how.settings.encoding)
     return None
 
 
@@ -150,7 +146,7 @@ def _from_file_of_arrays(path: Path, how: Reading) -> Transitions:
 
 def _from_object(data: Any, how: Reading) -> Transitions:
     _refuse_levels(how)
-    kind = how.action_kind
+    kind = how.settings.action_kind
     if isinstance(data, Transitions):
         same = kind in (None, data.action_kind)
         return data if same else native.read(native.to_arrays(data), kind)
@@ -161,7 +157,7 @@ def _from_object(data: Any, how: Reading) -> Transitions:
     if d3rlpy.is_buffer(data):
         return d3rlpy.read_buffer(data, kind)
     if table.is_frame(data):
-        return table.read_frame(data, how.columns, kind)
+        return table.read_frame(data, how.settings.columns, kind)
     raise InputError(
         f"A {type(data).__name__} is not a dataset. Give a path, a dict of arrays, a DataFrame, "
         "a Minari dataset or a d3rlpy buffer."
@@ -171,9 +167,9 @@ def _from_object(data: Any, how: Reading) -> Transitions:
 def _from_arrays(arrays: Mapping[str, Any], how: Reading) -> Transitions:
     for layout in LAYOUTS:
         if layout.matches(arrays):
-            return layout.read(arrays, how.action_kind)
+            return layout.read(arrays, how.settings.action_kind)
     read = robomimic.read if robomimic.matches(arrays) else flat.read
-    return read(arrays, how.action_kind, how.columns)
+    return read(arrays, how.settings.action_kind, how.settings.columns)
 
 
 def _refuse_levels(how: Reading) -> None:

@@ -8,6 +8,7 @@ from adaptlam.data.names import Names
 from adaptlam.data.pair import Pair
 from adaptlam.data.transitions import Transitions
 from adaptlam.errors import InputError
+from adaptlam.settings.data import ReadSettings
 
 
 def matched(target: Transitions, source: Transitions, env_names: Names | None = None) -> Pair:
@@ -36,7 +37,10 @@ def matched(target: Transitions, source: Transitions, env_names: Names | None = 
 
 
 def matched_sources(
-    target: Transitions, sources: Sequence[Transitions], env_names: Names | None = None
+    target: Transitions,
+    sources: Sequence[Transitions],
+    settings: ReadSettings,
+    env_names: Names | None = None,
 ) -> list[Pair]:
     """`matched` for each source, with all of them in one order. An error names its source."""
     if len(sources) == 1:

@@ -71,6 +71,13 @@ class Transitions:
     """float32 `[M, F]`: each frame, as the learned encoder of the job's `Pair` sees it."""
     placeholders: np.ndarray | None = None
     """`[N]`: the terminal rows whose next observation was not logged. None if there are none."""
+    observation_titles: tuple[str, ...] = ()
+    """The columns of `observation_names` as the file spells them, with any unit: `Temp (°C)`."""
+    action_titles: tuple[str, ...] = ()
+    period: float | None = None
+    """Seconds from one step to the next, where the file or the user says."""
+    has_rewards: bool = True
+    """If not, `rewards` are zeros that mean nothing, until a formula gives them."""
 
     def __len__(self) -> int:
         return len(self.rewards)

@@ -24,7 +24,7 @@ from adaptlam.runs.assessment import FAILED, Assessment
 from adaptlam.runs.results import ChosenPolicy, ComparisonRow, best
 from adaptlam.runs.rundir import RunDir
 from adaptlam.scoring.model import mean_returns
-from adaptlam.settings.groups import DataSettings
+from adaptlam.settings.data import DataSettings
 from adaptlam.settings.specfile import read_options
 from adaptlam.training.pack import Member
 from adaptlam.training.policies.policy import Policy, layout_of, stack

@@ -183,7 +183,7 @@ def prepare(
         for role, data in zip(spec.source_names or ["source"], given, strict=True)
     ]
     env = env_factory(spec.env, spec.env_args, spec.episode_cap, make) if spec.env else None
-    pairs = matched_sources(ours, theirs, env.adapter.observation_names if env else None)
+    pairs = matched_sources(ours, theirs, spec, env.adapter.observation_names if env else None)
     sources = tuple(pair.source for pair in pairs)
     notes = dict.fromkeys(note for pair in pairs for note in pair.target.warnings)
     pair = Pair(replace(pairs[0].target, warnings=tuple(notes)), concatenate(sources))
@@ -254,8 +254,7 @@ def _dataset(
 ) -> Transitions:
     if dataset is None:
         raise InputError(f"There is no {role} dataset. Name one with --{role}.")
-    reading = Reading(spec.action_kind, size, levels, spec.seed, spec.columns, spec.encoding)
-    return load_as(role, dataset, reading, by_role)
+    return load_as(role, dataset, Reading(spec, size, levels, spec.seed), by_role)
 
 
 def refuse_tune_settings(spec: Spec) -> None:

@@ -36,7 +36,8 @@ class Manifest(BaseModel):
 
     def digest(self) -> str:
         """The job's id in the history, where earlier releases' entries have theirs already."""
-        unset = {n for n in LATER_SETTINGS if self.settings.get(n) == Spec.model_fields[n].default}
+        defaults = Spec.checked({}).model_dump(mode="json")
+        unset = {name for name in LATER_SETTINGS if self.settings.get(name) == defaults[name]}
         settings = dict(self.settings)
         if settings["average_last"] == former_average_last(settings["method"]):
             settings["average_last"] = None

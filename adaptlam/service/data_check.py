@@ -31,13 +31,13 @@ def check(storage: StoragePaths, spec: Spec, file_names: Sequence[str]) -> bool:
 def _read(location: str, spec: Spec, names: list[str]) -> bool | Exception:
     cuts = [(spec.target_size, spec.target_levels)]
     cuts += [(spec.source_size, spec.source_levels)] * len(spec.source)
-    ways = [Reading(spec.action_kind, *cut, spec.seed, spec.columns, spec.encoding) for cut in cuts]
+    ways = [Reading(spec, *cut, spec.seed) for cut in cuts]
     try:
         with StoragePaths(location).fetched(spec) as files:
             target, *sources = (
                 load_as(*each, by_role=True) for each in zip(names, files, ways, strict=True)
             )
-            kind = matched_sources(target, sources)[0].layout.observation_kind
+            kind = matched_sources(target, sources, spec)[0].layout.observation_kind
     except (InputError, StorageError) as error:
         return error
     return kind != "image" and sum(map(len, (target, *sources))) <= SMALL_TRANSITIONS

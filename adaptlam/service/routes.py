@@ -31,7 +31,8 @@ from adaptlam.service.wire import (
     State,
     one_line,
 )
-from adaptlam.settings.groups import MAX_SOURCES, DataSettings
+from adaptlam.settings.data import DataSettings
+from adaptlam.settings.groups import MAX_SOURCES
 from adaptlam.settings.spec import Spec
 
 LONGEST_NAME = 200

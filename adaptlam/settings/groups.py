@@ -1,35 +1,24 @@
 """The settings in groups. Each part of the code takes its own group, and `Spec` joins them all."""
 
-import reprlib
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal
 
 from pydantic import (
-    BaseModel,
     BeforeValidator,
-    ConfigDict,
     Field,
     JsonValue,
-    ValidationError,
-    ValidationInfo,
     field_validator,
 )
 
-from adaptlam.errors import InputError, suggestion
 from adaptlam.settings import searchable
-from adaptlam.settings.candidate import ACTOR_LAM, AUTO, CORRECTED, PLAIN
+from adaptlam.settings.base import Settings
+from adaptlam.settings.candidate import AUTO, CORRECTED, PLAIN
 from adaptlam.settings.fields import (
-    ActionKind,
     ActorWeights,
-    Columns,
     EncoderName,
-    Encoding,
     Names,
     PathText,
     Shares,
-    SourceNames,
-    Sources,
     Weights,
     Widths,
 )
@@ -40,93 +29,6 @@ MAX_HORIZON = 10_000
 MAX_SOURCES = 16
 
 Searches = Annotated[dict[str, tuple[float, float]], BeforeValidator(searchable.parse)]
-
-# Quotes a value in a message, however large or deep it is.
-_SHORT = reprlib.Repr()
-_SHORT.maxlevel, _SHORT.maxstring, _SHORT.maxother = 2, 100, 100
-
-
-class Settings(BaseModel):
-    """What every group has in common. Build one with `checked`."""
-
-    model_config = ConfigDict(
-        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True
-    )
-
-    @classmethod
-    def checked(cls, options: Mapping[str, Any]) -> Self:
-        """Validate options by name, raising an `InputError` for the first fault."""
-        for key in options:
-            if key not in cls.model_fields:
-                remedy = suggestion(str(key), cls.model_fields) or " See --help for the settings."
-                raise InputError(f"Unknown setting '{key}'.{remedy}")
-        try:
-            return cls.model_validate(dict(options))
-        except ValidationError as error:
-            fault = error.errors()[0]
-            reason = fault["msg"].removeprefix("Value error, ").replace("Input should", "it should")
-            if not fault["loc"]:
-                raise InputError(reason) from None
-            name = str(fault["loc"][0])
-            if name in ("lam", "grid"):
-                reason = "give 1 to 101 values of λ between 0 and 1, separated by commas"
-                reason += ", or auto or adaptive" if name == "lam" else ""
-            if name == ACTOR_LAM:
-                reason = "give up to 16 weights between 0 and 1, with lam for λ itself, or auto"
-            end = "" if reason.endswith("?") else "."
-            given = _SHORT.repr(options.get(name))
-            given = given[:200] + "..." * (len(given) > 200)
-            raise InputError(f"{name} cannot be {given}: {reason}{end}") from None
-
-    def is_default(self, name: str) -> bool:
-        field = type(self).model_fields[name]
-        return getattr(self, name) == field.get_default(call_default_factory=True)
-
-    @field_validator("*", mode="before")
-    @classmethod
-    def _refuse_stray_flags(cls, value: Any, info: ValidationInfo) -> Any:
-        """YAML reads 'no' and 'on' as flags, which would pass for the numbers 0 and 1."""
-        if (
-            isinstance(value, bool)
-            and cls.model_fields[str(info.field_name)].annotation is not bool
-        ):
-            raise ValueError("it is not a yes-or-no setting")
-        return value
-
-    @field_validator(
-        *("algo", "encoder", "tuner", "sampler", "estimator", "form", "device", "action_kind"),
-        *("score_by", "preset", "actor_decay"),
-        mode="before",
-        check_fields=False,
-    )
-    @classmethod
-    def _any_case(cls, value: Any) -> Any:
-        return value.lower() if isinstance(value, str) else value
-
-
-class DataSettings(Settings):
-    """Which datasets, and how to read them."""
-
-    target: PathText = None
-    """The small dataset from the system you care about."""
-    source: Sources = ()
-    """The large dataset from somewhere else. Repeat it, or give a list, for several."""
-    source_names: SourceNames = ()
-    """What to call the sources, in their order, instead of their files' names."""
-    target_size: int | None = Field(None, ge=1)
-    """Cut the target to this many transitions, drawing episodes at random."""
-    source_size: int | None = Field(None, ge=1)
-    """Cut each source to this many transitions, drawing episodes at random."""
-    target_levels: str | int | None = None
-    """Keep only these levels of a gen_dgrl target, such as 100-199."""
-    source_levels: str | int | None = None
-    """Keep only these levels of a gen_dgrl source."""
-    action_kind: ActionKind | None = None
-    """Read the actions as this kind instead of inferring it."""
-    columns: Columns = Field(default_factory=dict)
-    """What a table's columns are, as in 'observations=x,v; actions=force; rewards=gain'."""
-    encoding: Encoding = None
-    """The encoding of a text file that is not in UTF-8, such as cp1252."""
 
 
 class DeviceSettings(Settings):

@@ -7,11 +7,11 @@ from pydantic import model_validator
 
 from adaptlam.settings import searchable
 from adaptlam.settings.candidate import ACTOR_LAM, AUTO, CORRECTED, PLAIN, Rule
+from adaptlam.settings.data import DataSettings, ReadSettings
 from adaptlam.settings.groups import (
     MAX_SOURCES,
     PAPER_GRID,
     ClusterSettings,
-    DataSettings,
     MixSettings,
     PredictorSettings,
     ScoringSettings,
@@ -23,7 +23,10 @@ CLUSTER_SETTINGS = ("address", "autoscale", "cpus_per_trial", "gpus_per_trial")
 # These say where the data and the work are, not what is computed.
 PLACEMENT = {"target", "source", "source_names", "device", *CLUSTER_SETTINGS}
 # A run's id leaves these out while they have their defaults, as runs from before them did.
-LATER_SETTINGS = (ACTOR_LAM, "actor_learning_rate", "actor_decay", "policy_delay", "cql_stride")
+LATER_SETTINGS = (
+    *(ACTOR_LAM, "actor_learning_rate", "actor_decay", "policy_delay", "cql_stride"),
+    *(ReadSettings.model_fields.keys() - {"action_kind", "columns", "encoding"}),
+)
 TUNE_SETTINGS = (*SearchSettings.model_fields, "fqe_steps", *CLUSTER_SETTINGS)
 
 TRIALS, WARM_TRIALS, TIMED_TRIALS, MEMBERS = 10, 3, 101, 4

@@ -11,8 +11,9 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
 
 from adaptlam.errors import InputError, suggestion
 from adaptlam.settings import specfile
+from adaptlam.settings.data import DataSettings
 from adaptlam.settings.fields import Weights
-from adaptlam.settings.groups import DataSettings, MixSettings
+from adaptlam.settings.groups import MixSettings
 from adaptlam.settings.presets import with_preset
 from adaptlam.settings.spec import PLACEMENT, TUNE_SETTINGS, Spec, make_spec
 
