@@ -17,7 +17,7 @@ from adaptlam.assessment.replay import replays
 from adaptlam.assessment.simulation import Checked, Function, Simulation
 from adaptlam.assessment.verdict import forecast
 from adaptlam.assessment.wear import Wear
-from adaptlam.data.pair import Layout, action_names, observation_names
+from adaptlam.data.pair import Layout, action_titles, observation_titles
 from adaptlam.data.transitions import Transitions
 from adaptlam.dynamics.episodes import Episodes, horizon_of
 from adaptlam.dynamics.model import PlantModel
@@ -98,13 +98,13 @@ class Assessor:
         steps = int(played.lengths.max()) if brief else self.horizon
         act = Checked(policy, self.layout, [self.target, self.source])
         simulation = Simulation.run(
-            self.validation.perturbations, act, played.first, steps, self._actions
+            self.validation.perturbations, act.start, played.first, steps, self._actions
         )
         after, (low, high) = simulation.paths.observations[1:], self._open_ends
         edge = ((after <= low) | (after >= high)).any(axis=-1)
         outside = simulation.count(edge | np.reshape(act.beyond, edge.shape))
         uncovered = coverage.uncovered(self.target, self.layout, *simulation.steps())
-        tests = self._actions.tests(action_names(self.layout), *simulation.steps())
+        tests = self._actions.tests(action_titles(self.layout), *simulation.steps())
         failures_if = partial(self._failures, simulation, outside, uncovered, tests)
         if measured:
             estimate, gain = measured, measured.less(logged.total)
@@ -172,7 +172,7 @@ class Assessor:
         return [
             *checks.replay(self.validation.replay_error),
             *checks.endings(self.target, self.validation.ending_chances),
-            *checks.cuts(self.target, observation_names(self.layout)),
+            *checks.cuts(self.target, observation_titles(self.layout)),
         ]
 
     def _failures(
@@ -203,7 +203,7 @@ class Assessor:
         return [
             *self._model_failures,
             *reversed(firsts.values()),
-            *checks.wear(worn, apparent, action_names(self.layout)),
+            *checks.wear(worn, apparent, action_titles(self.layout)),
             *checks.extrapolation(outside / simulation.count(), uncovered, apparent),
         ]
 

@@ -6,16 +6,15 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from adaptlam.assessment.estimates import EstimatedTotal, mean_of, modelled
 from adaptlam.assessment.simulation import Act, Simulation
-from adaptlam.data.transitions import Transitions
-from adaptlam.dynamics.columns import inverse, spread
+from adaptlam.dynamics.columns import inverse
 from adaptlam.dynamics.episodes import Episodes
+from adaptlam.dynamics.imitation import Imitation
+from adaptlam.dynamics.model import PlantModel, State
 from adaptlam.dynamics.perturbations import Perturbations
 
-NEIGHBOURS, MAX_ROWS = 5, 2000
 # The half-width for each step that an imitation plays, in standard deviations of a logged step.
 PER_STEP_IMITATED = 0.25
 MIN_STEPS = 20
@@ -58,7 +57,12 @@ class Baseline:
         steps = int(min(episodes.missing.max(), max(2 * episodes.lengths.max(), MIN_STEPS)))
         starts = model.plant.inputs_after(model.inputs[last], model.arrivals[last])
         rows = (last + 1) % len(model.logs)
-        return Simulation.run(self.perturbations, imitation(model.logs), rows, steps, starts=starts)
+        imitation = Imitation(model.logs, model.plant.layout)
+
+        def start(_: PlantModel, state: State) -> Act:
+            return imitation.start(len(state.rows), state.past)
+
+        return Simulation.run(self.perturbations, start, rows, steps, starts=starts)
 
 
 def _extended(values: np.ndarray, alive: np.ndarray, steps: int) -> np.ndarray:
@@ -68,22 +72,3 @@ def _extended(values: np.ndarray, alive: np.ndarray, steps: int) -> np.ndarray:
     while sum(map(len, parts)) < steps:
         parts.append(values[half:] * survival ** len(parts))
     return np.concatenate(parts)[:steps]
-
-
-def imitation(target: Transitions) -> Act:
-    """It acts as a nearby logged row did, moved along a linear fit if actions are continuous."""
-    every, rng = -(-len(target) // MAX_ROWS), np.random.default_rng(0xC10)
-    centre, per_unit = target.visited.mean(axis=0), inverse(spread(target.visited))
-    x, actions = (target.observations[::every] - centre) * per_unit, target.actions[::every]
-    tree, low, high = KDTree(x), actions.min(axis=0), actions.max(axis=0)
-    slopes = np.linalg.solve(x.T @ x + np.eye(x.shape[1]), x.T @ (actions - actions.mean(axis=0)))
-
-    def act(seen: np.ndarray) -> np.ndarray:
-        here = (seen - centre) * per_unit
-        near = tree.query(here, NEIGHBOURS)[1]
-        rows = near[np.arange(len(seen)), rng.integers(NEIGHBOURS, size=len(seen))]
-        if target.action_kind == "discrete":
-            return actions[rows]
-        return (actions[rows] + (here - x[rows]) @ slopes).clip(low, high)
-
-    return act

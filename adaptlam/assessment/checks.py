@@ -120,7 +120,7 @@ def wear(
             yield Failure(
                 f"The logged reward falls when {name} moves, which the model cannot see. The "
                 "policy moves it enough to lose its gain.",
-                f"add the previous {name} to the observations",
+                f"give the reward as a formula, with what a move from the previous {name} costs",
             )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from adaptlam.data.pair import Layout, action_names, observation_names
+from adaptlam.data.pair import Layout, action_titles, observation_names, observation_titles
 from adaptlam.data.transitions import Transitions
 from adaptlam.dynamics.columns import extent
 from adaptlam.dynamics.model import PlantModel
@@ -36,8 +36,9 @@ def open_ends(data: Sequence[Transitions]) -> np.ndarray:
 
 
 def beyond_logs(model: PlantModel, inputs: np.ndarray) -> np.ndarray:
-    """Whether any of a step's `inputs` `[..., I]` is outside its logged range."""
-    low, high = extent(model.inputs.numpy())
+    """Whether a step with these `inputs` `[..., I]` observes or does what the logs never did."""
+    inputs = inputs[..., : model.plant.actions.stop]
+    low, high = extent(model.inputs[:, : model.plant.actions.stop].numpy())
     margin = MARGIN * (high - low) + 1e-5 * np.abs(high)
     return ((inputs < low - margin) | (inputs > high + margin)).any(axis=-1)
 
@@ -51,9 +52,9 @@ def uncovered(
 ) -> tuple[Uncovered, ...]:
     """The columns most often left, by steps `seen` `[M, D]` with `actions` and weights `[M]`."""
     found, weights, visited = [], alive / alive.sum(), target.visited
-    for j, name in enumerate(observation_names(layout)):
+    for j, name in enumerate(observation_titles(layout)):
         found += _beyond(name, "observation", visited[:, j], seen[:, j], weights)
-    for j, name in enumerate(action_names(layout)):
+    for j, name in enumerate(action_titles(layout)):
         if not layout.discrete:
             found += _beyond(name, "action", target.actions[:, j], actions[:, j], weights)
             continue

@@ -3,7 +3,7 @@
 import numpy as np
 
 from adaptlam.assessment.simulation import Simulation
-from adaptlam.data.pair import observation_names
+from adaptlam.data.pair import observation_titles
 from adaptlam.dynamics.columns import inverse, spread
 from adaptlam.dynamics.fitting import known_ahead
 from adaptlam.dynamics.model import PlantModel
@@ -30,7 +30,8 @@ def replays(
         [simulation.rewards[:steps, own], paths.observations[1 : steps + 1, own]]
     )
     parted = np.abs(ours - logged).mean(axis=0)[1:] * inverse(spread(logs.visited))
-    names = ["reward", *observation_names(model.plant.layout)]
+    shown = np.argsort(-parted)[: min(SHOWN_COLUMNS, model.plant.predicted.sum())]
+    names = ["reward", *observation_titles(model.plant.layout)]
     return tuple(
         Replay(
             column=names[j],
@@ -38,7 +39,7 @@ def replays(
             predicted=_short(predicted[:, j]),
             policy=_short(ours[:, j]),
         )
-        for j in (0, *np.sort(1 + np.argsort(-parted)[:SHOWN_COLUMNS]))
+        for j in (0, *np.sort(1 + shown))
     )
 
 

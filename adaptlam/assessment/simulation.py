@@ -1,5 +1,6 @@
 """The rollouts behind one assessment, all in one batch, of any function as the policy."""
 
+import inspect
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from torch import Tensor
 from adaptlam.assessment.actions import Actions
 from adaptlam.data.pair import Layout
 from adaptlam.data.transitions import Transitions
-from adaptlam.dynamics.model import Trajectories
+from adaptlam.dynamics.model import PlantModel, State, Trajectories
 from adaptlam.dynamics.perturbations import Perturbations
 from adaptlam.errors import InputError
 
@@ -21,6 +22,8 @@ PAIRS, EACH = 16, 4
 
 Act = Callable[[np.ndarray], np.ndarray]
 """Observations `[N, D]` to actions `[N]` or `[N, A]`. Row i is one episode from call to call."""
+Start = Callable[[PlantModel, State], Act]
+"""Begins the episodes of a state."""
 Function = Callable[[np.ndarray], Any]
 # An action is beyond the data once it is this share of the data's range outside it.
 BEYOND_DATA = 0.1
@@ -49,7 +52,7 @@ class Simulation:
     def run(
         cls,
         perturbations: Perturbations,
-        act: Act,
+        start: Start,
         rows: np.ndarray,
         horizon: int,
         actions: Actions | None = None,
@@ -67,12 +70,13 @@ class Simulation:
         places = np.append(np.arange(plain + varied) % plain, twins)
         drawn = perturbations.draw(PAIRS, np.random.default_rng(0xA55)).repeat_interleave(each, 0)
         added = torch.cat([drawn.new_zeros(plain + varied, *drawn.shape[1:]), drawn])
-        if actions and varied:
-            act = _varied(act, actions, slice(plain, plain + varied), rows)
         member, episode = np.divmod(places, episodes)
         state = model.reset(
             rows[episode], 1 + member, added, None if starts is None else starts[episode]
         )
+        act = start(model, state)
+        if actions and varied:
+            act = _varied(act, actions, slice(plain, plain + varied), rows)
         return cls(model.play(act, state, horizon), episodes, members, twins)
 
     @property
@@ -140,6 +144,17 @@ class Checked:
         self._tried = np.stack([tried.min(axis=0), tried.max(axis=0)])
         declared = [part.action_bounds for part in data if part.action_bounds is not None]
         self._declared = declared[0] if declared else None
+
+    def start(self, model: PlantModel, state: State) -> Act:
+        """A controller that has `reset(previous_action)` is told where the actuator stands."""
+        reset = getattr(self._function, "reset", None)
+        if callable(reset) and "previous_action" in inspect.signature(reset).parameters:
+            if (positions := model.positions(state)) is not None:
+                first = model.inputs[state.rows, model.plant.actions].numpy()
+                positions = np.where(np.isnan(positions), first, positions)
+                positions = positions.argmax(axis=1) if self._layout.discrete else positions
+            reset(previous_action=positions)
+        return self
 
     def __call__(self, seen: np.ndarray) -> np.ndarray:
         actions = self._shaped(self._function(seen.copy()), len(seen))

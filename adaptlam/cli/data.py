@@ -1,7 +1,7 @@
 """The commands that make and fetch data."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -11,14 +11,21 @@ from adaptlam.errors import InputError, printable
 from adaptlam.progress import TerminalProgress
 
 
+@flags.with_settings(flags.READING)
 def collect(
-    env: Annotated[str, Option(metavar="ID", help="A Gymnasium id, such as Pendulum-v1.")],
+    options: dict[str, Any],
+    env: Annotated[
+        str, Option(metavar="ID", help="A Gymnasium id, such as Pendulum-v1, or module:Class.")
+    ],
     transitions: Annotated[int, Option(help="How many steps to record.")],
     out: Annotated[Path, Option(metavar="FILE", help="A new .npz or .h5 file.")],
     env_arg: Annotated[list[str] | None, Option(metavar="K=V", help=flags.ENV_ARG_HELP)] = None,
     levels: Annotated[str | None, Option(metavar="A-B", help="Procgen's levels.")] = None,
     policy: Annotated[
-        str, Option(help="random, a run directory, a policy file, or expert for Procgen.")
+        str,
+        Option(
+            help="random, a run, a policy file, module:function, a log to imitate, or expert for Procgen."
+        ),
     ] = "random",
     noise: Annotated[
         float,
@@ -37,6 +44,7 @@ def collect(
     from adaptlam.data.summary import summarise
     from adaptlam.jobs.collect import collect
     from adaptlam.report.dataset import show_dataset
+    from adaptlam.settings.data import ReadSettings
 
     containers.check_writable(out)
     data = collect(
@@ -48,6 +56,7 @@ def collect(
         noise=noise,
         seed=seed,
         episode_cap=episode_cap,
+        reading=ReadSettings.checked(options),
     )
     io.save(data, out)
     show_dataset(summarise(data).model_copy(update={"name": str(out)}))

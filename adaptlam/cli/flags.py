@@ -25,7 +25,8 @@ DATA = {
     "Data": (
         *("target", "source", "source_names", "target_size", "source_size"),
         *("target_levels", "source_levels", *READING["Reading"]),
-    )
+    ),
+    "Plant": ("reward", "cost", "memory", "source_args"),
 }
 METHOD = {"Mix": ("method", "actor_lam")}
 MIX = {"Mix": ("lam", *METHOD["Mix"], "shares")}
@@ -44,7 +45,7 @@ SCORING = {
     "Assessing": ("horizon", "max_cost"),
 }
 ASSESS = {"Assessing": (*SCORING["Assessing"], "seed", "device")}
-GUARD = {"Data, to assess the policy again for its guard": DATA["Data"]}
+GUARD = {"Data, to assess the policy again for its guard": (*DATA["Data"], *DATA["Plant"])}
 _CLUSTER = ("address", "autoscale", "cpus_per_trial", "gpus_per_trial")
 SEARCH = {
     "Search": (
@@ -58,14 +59,21 @@ STUDY = {"Settings": ("steps", "pilot_steps", "episodes", "device", "bf16", *_CL
 ENV_ARG_HELP = "A constructor argument or attribute of the environment, such as g=5. Repeatable."
 
 
-def env_settings(pairs: list[str] | None) -> dict[str, Any]:
+# Settings whose flag is given once for each of their keys.
+_BY_KEY = {
+    "env_args": ("--env-arg", ENV_ARG_HELP),
+    "source_args": ("--source-arg", "The same as --env-arg, for a source that is a simulator."),
+}
+
+
+def env_settings(pairs: list[str] | None, flag: str = "--env-arg") -> dict[str, Any]:
     from adaptlam.settings.specfile import parse_value
 
     settings = {}
     for pair in pairs or ():
         key, _, value = (part.strip() for part in pair.partition("="))
         if not key or not value:
-            raise InputError(f"--env-arg cannot be '{pair}'. Write it as NAME=VALUE, such as g=5.")
+            raise InputError(f"{flag} cannot be '{pair}'. Write it as NAME=VALUE, such as g=5.")
         settings[key] = parse_value(value)
     return settings
 
@@ -76,8 +84,9 @@ def over_file(options: dict[str, Any], file: Path | None = None) -> dict[str, An
     from adaptlam.settings.specfile import read_options
 
     stored = read_options(file) if file else {}
-    if isinstance(stored.get("env_args"), dict):
-        options = options | {"env_args": stored["env_args"] | options.get("env_args", {})}
+    for name in _BY_KEY:
+        if isinstance(stored.get(name), dict):
+            options = options | {name: stored[name] | options.get(name, {})}
     make_spec(stored | options)
     return {"target": None, "source": None} | stored | options
 
@@ -139,7 +148,8 @@ def _with_flags(command: Callable, groups: Groups) -> Callable:
     @wraps(command)
     def run(**values: Any) -> None:
         given = {flag.name: values.pop(flag.name) for flag in flags}
-        given["env_args"] = env_settings(given.get("env_args")) or None
+        for name, (flag, _) in _BY_KEY.items():
+            given[name] = env_settings(given.get(name), flag) or None
         command(options={k: v for k, v in given.items() if v is not None}, **values)
 
     own = [p for p in inspect.signature(command).parameters.values() if p.name != "options"]
@@ -155,8 +165,8 @@ def _flag(name: str, title: str) -> inspect.Parameter:
     default = None if field.default_factory else field.default
     kind: Any = str | None
     names, text, placeholder = f"--{flag}", field.description, _placeholder(field.annotation)
-    if name == "env_args":
-        kind, names, text, placeholder = list[str] | None, "--env-arg", ENV_ARG_HELP, "K=V"
+    if name in _BY_KEY:
+        kind, (names, text), placeholder = list[str] | None, _BY_KEY[name], "K=V"
     elif name == "source":
         kind, default = list[str] | None, None
     elif isinstance(default, bool):

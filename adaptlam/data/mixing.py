@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from adaptlam.data.transitions import Transitions
+from adaptlam.data.transitions import History, Transitions
 
 # A mixture has at most this many times the rows of its parts, however uneven the shares are.
 MAX_REPEATS = 2
@@ -53,6 +53,7 @@ def concatenate(parts: Sequence[Transitions]) -> Transitions:
         rewards=np.concatenate([part.rewards for part in parts]),
         costs=np.concatenate(costs) if len(costs) == len(parts) else None,
         weights=_weights(parts),
+        kept_history=_history(parts),
         placeholders=np.concatenate([~part.next_known for part in parts]),
         terminated=np.concatenate([part.terminated for part in parts]),
         truncated=np.concatenate([part.truncated for part in parts]),
@@ -68,3 +69,18 @@ def _weights(parts: Sequence[Transitions]) -> np.ndarray | None:
         return None
     ones = np.ones(max(map(len, parts)), np.float32)
     return np.concatenate([ones[: len(p)] if p.weights is None else p.weights for p in parts])
+
+
+def _history(parts: Sequence[Transitions]) -> "History[np.ndarray] | None":
+    if not any(part.kept_history for part in parts):
+        return None
+    each = [part.history for part in parts]
+    # Datasets that were made from one share its steps.
+    distinct = {id(own.observations): own for own in each}
+    lengths = [len(own.elapsed) for own in distinct.values()]
+    starts = dict(zip(distinct, np.cumsum([0, *lengths]), strict=False))
+    places = np.concatenate([own.places + starts[id(own.observations)] for own in each])
+    if len(distinct) == 1:
+        return each[0]._replace(places=places)
+    joined = History(*map(np.concatenate, zip(*distinct.values(), strict=True)))
+    return joined._replace(places=places)

@@ -1,6 +1,7 @@
 """A target and a source that fit together."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -10,8 +11,17 @@ from adaptlam.settings.fields import ActionKind
 
 
 @dataclass(frozen=True)
+class Cycle:
+    """A clock or an angle, whose values lie from `low` to `low + period`."""
+
+    column: int
+    period: float
+    low: float
+
+
+@dataclass(frozen=True)
 class Layout:
-    """The shapes of observations and actions, which fix the shapes of the networks."""
+    """A plant's columns, and what the user says of them. A policy's file holds it."""
 
     observation_kind: ObservationKind
     observation_shape: tuple[int, ...]
@@ -21,10 +31,50 @@ class Layout:
     """How many state ids there are, when observations are ids."""
     observation_names: tuple[str, ...] = ()
     action_names: tuple[str, ...] = ()
+    observation_titles: tuple[str, ...] = ()
+    """As the file spells them, with any unit."""
+    action_titles: tuple[str, ...] = ()
+    period: float | None = None
+    """Of a step, in seconds."""
+    disturbances: tuple[int, ...] = ()
+    """The observations that no action affects, set-points and clocks among them."""
+    setpoints: tuple[tuple[int, int], ...] = ()
+    """Each is a measured observation, and the one that it should follow."""
+    cyclic: tuple[Cycle, ...] = ()
+    reward: str | None = None
+    """A formula, as `cost` is."""
+    cost: str | None = None
+    memory: int = 0
+    """How many past steps a model or a policy sees."""
+    usual_action: tuple[float, ...] = ()
+    """With memory, what stands for the actions before an episode."""
 
     @property
     def discrete(self) -> bool:
         return self.action_kind == "discrete"
+
+    @property
+    def action_columns(self) -> int:
+        return 1 if self.discrete else self.action_size
+
+    @property
+    def past_size(self) -> int:
+        """The numbers in a step's past, as `networks.past` lays it out."""
+        return self.memory and 1 + self.memory * (self.observation_shape[0] + self.action_size)
+
+    def change(self, before: Any, after: Any) -> Any:
+        """`after - before` `[..., D]`, of arrays or tensors, by the short way round a cycle."""
+        return self._turned(after - before, [-cycle.period / 2 for cycle in self.cyclic])
+
+    def wrapped(self, observations: Any) -> Any:
+        """With each cyclic column brought back within its turn."""
+        return self._turned(observations, [cycle.low for cycle in self.cyclic])
+
+    def _turned(self, values: Any, lows: list[float]) -> Any:
+        turned = values + 0 if lows else values
+        for cycle, low in zip(self.cyclic, lows, strict=True):
+            turned[..., cycle.column] = (values[..., cycle.column] - low) % cycle.period + low
+        return turned
 
 
 @dataclass(frozen=True)
@@ -32,7 +82,7 @@ class Pair:
     target: Transitions
     source: Transitions
     inherited: Layout | None = None
-    """The layout of the pair that this one was cut from, which may have more states or actions."""
+    """The job's layout, which has the user's description and may have more states or actions."""
     encoder: np.ndarray | None = field(default=None, compare=False)
     """The weights of the learned encoder, which made both datasets' `features`."""
 
@@ -76,6 +126,9 @@ class Pair:
             states=int(max(target.frames.max(), source.frames.max())) + 1 if ids else 0,
             observation_names=target.observation_names or source.observation_names,
             action_names=target.action_names or source.action_names,
+            observation_titles=(target if target.observation_names else source).observation_titles,
+            action_titles=(target if target.action_names else source).action_titles,
+            period=target.period or source.period,
         )
 
     def replacing(
@@ -111,8 +164,14 @@ def observation_names(layout: Layout) -> list[str]:
     return _named(layout.observation_names, "observation", layout.observation_shape[0])
 
 
-def action_names(layout: Layout) -> list[str]:
-    return _named(layout.action_names, "action", 1 if layout.discrete else layout.action_size)
+def observation_titles(layout: Layout) -> list[str]:
+    """For people to read."""
+    return list(layout.observation_titles) or observation_names(layout)
+
+
+def action_titles(layout: Layout) -> list[str]:
+    names = layout.action_titles or layout.action_names
+    return _named(names, "action", layout.action_columns)
 
 
 def _named(names: tuple[str, ...], kind: str, count: int) -> list[str]:

@@ -2,7 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Generic, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -24,6 +24,20 @@ class Interpretation:
     """How terminal steps were told from time-outs."""
     dropped: dict[str, int] = field(default_factory=dict)
     """For each reason, the number of rows that gave no transition."""
+
+
+Array = TypeVar("Array")
+
+
+class History(NamedTuple, Generic[Array]):
+    """T steps in order, in which each row of a dataset has a place, and so a past."""
+
+    observations: Array
+    actions: Array
+    elapsed: Array
+    """`[T]`: how many steps of its episode came before each."""
+    places: Array
+    """`[N]`"""
 
 
 def kind_of(shape: tuple[int, ...]) -> ObservationKind:
@@ -78,6 +92,8 @@ class Transitions:
     """Seconds from one step to the next, where the file or the user says."""
     has_rewards: bool = True
     """If not, `rewards` are zeros that mean nothing, until a formula gives them."""
+    kept_history: "History[np.ndarray] | None" = None
+    """Where it is set, rows keep their past when they are sampled, mixed or corrected."""
 
     def __len__(self) -> int:
         return len(self.rewards)
@@ -152,6 +168,14 @@ class Transitions:
         """`[N]`: whether a row is the first of its episode."""
         return np.diff(self.episode_ids, prepend=-1) != 0
 
+    @property
+    def history(self) -> "History[np.ndarray]":
+        if self.kept_history:
+            return self.kept_history
+        rows = np.arange(len(self))
+        elapsed = rows - np.maximum.accumulate(rows * self.starts_episode)
+        return History(self.observations, self.actions, elapsed, rows)
+
     def first_observations(self) -> np.ndarray:
         return self.frames[self.frame_index[self.starts_episode]]
 
@@ -165,9 +189,10 @@ class Transitions:
         """The given rows. An episode that is left part-way counts as truncated there."""
         both = np.concatenate([self.frame_index[rows], self.next_frame_index[rows]])
         used, renumbered = np.unique(both, return_inverse=True)
-        leaves = np.append(np.diff(rows) != 1, True)
+        leaves, history = np.append(np.diff(rows) != 1, True), self.kept_history
         return replace(
             self,
+            kept_history=history and history._replace(places=history.places[rows]),
             frames=self.frames[used],
             features=None if self.features is None else self.features[used],
             frame_index=renumbered[: len(rows)],
@@ -181,10 +206,9 @@ class Transitions:
             truncated=(self.truncated[rows] | leaves) & ~self.terminated[rows],
         )
 
-    def arriving_at(self, after: np.ndarray) -> "Transitions":
-        """With these next observations `[N, D]` in place of its own."""
-        rows = np.arange(len(self))
-        frames = np.vstack([self.observations, after], dtype=self.frames.dtype)
+    def between(self, before: np.ndarray, after: np.ndarray) -> "Transitions":
+        """With these observations and next observations in place of its own."""
+        rows, frames = np.arange(len(self)), np.vstack([before, after], dtype=self.frames.dtype)
         following = rows + len(rows)
         return replace(
             self, frames=frames, frame_index=rows, next_frame_index=following, placeholders=None

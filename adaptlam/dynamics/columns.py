@@ -6,23 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from adaptlam.data.transitions import Transitions
-
 MAX_LEVELS = 256
 # Below this share of a column's size, a variation is float32 rounding.
 ROUNDING = 1e-6
 # In `censoring`, beside 1 and -1: the value could be anything.
 UNKNOWN = 2
-
-
-def effects(data: Transitions) -> np.ndarray:
-    """`[N, 1 + D]`: each row's reward, then its change of observation.
-
-    Where that is unknown it is the others' mean, which leaves their mean as it is.
-    """
-    changes, known = data.next_observations.astype(np.float64) - data.observations, data.next_known
-    changes[~known] = changes[known].sum(axis=0) / max(known.sum(), 1)
-    return np.column_stack([data.rewards, changes])
 
 
 def spread(table: np.ndarray) -> np.ndarray:
@@ -39,13 +27,6 @@ def extent(table: np.ndarray) -> np.ndarray:
 def inverse(scale: np.ndarray) -> np.ndarray:
     """1 / scale, and 0 for a constant column, which so drops out whatever its units."""
     return np.divide(1, scale, out=np.zeros(scale.shape), where=scale > 0)
-
-
-def effect_scales(target: Transitions) -> np.ndarray:
-    """`[1 + D]`: how much the reward and each column's change vary in the target."""
-    # A clock's change varies by rounding alone.
-    least = np.append(0, 1e-3 * spread(target.visited))
-    return np.maximum(spread(effects(target)), least)
 
 
 def lasting_variance(residuals: np.ndarray) -> np.ndarray:
@@ -85,7 +66,7 @@ class Columns:
         )
 
     def shifted(self, observations: Tensor, shifts: Tensor, uniform: Tensor) -> Tensor:
-        """`observations + shifts` `[N, D]`, as possible values.
+        """`observations + shifts` `[N, D]`, as values of the right kind, though not yet bounded.
 
         Rounding is unbiased, by the `uniform` numbers `[N, D]`. Gradients pass straight through it.
         """
@@ -102,7 +83,7 @@ class Columns:
             moved[:, start:stop] = torch.where(chosen == torch.arange(stop - start), high, low)
         for pair, radii in zip(self.angles, torch.tensor(self.radii), strict=True):
             moved[:, pair] /= (moved[:, pair] / radii).norm(dim=1, keepdim=True).clamp(1e-9)
-        return (moved + (wanted - wanted.detach())).clamp(*self.bounds)
+        return moved + (wanted - wanted.detach())
 
 
 def find_saturation(observations: np.ndarray) -> np.ndarray:

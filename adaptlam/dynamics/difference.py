@@ -49,7 +49,9 @@ class Features:
         rng, logged = np.random.default_rng([source.seed, 0xFEA]), inputs.numpy()
         centre, count = logged.mean(axis=0), logged.shape[1]
         per_unit = inverse(np.maximum(spread(logged), source.forward.scale))
-        frequencies = rng.normal(0, 1.5 / np.sqrt(count), (count, WAVES))
+        frequencies = rng.normal(0, 1.5 / np.sqrt(count - plant.layout.past_size), (count, WAVES))
+        # Spread over a long past too, the waves would be noise.
+        frequencies[plant.past] = 0
         waves = np.vstack([frequencies, rng.uniform(0, 2 * np.pi, WAVES)])
         actions = ((logged - centre) * per_unit)[:, plant.actions]
         levels = np.linspace(0.02, 0.98, 1 if plant.layout.discrete else RAMPS + 1)
@@ -78,7 +80,11 @@ class Features:
         size, actions = self.plant.size, self.plant.layout.action_size
         widths = [1, size, actions, len(self.centre) - size - actions, WAVES]
         widths += [self.knots.shape[2]] * actions
-        return np.repeat(np.eye(len(widths)), widths, axis=1)
+        group = np.repeat(np.arange(len(widths)), widths)
+        # A dead time of another length shows in a few of the earlier actions.
+        earlier = self.plant.action_places[1:]
+        group[1 + earlier] = len(widths) + np.arange(len(earlier))[:, None]
+        return 1.0 * (group == np.arange(len(widths) + len(earlier))[:, None])
 
 
 class ColumnMisses(NamedTuple):

@@ -13,7 +13,7 @@ import torch
 from numpy.polynomial.hermite_e import hermevander
 from torch import Tensor
 
-from adaptlam.dynamics.columns import effects, inverse, lasting_variance, spread
+from adaptlam.dynamics.columns import inverse, lasting_variance, spread
 from adaptlam.dynamics.model import PlantModel
 from adaptlam.dynamics.plant import Plant
 
@@ -75,24 +75,28 @@ class Excitation:
         plant, source, target = model.plant, model.source, model.logs
         seen, known, residuals = target.observations, target.next_known, model.errors
         given = source.predict(model.inputs).numpy()
-        forced = _forced(plant, source.predict, model.inputs)
-        missed = effects(target) - given
+        forced = _forced_now(plant, source.predict, model.inputs)
+        missed = plant.effects(target) - given
         variance = lasting_variance(residuals) + np.square(0.01 * spread(given))
         response = RESPONSE_PRIOR * spread(given - forced.sum(axis=0))
         rows = _some(np.flatnonzero(known | ~known.any()), MAX_ROWS)
-        regress = partial(_regress, missed[rows], seen[rows], variance, response)
-        change, error = regress(forced[:, rows])
+        regress = partial(_regress, seen[rows], variance, response)
+        change, error = regress(missed[rows], forced[:, rows])
+        # A model with memory has learnt what delay it can, so only what it leaves counts.
+        left = residuals if plant.layout.memory else missed
         follows = ~target.starts_episode[rows, None]
-        with_lag = regress(np.vstack([forced[:, rows], forced[:, rows - 1] * follows]))
+        with_lag = regress(left[rows], np.vstack([forced[:, rows], forced[:, rows - 1] * follows]))
         late, late_error = (x[len(forced) :] for x in with_lag)
         late = (np.abs(late) > CLEAR * late_error) * (late + np.sign(late) * CLEAR * late_error)
 
         rows = _some(rows, COMPARED_ROWS)
         compare = partial(_kept, model, variance * len(rows) / len(seen))
         logged, sample = model.inputs[rows], source.sample[:COMPARED_ROWS]
-        at_once, in_logs = compare(logged, 1).clip(MIN_KEPT), compare(logged, RESPONSE_STEPS)
-        in_source = compare(sample, RESPONSE_STEPS)
-        sizes, later = _effect_sizes(model, 1), _effect_sizes(model, RESPONSE_STEPS)
+        # Any dead time is within the memory.
+        first, whole = plant.layout.memory + 1, plant.layout.memory + RESPONSE_STEPS
+        at_once, in_logs = compare(logged, first).clip(MIN_KEPT), compare(logged, whole)
+        in_source = compare(sample, whole)
+        sizes, later = _effect_sizes(model, first), _effect_sizes(model, whole)
         direct, reached = _moved(model, sizes, MINOR), _moved(model, later, MINOR)
         allowed = 1 + change + CLEAR * np.multiply.outer([-1, 1], error)
         factors = np.concatenate([allowed / at_once, [1 / in_logs.clip(MIN_KEPT)]])
@@ -121,10 +125,10 @@ def smooth_features(seen: np.ndarray, like: np.ndarray) -> np.ndarray:
 
 
 def _regress(
-    missed: np.ndarray,
     seen: np.ndarray,
     variance: np.ndarray,
     response: np.ndarray,
+    missed: np.ndarray,
     forced: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The posterior mean and deviation `[A, C]` of `missed` `[N, C]` as multiples of `forced`.
@@ -146,7 +150,22 @@ def _regress(
     return mean, np.sqrt(np.einsum("caa->ac", covariance))
 
 
-def _forced(plant: Plant, predict: Predict, inputs: Tensor, steps: int = 1) -> np.ndarray:
+def _forced_now(plant: Plant, predict: Predict, inputs: Tensor) -> np.ndarray:
+    """`[A, N, 1 + D]`: what each action adds to a step, with its earlier values in the past."""
+    found, places = [], torch.tensor(plant.action_places)
+    actions, own = inputs[:, places], predict(inputs)
+    mean = actions[:, 0].mean(dim=0)
+    for j, alone in enumerate(torch.eye(len(mean), dtype=torch.float64)):
+        departure = actions[..., j, None] - (0 if plant.layout.discrete else mean[j])
+        if plant.layout.discrete:
+            alone = alone - (torch.arange(len(mean)) == mean.argmax()).double()
+        usual = inputs.clone()
+        usual[:, places] -= departure * alone
+        found.append(own - predict(usual))
+    return torch.stack(found).numpy()
+
+
+def _forced(plant: Plant, predict: Predict, inputs: Tensor, steps: int) -> np.ndarray:
     """`[A, N, 1 + D]`: what each action adds over `steps`, by not being at its usual value."""
     own, actions = _held(plant, predict, inputs, steps), inputs[:, plant.actions]
     mean, each = actions.mean(dim=0), torch.eye(actions.shape[1], dtype=torch.bool)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from adaptlam.data import splits
 from adaptlam.data.transitions import Transitions
-from adaptlam.dynamics.columns import Columns, censoring, effect_scales, effects, extent, inverse
+from adaptlam.dynamics.columns import Columns, censoring, extent, inverse
 from adaptlam.dynamics.difference import ColumnMisses, Features, fit_difference
 from adaptlam.dynamics.endings import Endings
 from adaptlam.dynamics.model import PlantModel
@@ -20,7 +20,7 @@ from adaptlam.dynamics.source import SourceModel
 MIN_TARGET_ROWS, MAX_TARGET_ROWS = 10, 20_000
 # A difference below this share of a column's usual change is not worth fitting.
 NEGLIGIBLE = 0.01
-# Longer replays of an unstable plant diverge however good the model is.
+# Past any dead time. Longer replays of an unstable plant diverge however good the model is.
 STEPS_AHEAD, MAX_STARTS = 5, 100
 # The fit over several steps is kept if it cuts their held-out squared error to this share.
 REFINING_STEPS, REFINED_ERROR = 15, 0.9
@@ -38,10 +38,11 @@ def fit_model(plant: Plant, source: SourceModel, logs: Transitions, folds: int =
     fitted, inputs = held_out != np.arange(1 + held_out.max())[:, None], plant.inputs(logs)
     features, given = Features.fit(plant, source, inputs), source.forward(inputs)
     x = features(inputs)
-    weights = _fit_moves(features, source, logs, x.numpy(), effects(logs) - given.numpy(), fitted)
+    left = plant.effects(logs) - given.numpy()
+    weights = _fit_moves(features, source, logs, x.numpy(), left, fitted)
 
     # Rewards and endings depend on where a step arrives, so an unknown arrival is predicted.
-    predicted = inputs[:, : plant.size] + (given + x @ weights[0].T)[:, 1:]
+    predicted = plant.layout.wrapped(inputs[:, : plant.size] + (given + x @ weights[0].T)[:, 1:])
     arrivals = np.where(logs.next_known[:, None], logs.next_observations, predicted.numpy())
     frames = np.vstack([source.sample[:, : plant.size].numpy(), logs.visited])
     after, rewards = torch.tensor(arrivals), torch.tensor(logs.rewards, dtype=torch.float64)
@@ -81,7 +82,7 @@ def _fit_moves(
     for member, rows in enumerate(map(np.flatnonzero, fitted)):
         follows = ~logs.starts_episode[rows] & (np.diff(rows, prepend=-2) == 1)
         own = x[rows]
-        gram, negligible = own.T @ own, NEGLIGIBLE * effect_scales(logs.take(rows))
+        gram, negligible = own.T @ own, NEGLIGIBLE * features.plant.effect_scales(logs.take(rows))
         for k in 1 + np.flatnonzero(features.plant.predicted):
             column = ColumnMisses(left[rows, k], sides[rows, k], follows, negligible[k])
             weights[member, k] = fit_difference(own, gram, groups, column)
@@ -100,7 +101,8 @@ def known_ahead(model: PlantModel) -> np.ndarray:
 def stretches(model: PlantModel) -> tuple[np.ndarray, int]:
     """The first rows of some logged stretches to replay, and their length. There may be none."""
     ahead = known_ahead(model)
-    steps = int(min(STEPS_AHEAD, np.quantile(ahead[ahead > 0], 0.75))) if ahead.any() else 1
+    most = STEPS_AHEAD + model.plant.layout.memory
+    steps = int(min(most, np.quantile(ahead[ahead > 0], 0.75))) if ahead.any() else 1
     starts = np.flatnonzero(ahead >= steps)
     return starts[:: max(-(-len(starts) // MAX_STARTS), 1)], steps
 
@@ -120,7 +122,7 @@ def refined(model: PlantModel) -> PlantModel:
     def squares(weights: Tensor) -> Tensor:
         """`[steps, starts * M, D]`"""
         state = model.reset(rows, members)._replace(weights=weights[members])
-        return (model.replay(state, steps).observations[1:] - real).square()
+        return model.plant.layout.change(real, model.replay(state, steps).observations[1:]).square()
 
     before = squares(model.weights)
     per_unit = torch.tensor(inverse(before[:, ~held].mean(dim=1, keepdim=True).numpy()))

@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from adaptlam.data.formula import formula_of
 from adaptlam.data.transitions import Transitions
 from adaptlam.dynamics.columns import Columns, censoring, uncensored
 from adaptlam.dynamics.difference import Features
@@ -19,6 +20,7 @@ from adaptlam.dynamics.endings import Endings, log_odds
 from adaptlam.dynamics.plant import Plant
 from adaptlam.dynamics.reward import Reward
 from adaptlam.dynamics.source import SourceModel
+from adaptlam.networks import past as window
 
 PIECE = 4096
 Array = TypeVar("Array", Tensor, np.ndarray)
@@ -98,12 +100,12 @@ class PlantModel:
     def residuals(self) -> Tensor:
         """`[M, N, 1 + D]`: each logged effect less each member's, whose reward sees the arrival."""
         rewards, found = torch.tensor(self.logs.rewards, dtype=torch.float64), []
-        known = torch.tensor(self.logs.next_known[:, None] & self.plant.predicted)
+        known = torch.tensor(self.logs.next_known[:, None])
         for member, weights in enumerate(self.weights):
             missed = rewards - self.rewards(self.inputs, self.arrivals, member)
-            moved = self.arrivals - self._mean(self.inputs, weights)[1]
+            moved = self.plant.layout.change(self._mean(self.inputs, weights)[1], self.arrivals)
             found.append(torch.cat([missed[:, None], known * moved], dim=1))
-        return torch.stack(found)
+        return torch.stack(found) * torch.tensor(self.plant.fitted)
 
     @property
     def errors(self) -> np.ndarray:
@@ -127,8 +129,23 @@ class PlantModel:
         inputs = self.inputs[rows] if starts is None else starts
         chosen = members if isinstance(members, int) else torch.tensor(members)
         weights = self.weights[chosen] + (0 if perturbations is None else perturbations)
-        observations, past = inputs[:, : self.plant.size], inputs[:, self.plant.actions.stop :]
+        observations, past = inputs[:, : self.plant.size], inputs[:, self.plant.past]
         return State(observations, past, torch.tensor(rows), chosen, weights)
+
+    def positions(self, state: State) -> np.ndarray | None:
+        """`[N, A]`: the last action before episodes that start in mid-run, and NaN for the others.
+
+        None if every one starts afresh.
+        """
+        layout, history = self.plant.layout, self.logs.history
+        if layout.memory:
+            filled, _, actions = window.parts(layout, state.past)
+            last, running = actions[:, 0].numpy(), filled[:, 0].numpy() > 0
+        else:
+            places = history.places[state.rows.numpy()]
+            last = self.plant.coded(torch.tensor(history.actions[places - 1])).numpy()
+            running = history.elapsed[places] > 0
+        return np.where(running[:, None], last, np.nan) if running.any() else None
 
     def step(self, state: State, actions: Tensor, noise: bool = True) -> Step:
         """One step, which is differentiable in the state and in continuous actions.
@@ -137,15 +154,13 @@ class PlantModel:
         reproduce the logs, and another policy meets the disturbances that they met.
         """
         before, rows, plant = state.observations, state.rows, self.plant
-        inputs = torch.cat([before, plant.coded(actions), state.past], dim=1)
+        inputs = plant.joined(before, plant.coded(actions), state.past)
         extra, after = self._mean(inputs, state.weights)
         if noise:
             residuals = self.residuals[state.members, rows]
             extra, change = extra + residuals[:, 0], after + residuals[:, 1:] - before
             after = self.columns.shifted(before, change, self._dither[rows])
-        after = after.clamp(*self.columns.bounds)
-        if plant.replayed:
-            after = torch.where(torch.tensor(plant.predicted), after, self.arrivals[rows])
+        after = self._possible(after, self.arrivals[rows])
         rewards = self.rewards(inputs, after, state.members) + extra
         following = state._replace(
             observations=after,
@@ -161,7 +176,7 @@ class PlantModel:
         seen, alive, taken = [state.observations], state.observations.new_ones(len(state.rows)), []
         for _ in range(steps):
             actions = act(state.observations)
-            inputs = torch.cat([state.observations, self.plant.coded(actions), state.past], dim=1)
+            inputs = self.plant.joined(state.observations, self.plant.coded(actions), state.past)
             state, rewards, endings = self.step(state, actions, noise)
             seen.append(state.observations)
             taken.append((actions, rewards, alive, inputs))
@@ -185,14 +200,16 @@ class PlantModel:
         """The mean effects `[N, 1 + D]`."""
         given, before = self.source.predict(inputs), inputs[:, : self.plant.size]
         moved = self._mean(inputs, self.weights[member])[1]
-        rewards = self._moved_rewards(inputs, given[:, 0], before + given[:, 1:], moved, member)
+        rewards = given[:, 0]
+        if self.reward:
+            rewards = self._moved_rewards(inputs, rewards, before + given[:, 1:], moved, member)
         return torch.cat([rewards[:, None], moved - before], dim=1)
 
     def rewards(self, inputs: Tensor, after: Tensor, members: Members) -> Tensor:
         if self.reward:
             return self.reward(inputs, after, members)
         assert self.plant.reward
-        return self.plant.reward(inputs, after)
+        return self.plant.evaluate(self.plant.reward, inputs, after)
 
     def correct(self, data: Transitions, member: int = 0) -> Transitions:
         """The source's rows, in order, with the rewards, moves and endings of the target.
@@ -204,9 +221,14 @@ class PlantModel:
         pieces = np.array_split(rows, -(-len(rows) // PIECE))
         moved = [self._move(data, piece, member, rng) for piece in pieces]
         rewards, after, terminated = (torch.cat(part).numpy() for part in zip(*moved, strict=True))
+        corrected, cost = (
+            data.between(data.observations, after),
+            formula_of("cost", self.plant.layout),
+        )
         return replace(
-            data.arriving_at(after),
+            corrected,
             rewards=rewards.astype(data.rewards.dtype),
+            costs=cost.of_rows(corrected) if cost else data.costs,
             terminated=terminated,
             truncated=(data.truncated | data.terminated) & ~terminated,
         )
@@ -223,6 +245,7 @@ class PlantModel:
         after = torch.tensor(np.where(known[:, None], logged, expected))
         shifts = self.features(inputs) @ self.weights[member, 1:].T
         moved = self.columns.shifted(free, shifts, torch.tensor(rng.random(free.shape)))
+        moved = self._possible(moved, after)
         earned = torch.tensor(data.rewards[rows])
         rewards = self._moved_rewards(inputs, earned, after, moved, member)
         # A flag changes only where the model changes its mind, so that its own errors cancel.
@@ -240,6 +263,15 @@ class PlantModel:
         # The source's own rewards are exact, and its model's errors mostly cancel from a change.
         old, new = (self.source.reward(self.reward.on_arrival, inputs, s) for s in (after, moved))
         return rewards + new - old + self.reward.shift
+
+    def _possible(self, after: Tensor, replayed: Tensor) -> Tensor:
+        """Within the columns' bounds, and with the disturbances of `replayed` `[N, D]`."""
+        after = self.plant.layout.wrapped(after).clamp(*self.columns.bounds)
+        return torch.where(self._predicted, after, replayed)
+
+    @cached_property
+    def _predicted(self) -> Tensor:
+        return torch.tensor(self.plant.predicted)
 
     def _mean(self, inputs: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
         """What the weights add to the reward `[N]`, and the next observation `[N, D]`."""

@@ -44,12 +44,11 @@ class Perturbations:
         x = model.features.smooth(model.inputs) * sizes
         spectrum, axes = np.linalg.eigh(x.T @ x)
         usual, biases = _biases(model)
-        prior = usual * (MIN_PRIOR + PER_BIAS * (biases + biases.mean()))
-        # A reward that is given has no error of its own.
-        prior[0] *= model.reward is not None
+        bias = float(biases[model.plant.fitted].mean())
+        prior = usual * (MIN_PRIOR + PER_BIAS * (biases + bias)) * model.plant.fitted
         signal = np.square(prior) * inverse(lasting_variance(model.errors))
         information = signal[:, None] * spectrum.clip(0)
-        return cls(model, sizes[:, None] * axes, information, prior, float(biases.mean()))
+        return cls(model, sizes[:, None] * axes, information, prior, bias)
 
     def deviations(self, times: float = 1) -> np.ndarray:
         """`[1 + D, S]`: along the axes, given `times` as many such logs."""

@@ -1,34 +1,27 @@
-"""What is known of a plant before any fitting, and the inputs that its models see."""
+"""The inputs that a plant's models see, and the effects that they predict."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from adaptlam.data.formula import Formula, Steps, formula_of
 from adaptlam.data.pair import Layout
 from adaptlam.data.transitions import Transitions
-
-RewardFunction = Callable[[Tensor, Tensor], Tensor]
-"""From a step's inputs `[N, I]` and next observations `[N, D]` to its rewards `[N]`."""
+from adaptlam.dynamics.columns import spread
+from adaptlam.networks import past as window
 
 
 @dataclass(frozen=True)
 class Plant:
-    """A step's *inputs* `[N, I]` are its observation `[N, D]`, its action `[N, A]` and its past.
+    """A step's *inputs* `[N, I]` are its observation `[N, D]`, its coded action and its past.
 
-    A discrete action is one-hot. The past is each earlier step's change of observation and its
-    action, the latest first.
+    After those come the cosine and sine of each cyclic column. Its *effects* `[N, 1 + D]` are its
+    reward, then its change of observation.
     """
 
     layout: Layout
-    memory: int = 0
-    """How many past steps a model sees."""
-    replayed: tuple[int, ...] = ()
-    """The observation's columns that no action affects. They are read from the logs."""
-    reward: RewardFunction | None = None
-    """If it is known, no reward is fitted."""
 
     @property
     def size(self) -> int:
@@ -41,43 +34,79 @@ class Plant:
         return slice(self.size, self.size + self.layout.action_size)
 
     @property
+    def past(self) -> slice:
+        return slice(self.actions.stop, self.actions.stop + self.layout.past_size)
+
+    @property
+    def action_places(self) -> np.ndarray:
+        """`[1 + memory, A]`: among the inputs, of the step's action and then of earlier ones."""
+        steps = np.arange(1 + self.layout.memory)[:, None]
+        return np.arange(self.size, self.actions.stop) + steps * self.actions.stop + (steps > 0)
+
+    @property
     def predicted(self) -> np.ndarray:
-        """`[D]`: whether a column is not replayed."""
-        return ~np.isin(np.arange(self.size), self.replayed)
+        """`[D]`: whether a column is predicted. A disturbance is replayed from the logs instead."""
+        return ~np.isin(np.arange(self.size), self.layout.disturbances)
+
+    @property
+    def fitted(self) -> np.ndarray:
+        """`[1 + D]`: the effects that are learnt. The others count as 0."""
+        return np.append(self.reward is None, self.predicted)
+
+    @property
+    def reward(self) -> Formula | None:
+        return formula_of("reward", self.layout)
 
     def coded(self, actions: Tensor) -> Tensor:
-        """`[N, A]`, from continuous actions or from choices `[N]`."""
-        if self.layout.discrete:
-            actions = actions[:, None] == torch.arange(self.layout.action_size)
-        return actions.double()
+        return window.coded(self.layout, actions).double()
+
+    def joined(self, seen: Tensor, coded: Tensor, past: Tensor) -> Tensor:
+        """The inputs, from their parts."""
+        angles = [seen[:, [c.column]] * (2 * np.pi / c.period) for c in self.layout.cyclic]
+        return torch.cat([seen, coded, past, *map(torch.cos, angles), *map(torch.sin, angles)], 1)
 
     def inputs(self, data: Transitions, rows: np.ndarray | None = None) -> Tensor:
-        """Of logged rows. Before an episode, the plant is taken to rest under its first action."""
-        now = np.arange(len(data)) if rows is None else rows
+        """Of logged rows."""
+        rows = np.arange(len(data)) if rows is None else rows
+        seen = torch.tensor(data.frames[data.frame_index[rows]], dtype=torch.float64)
+        past = window.of_rows(self.layout, data, rows).double()
+        return self.joined(seen, self.coded(torch.tensor(data.actions[rows])), past)
 
-        def step(at: np.ndarray) -> tuple[Tensor, Tensor]:
-            seen = torch.tensor(data.frames[data.frame_index[at]], dtype=torch.float64)
-            return seen, self.coded(torch.tensor(data.actions[at]))
+    def effects(self, data: Transitions) -> np.ndarray:
+        """Of logged rows. An unknown change is the others' mean, which leaves that as it is."""
+        changes = self.layout.change(data.observations.astype(np.float64), data.next_observations)
+        known = data.next_known
+        changes[~known] = changes[known].sum(axis=0) / max(known.sum(), 1)
+        return np.column_stack([data.rewards, changes]) * self.fitted
 
-        parts = [*step(now)]
-        later = parts[0]
-        for back in range(1, self.memory + 1):
-            first = np.searchsorted(data.episode_ids, data.episode_ids[now])
-            seen, done = step(np.maximum(now - back, first))
-            parts += [later - seen, done]
-            later = seen
-        return torch.cat(parts, dim=1)
+    def effect_scales(self, target: Transitions) -> np.ndarray:
+        """`[1 + D]`: how much each effect varies in the target."""
+        # A clock's change varies by rounding alone.
+        least = np.append(0, 1e-3 * spread(target.visited))
+        return np.maximum(spread(self.effects(target)), least) * self.fitted
 
     def past_after(self, inputs: Tensor, after: Tensor) -> Tensor:
         """The past of the step that follows these `inputs`, which led to `after` `[N, D]`."""
-        past = torch.cat([after - inputs[:, : self.size], inputs[:, self.size :]], dim=1)
-        return past[:, : self.memory * self.actions.stop]
+        before, actions = inputs[:, : self.size], inputs[:, self.actions]
+        return window.following(self.layout, inputs[:, self.past], before, actions, after)
 
     def inputs_after(self, inputs: Tensor, after: Tensor) -> Tensor:
         """Those of the step that follows, if the action is held."""
-        return torch.cat([after, inputs[:, self.actions], self.past_after(inputs, after)], dim=1)
+        return self.joined(after, inputs[:, self.actions], self.past_after(inputs, after))
 
     def with_actions(self, inputs: Tensor, actions: Tensor) -> Tensor:
         """The inputs with other coded actions, `[N, A]` or `[A]`."""
-        before, past = inputs[:, : self.size], inputs[:, self.actions.stop :]
-        return torch.cat([before, actions.expand(len(inputs), -1), past], dim=1)
+        before, rest = inputs[:, : self.size], inputs[:, self.actions.stop :]
+        return torch.cat([before, actions.expand(len(inputs), -1), rest], dim=1)
+
+    def evaluate(self, formula: Formula, inputs: Tensor, after: Tensor) -> Tensor:
+        """`[N]`, for steps that lead to `after` `[N, D]`."""
+        seen, actions = inputs[:, : self.size], inputs[:, self.actions]
+        earlier, done = seen, actions
+        if formula.uses("previous"):
+            filled, changes, past_actions = window.parts(self.layout, inputs[:, self.past])
+            earlier = self.layout.wrapped(seen - changes[:, 0])
+            done = torch.where(filled > 0, past_actions[:, 0], actions)
+        if self.layout.discrete:
+            actions, done = (x.argmax(dim=1, keepdim=True).double() for x in (actions, done))
+        return formula(Steps(seen, actions, after, earlier, done), torch)

@@ -10,7 +10,6 @@ from adaptlam.data.pair import Layout
 from adaptlam.data.transitions import Transitions
 from adaptlam.dynamics.columns import (
     censoring,
-    effects,
     extent,
     find_saturation,
     inverse,
@@ -40,8 +39,6 @@ def why_not_modelled(layout: Layout) -> str | None:
 
 @dataclass(frozen=True, eq=False)
 class SourceModel(Storable):
-    """*Effects* `[N, 1 + D]` are a step's reward, then its change of observation."""
-
     forward: Regression
     """Inputs to effects, as if no column saturated."""
     arrival_reward: Regression
@@ -71,11 +68,14 @@ class SourceModel(Storable):
     ) -> "SourceModel":
         """Train the networks on `device`. `effort` scales their steps, and so the time taken."""
         rng = np.random.default_rng([seed, 0xD1])
-        rows = rng.permutation(len(source))[:MAX_SOURCE_ROWS]
+        # Each row is as wide as its past, so with memory fewer are held.
+        most = max(MAX_SOURCE_ROWS // (1 + plant.layout.memory), USUAL_ROWS)
+        rows = rng.permutation(len(source))[:most]
         data, tripped, inputs = source.take(rows), source.tripped[rows], plant.inputs(source, rows)
         steps = round(effort * STEPS * np.sqrt(len(data) / USUAL_ROWS))
-        outputs, after, known = effects(data), data.next_observations, data.next_known
+        outputs, after, known = plant.effects(data), data.next_observations, data.next_known
         saturation = find_saturation(after[known] if known.any() else data.observations)
+        saturation = np.where(plant.predicted, saturation, [[-np.inf], [np.inf]])
         sides, width = censoring(after, known, saturation), 96 if plant.size <= 16 else 160
         forward = Regression.fit(inputs.numpy(), outputs, width, steps, rng, device, sides)
         # Rewards and endings depend on where a step arrives, so an unknown arrival is predicted.

@@ -45,7 +45,7 @@ class Models:
         def fit() -> SourceModel:
             return SourceModel.fit(source, self.plant, self.seed, self.device, self.effort)
 
-        return self.once(f"source-{self.plant.memory}", SourceModel, fit, source)
+        return self.once(f"source-{self.layout.memory}", SourceModel, fit, source)
 
     def of_target(self, target: Transitions, source: Transitions) -> PlantModel:
         """The source's model, plus the difference that these rows of the target show."""
@@ -63,7 +63,7 @@ class Models:
             return 0
         found = [self.validated(target, source) for source in sources]
         scores = [
-            v.corrected_errors.mean() + PER_BIAS * Perturbations.of(v.model).bias for v in found
+            v.mean(v.corrected_errors) + PER_BIAS * Perturbations.of(v.model).bias for v in found
         ]
         return int(np.argmin(scores))
 

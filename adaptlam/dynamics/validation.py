@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from adaptlam.data import splits
-from adaptlam.dynamics.columns import effect_scales, effects, inverse, spread
+from adaptlam.dynamics.columns import inverse, spread
 from adaptlam.dynamics.excitation import Excitation
 from adaptlam.dynamics.fitting import fit_endings, refined, stretches
 from adaptlam.dynamics.model import PlantModel
@@ -55,7 +55,11 @@ class Validation:
     @cached_property
     def scales(self) -> np.ndarray:
         """`[1 + D]`: the standard deviation of the reward and of each predicted column's change."""
-        return effect_scales(self.model.logs) * self._known.any(axis=0)
+        return self.model.plant.effect_scales(self.model.logs) * self._known.any(axis=0)
+
+    def mean(self, errors: np.ndarray) -> float:
+        """Of `errors` `[1 + D]`, over the effects that are learnt."""
+        return float(errors[self.model.plant.fitted].mean())
 
     @cached_property
     def given_errors(self) -> np.ndarray:
@@ -76,7 +80,7 @@ class Validation:
     @cached_property
     def alone_errors(self) -> np.ndarray:
         """`[1 + D]`, of a ridge regression on the logs that takes nothing from the source."""
-        model, seen = self.model, effects(self.model.logs)
+        model, seen = self.model, self._effects
         x, misses = model.features.smooth(model.inputs), np.empty_like(seen)
         for held in model.folds:
             mean = seen[~held].mean(axis=0)
@@ -90,7 +94,7 @@ class Validation:
         blocks = splits.blocks(logs, int(np.clip(len(logs) // 10, 1, STRETCH)))
         falls = self._squares(self._given_misses) - self._squares(self._misses)
         gains = np.add.reduceat(falls, np.unique(blocks, return_index=True)[1])
-        given, corrected = self.given_errors.mean(), self.corrected_errors.mean()
+        given, corrected = self.mean(self.given_errors), self.mean(self.corrected_errors)
         if not (matters := np.abs(gains.sum(axis=0)) > MIN_GAIN).any():
             return Improvement(
                 False,
@@ -120,8 +124,12 @@ class Validation:
         real, before = logs.next_observations[starts + steps - 1], logs.observations[starts]
         state = model.reset(starts, model.held_out[starts])
         guess = model.replay(state, steps).observations[-1].numpy()
-        naive = np.minimum(np.sqrt(np.square(real - before).mean(axis=0)), spread(logs.visited))
-        ratios = np.sqrt(np.square(real - guess).mean(axis=0)) * inverse(naive)
+        held, missed = (
+            np.sqrt(np.square(model.plant.layout.change(x, real)).mean(axis=0))
+            for x in (before, guess)
+        )
+        naive = np.minimum(held, spread(logs.visited))
+        ratios = missed * inverse(naive)
         ratios = ratios[(naive > 0) & self.model.plant.predicted]
         return float(max(ratios.min(), np.median(ratios) / FAR_WORSE)) if len(ratios) else 0.0
 
@@ -136,8 +144,13 @@ class Validation:
 
     @cached_property
     def _known(self) -> np.ndarray:
-        moves = self.model.logs.next_known[:, None] & self.model.plant.predicted
-        return np.pad(moves, ((0, 0), (1, 0)), constant_values=True)
+        known = np.tile(self.model.plant.fitted, (len(self.model.logs), 1))
+        known[~self.model.logs.next_known, 1:] = False
+        return known
+
+    @cached_property
+    def _effects(self) -> np.ndarray:
+        return self.model.plant.effects(self.model.logs)
 
     @property
     def _shares(self) -> np.ndarray:
@@ -145,12 +158,12 @@ class Validation:
 
     @cached_property
     def _given_misses(self) -> np.ndarray:
-        return effects(self.model.logs) - self.model.source.predict(self.model.inputs).numpy()
+        return self._effects - self.model.source.predict(self.model.inputs).numpy()
 
     @cached_property
     def _misses(self) -> np.ndarray:
         """The reward is predicted from the inputs alone, as the source's is."""
-        model, misses = self.model, effects(self.model.logs)
+        model, misses = self.model, self._effects.copy()
         for member, held in enumerate(model.folds, start=1):
             misses[held] -= model.predict(model.inputs[held], member).numpy()
         return misses

@@ -1,19 +1,19 @@
 """A checked recipe for an environment, which can travel to another process."""
 
-import importlib
 import inspect
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from adaptlam.data.checks import MAX_CATEGORIES
 from adaptlam.envs import foreign, physics
+from adaptlam.envs.imports import users_module
 from adaptlam.envs.procgen import ProcgenEnv, Settings
 from adaptlam.envs.procgen.settings import parse
 from adaptlam.envs.spaces import Adapter
@@ -77,7 +77,7 @@ def env_factory(
         raise InputError(f"Environment {env_id}: {error}") from None
     except Exception as error:
         # Environments are other people's code and refuse in many ways.
-        remedy = " Check the --env-arg values." if settings else ""
+        remedy = " Check the values of its arguments." if settings else ""
         raise InputError(f"Environment {env_id} does not run: {error}{remedy}") from None
 
 
@@ -103,14 +103,16 @@ def _procgen(env_id: str, arguments: dict[str, Any]) -> EnvFactory:
 
 def _registration(env_id: str) -> EnvSpec:
     module, _, name = env_id.rpartition(":")
+    if module and callable(make := getattr(users_module(module), name, None)):
+        if isinstance(make, type) and issubclass(make, gym.Env):
+            return EnvSpec("Python-v0", cast(Any, make))
+        return foreign.registration(make)
     try:
-        if module:
-            importlib.import_module(module)
         return gym.spec(name)
-    except (gym.error.Error, ImportError) as error:
+    except gym.error.Error as error:
         raise InputError(
             f"It is unknown. {error} Give a registered id with its version, such as Pendulum-v1, "
-            "or module:Id for one that a module registers."
+            "module:Id for one that a module registers, or module:Class."
         ) from None
 
 

@@ -32,7 +32,10 @@ Steps = Generator[RecordedStep, None, None]
 """Episode after episode, without end."""
 
 
-def behaviour_steps(factory: EnvFactory, behaviour: Behaviour, seed: int) -> Steps:
+def behaviour_steps(
+    factory: EnvFactory, behaviour: Behaviour, seed: int, reset: Callable[[], object] = tuple
+) -> Steps:
+    """`reset` is called before each episode."""
     adapter, rng = factory.adapter, np.random.default_rng(seed)
     with factory() as env:
         ended = True
@@ -40,6 +43,7 @@ def behaviour_steps(factory: EnvFactory, behaviour: Behaviour, seed: int) -> Ste
             if ended:
                 raw, _ = env.reset(seed=int(rng.integers(2**31)))
                 observation = adapter.observations([raw])[0]
+                reset()
             action = behaviour(observation, rng)
             raw, reward, terminal, timeout, _ = env.step(adapter.action(action))
             following = adapter.observations([raw])[0]

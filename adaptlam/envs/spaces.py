@@ -8,9 +8,12 @@ import numpy as np
 from gymnasium import spaces
 
 from adaptlam.data import names, observations
-from adaptlam.data.pair import Layout
-from adaptlam.data.transitions import kind_of
+from adaptlam.data.pair import Layout, Pair, action_titles
+from adaptlam.data.transitions import Transitions, kind_of
 from adaptlam.errors import InputError
+
+# A logger may store an action before it is clipped. That seldom lies a whole range outside.
+FAR_BEYOND, MAX_BEYOND = 1.0, 0.25
 
 
 class Adapter:
@@ -24,6 +27,8 @@ class Adapter:
         self.observation_names: names.Names = ()
         if not isinstance(self._seen, spaces.Box | spaces.Discrete):
             self.observation_names = self._flattened([self._seen.sample()])[1]
+        elif env.has_wrapper_attr("observation_names"):
+            self.observation_names = tuple(env.get_wrapper_attr("observation_names"))
         self.observation_shape = self.observations([self._seen.sample()]).shape[1:]
         self.discrete = isinstance(self._done, spaces.Discrete)
         self.action_bounds: np.ndarray | None = None
@@ -94,7 +99,22 @@ class Adapter:
             fault = f"has {self.action_size} actions but {what} has {layout.action_size}"
         else:
             return
-        raise InputError(f"The environment {fault}. Name the matching environment with --env.")
+        raise InputError(f"The environment {fault}. Name the matching environment.")
+
+    def check_actions(self, data: Transitions) -> None:
+        """Refuse data whose actions are on another scale than the environment takes."""
+        if self.action_bounds is None:
+            return
+        low, high = self.action_bounds
+        beyond = np.maximum(low - data.actions, data.actions - high) > FAR_BEYOND * (high - low)
+        if (shares := beyond.mean(axis=0))[j := int(shares.argmax())] > MAX_BEYOND:
+            own = data.actions[:, j]
+            raise InputError(
+                f"In {data.name}, {action_titles(Pair(data, data).layout)[j]} runs from "
+                f"{own.min():g} to {own.max():g}, far outside the range of {low[j]:g} to "
+                f"{high[j]:g} that the environment takes for that action. Give both in the same "
+                "units."
+            )
 
 
 def _choices(space: gym.Space, path: str) -> Iterator[tuple[str, range]]:

@@ -1,8 +1,10 @@
 """Assessing a policy against the logs: as a job of its own, and as a stage of a run."""
 
+import copy
 import os
 import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -25,12 +27,13 @@ from adaptlam.runs.results import ChosenPolicy, ComparisonRow, best
 from adaptlam.runs.rundir import RunDir
 from adaptlam.scoring.model import mean_returns
 from adaptlam.settings.data import DataSettings
+from adaptlam.settings.plant import PlantSettings
 from adaptlam.settings.specfile import read_options
 from adaptlam.training.pack import Member
 from adaptlam.training.policies.policy import Policy, layout_of, stack
 
 # What is taken from a run's settings unless given.
-_FROM_RUN = (*DataSettings.model_fields, "horizon", "max_cost", "seed")
+_FROM_RUN = (*DataSettings.model_fields, *PlantSettings.model_fields, "horizon", "max_cost", "seed")
 T = TypeVar("T")
 RETRY = "Repeat the command to assess the policy again. Its training is kept."
 Trained = tuple[ComparisonRow, int]
@@ -75,7 +78,10 @@ def with_run_settings(path: str | Path, options: dict[str, Any]) -> dict[str, An
 
 
 def _in_data_order(policy: Policy, data: Layout) -> Function:
-    """The policy, for data whose columns may stand in another order than it was trained on."""
+    """The policy, for data whose columns may stand in another order than it was trained on.
+
+    Its owner may be running it, so a copy remembers the assessment's episodes.
+    """
     own = layout_of(policy)
     shapes = [
         (x.observation_shape, x.action_kind, x.discrete or x.action_size) for x in (own, data)
@@ -87,8 +93,22 @@ def _in_data_order(policy: Policy, data: Layout) -> Function:
         )
         raise InputError(f"The policy has {ours}, but the data has {theirs}. Give its own data.")
     seen = _places(data.observation_names, own.observation_names)
-    done = _places(own.action_names, data.action_names)
-    return lambda batch: np.asarray(policy.act(batch[:, seen]))[..., done]
+    return _Reordered(copy.copy(policy), seen, _places(own.action_names, data.action_names))
+
+
+@dataclass(frozen=True)
+class _Reordered:
+    policy: Policy
+    seen: list[int] | slice
+    done: list[int] | slice
+
+    def reset(self, previous_action: np.ndarray | None) -> None:
+        if previous_action is not None and isinstance(self.done, list):
+            previous_action = previous_action[:, np.argsort(self.done)]
+        self.policy.reset(previous_action)
+
+    def __call__(self, batch: np.ndarray) -> np.ndarray:
+        return np.asarray(self.policy.act(batch[:, self.seen]))[..., self.done]
 
 
 def _places(given: names.Names, wanted: names.Names) -> list[int] | slice:

@@ -1,14 +1,21 @@
 """The collect job."""
 
+import os
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from adaptlam.data import names
+from adaptlam.data.io import Reading, load_as
 from adaptlam.data.transitions import Transitions
-from adaptlam.envs.factory import env_factory
+from adaptlam.envs.controllers import UsersFunction
+from adaptlam.envs.factory import EnvFactory, env_factory
 from adaptlam.envs.record import behaviour_steps, keep, noisy_behaviour, random_behaviour
 from adaptlam.errors import InputError
 from adaptlam.progress import Progress
+from adaptlam.runs import rundir
+from adaptlam.settings.data import ReadSettings
 
 MAX_TRANSITIONS = 20_000_000
 
@@ -23,6 +30,7 @@ def collect(
     noise: float = 0.0,
     seed: int = 0,
     episode_cap: int = 1000,
+    reading: ReadSettings | None = None,
 ) -> Transitions:
     if not 1 <= transitions <= MAX_TRANSITIONS:
         raise InputError(f"transitions cannot be {transitions}: ask for 1 to {MAX_TRANSITIONS:,}.")
@@ -37,21 +45,51 @@ def collect(
         from adaptlam.envs.experts.play import expert_steps
 
         steps = expert_steps(factory, noise, seed)
-    else:
-        from adaptlam.jobs.policies import load_policy
-        from adaptlam.training.policies.policy import layout_of
+    elif _is_log(policy):
+        from adaptlam.jobs.simulator import imitated
 
-        if not Path(policy).expanduser().exists():
-            raise InputError(
-                f"There is no policy at '{policy}'. Give random, a run directory or a policy file; "
-                "five Procgen games also have expert."
-            )
-        saved = load_policy(policy)
-        factory.adapter.check_fits(layout_of(saved), "the policy")
-        places = names.order(factory.adapter.observation_names, saved.observation_names)
-        act = (lambda seen: saved.act(seen[places])) if places else saved.act
-        steps = behaviour_steps(factory, noisy_behaviour(act, factory.adapter, noise), seed)
+        if noise:
+            raise InputError("An imitation of a log brings its own noise. Leave out --noise.")
+        logs = load_as("log", policy, Reading(reading or ReadSettings()))
+        with progress.stage(f"Collecting {transitions:,} transitions", 1):
+            return imitated(factory, logs, transitions, seed)
+    else:
+        controller = (
+            _Saved(policy, factory) if _exists(policy) else UsersFunction(policy, factory.adapter)
+        )
+        behaviour = noisy_behaviour(controller, factory.adapter, noise)
+        steps = behaviour_steps(factory, behaviour, seed, controller.reset)
     if factory.capped:
         progress.note(f"{env} has no time limit, so episodes end after {episode_cap:,} steps.")
     with progress.stage(f"Collecting {transitions:,} transitions", transitions) as advance:
         return keep(factory, steps, transitions, lambda: advance(1))
+
+
+def _exists(path: str) -> bool:
+    return os.path.lexists(Path(path).expanduser())
+
+
+def _is_log(policy: str) -> bool:
+    """Whatever is neither a run, nor a policy's file, nor a function."""
+    path = Path(policy).expanduser()
+    if not _exists(policy):
+        return any(letter in policy for letter in "*?[")
+    return path.suffix != ".safetensors" and not (path / rundir.MANIFEST).exists()
+
+
+class _Saved:
+    """A stored policy, on the environment's columns."""
+
+    def __init__(self, path: str, factory: EnvFactory) -> None:
+        from adaptlam.jobs.policies import load_policy
+        from adaptlam.training.policies.policy import layout_of
+
+        self._policy = load_policy(path)
+        factory.adapter.check_fits(layout_of(self._policy), "the policy")
+        self._places = names.order(
+            factory.adapter.observation_names, self._policy.observation_names
+        )
+        self.reset = self._policy.reset
+
+    def __call__(self, seen: np.ndarray) -> Any:
+        return self._policy.act(seen[self._places] if self._places else seen)

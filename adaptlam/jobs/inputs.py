@@ -26,12 +26,16 @@ from adaptlam.dynamics.store import Models
 from adaptlam.envs import foreign
 from adaptlam.envs.factory import EnvFactory, env_factory
 from adaptlam.errors import InputError, is_utf8
+from adaptlam.jobs import simulator
+from adaptlam.jobs.describing import describe
 from adaptlam.methods import check_names, method_named
 from adaptlam.prediction.history.store import HistoryStore, SqliteHistory
 from adaptlam.runs.manifest import Manifest
+from adaptlam.runs.results import DeadTime
 from adaptlam.runs.rundir import RunDir
 from adaptlam.runs.storage.folder import Folder
 from adaptlam.settings.candidate import ACTOR_LAM, AUTO, CORRECTED, PLAIN
+from adaptlam.settings.plant import SIMULATOR, is_simulator
 from adaptlam.settings.spec import TUNE_SETTINGS, Spec, make_spec
 from adaptlam.training.algorithms.registry import has_actor
 from adaptlam.training.build import check_learnable
@@ -50,6 +54,7 @@ class Inputs:
     env: EnvFactory | None = None
     scorer: Callable[[Policy], float] | None = None
     history: HistoryStore = field(default_factory=SqliteHistory)
+    dead_times: tuple[DeadTime, ...] = ()
 
     @property
     def target_name(self) -> str:
@@ -178,25 +183,32 @@ def prepare(
             "scorer must be a function from a policy to a number, given without env or fqe_steps."
         )
     ours = _dataset(target_name, target, spec.target_size, spec.target_levels, spec, by_role)
+    env = env_factory(spec.env, spec.env_args, spec.episode_cap, make) if spec.env else None
     theirs = [
-        _dataset(role, data, spec.source_size, spec.source_levels, spec, by_role or len(given) > 1)
+        _simulated(role, data, ours, spec)
+        if is_simulator(data)
+        else _dataset(
+            role, data, spec.source_size, spec.source_levels, spec, by_role or len(given) > 1
+        )
         for role, data in zip(spec.source_names or ["source"], given, strict=True)
     ]
-    env = env_factory(spec.env, spec.env_args, spec.episode_cap, make) if spec.env else None
     pairs = matched_sources(ours, theirs, spec, env.adapter.observation_names if env else None)
-    sources = tuple(pair.source for pair in pairs)
     notes = dict.fromkeys(note for pair in pairs for note in pair.target.warnings)
-    pair = Pair(replace(pairs[0].target, warnings=tuple(notes)), concatenate(sources))
+    datasets = [replace(pairs[0].target, warnings=tuple(notes)), *(p.source for p in pairs)]
+    layout = Pair(datasets[0], concatenate(datasets[1:])).layout
+    if env:
+        env.adapter.check_fits(layout, "the data")
+        env.adapter.check_actions(datasets[0])
+    layout, (ours, *sources), dead_times = describe(layout, datasets, spec)
+    pair = Pair(ours, concatenate(sources), layout)
     check_learnable(pair.layout, spec)
     spec = _settle_actor(spec, pair.layout)
     if spec.max_cost is not None and ours.costs is None:
         raise InputError(
-            f"max_cost is set, but {ours.name} has no costs. Name their column with --columns "
-            "'costs=NAME', or give a costs array."
+            f"max_cost is set, but {ours.name} has no costs. Give a formula with --cost, or name "
+            "their column with --columns 'costs=NAME'."
         )
-    if env:
-        env.adapter.check_fits(pair.layout, "the data")
-    return _settle_method(Inputs(spec, pair, sources, env, scorer))
+    return _settle_method(Inputs(spec, pair, tuple(sources), env, scorer, dead_times=dead_times))
 
 
 def _settle_actor(spec: Spec, layout: Layout) -> Spec:
@@ -255,6 +267,15 @@ def _dataset(
     if dataset is None:
         raise InputError(f"There is no {role} dataset. Name one with --{role}.")
     return load_as(role, dataset, Reading(spec, size, levels, spec.seed), by_role)
+
+
+def _simulated(role: str, source: str, logs: Transitions, spec: Spec) -> Transitions:
+    factory = env_factory(source.removeprefix(SIMULATOR), spec.source_args, spec.episode_cap)
+    try:
+        found = simulator.imitated(factory, logs, spec.source_size or simulator.ROWS, spec.seed)
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None
+    return replace(found, name=role if spec.source_names else source)
 
 
 def refuse_tune_settings(spec: Spec) -> None:

@@ -78,7 +78,8 @@ def predict_with(
     calibrated = past_jobs.calibrate(formula, pair, spec, past)
     decision = decide(spec, pair, reviews, calibrated)
     cost = formula.cost.model_copy(update={"cpu_seconds": time.process_time() - started})
-    return calibrated.model_copy(update={**dict(decision), "cost": cost})
+    found = {"cost": cost, "memory": pair.layout.memory, "dead_times": inputs.dead_times}
+    return calibrated.model_copy(update=dict(decision) | found)
 
 
 def recall(inputs: Inputs, job: str | None = None) -> Past:
@@ -181,5 +182,5 @@ def with_features(
             features.encoded(data, weights, spec.device) for data in (pair.target, *inputs.sources)
         )
         advance(1)
-    pair = Pair(target, concatenate(sources), encoder=weights)
+    pair = Pair(target, concatenate(sources), pair.layout, weights)
     return replace(inputs, pair=pair, sources=tuple(sources))

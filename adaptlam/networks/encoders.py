@@ -96,8 +96,11 @@ def check_encoder(layout: Layout, name: EncoderName) -> None:
 
 
 def make_encoder(init: Init, layout: Layout, name: EncoderName) -> Encoder:
-    if layout.observation_kind != "image":
-        return Encoder(layout.states or layout.observation_shape[0])
+    if layout.observation_kind == "state":
+        return Encoder(layout.states)
+    if layout.observation_kind == "vector":
+        derived = len(layout.cyclic) + len(layout.setpoints) + layout.past_size
+        return Encoder(layout.observation_shape[0] + derived)
     # With these two, the scaler has done the work.
     if name == "learned":
         return Encoder(attention.SIZE)

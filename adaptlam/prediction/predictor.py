@@ -12,6 +12,7 @@ from adaptlam.data.transitions import Transitions
 from adaptlam.dynamics.fitting import MAX_TARGET_ROWS
 from adaptlam.dynamics.model import PlantModel
 from adaptlam.errors import RunError
+from adaptlam.networks.past import stacked
 from adaptlam.prediction import decomposition
 from adaptlam.prediction.counts import Counts
 from adaptlam.prediction.coverage import coverage_lambda
@@ -75,6 +76,7 @@ class Predictor:
 
     def backups(self, pack: AnyPack, data: Transitions) -> np.ndarray:
         """For each member, y = r + γ(1 − terminated)·V(s') `[K, N]` at the rows of `data`."""
+        data = stacked(self.pair.layout, data)
         values = pack.values(data.frames)[:, data.next_frame_index].astype(np.float64)
         return data.rewards + self.settings.gamma * ~data.terminated * np.nan_to_num(values)
 

@@ -5,6 +5,7 @@ from scipy.spatial.distance import cdist
 
 from adaptlam.data.pair import Pair
 from adaptlam.dynamics.ridge import Ridge
+from adaptlam.networks.past import stacked
 from adaptlam.prediction.basis import Basis
 from adaptlam.prediction.decomposition import error_terms
 
@@ -16,6 +17,8 @@ ROWS_PER_CELL, MAX_CELLS = 50, 32
 
 class Regressions:
     def __init__(self, pair: Pair, fold: np.ndarray, seed: int) -> None:
+        if (layout := pair.layout).memory:
+            pair = Pair(stacked(layout, pair.target), stacked(layout, pair.source))
         basis = Basis(pair, seed)
         self._features, self._on_source = basis(pair.target), Ridge(basis(pair.source))
         self._held = [fold == k for k in range(fold.max() + 1)]

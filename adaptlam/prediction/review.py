@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
-from adaptlam.data.pair import Layout, action_names
+from adaptlam.data.pair import Layout, action_titles, observation_titles
 from adaptlam.dynamics.excitation import CONFOUNDED, LOG_THE_CAUSE
 from adaptlam.dynamics.validation import Validation
 from adaptlam.runs.results import ColumnError, SourceReview
@@ -57,14 +58,14 @@ class Review:
         found = self.validation
         if found is None or found.improvement.clear:
             return False
-        return bool(found.given_errors.mean() <= found.alone_errors.mean())
+        return found.mean(found.given_errors) <= found.mean(found.alone_errors)
 
     def reason(self, layout: Layout) -> str:
         if (found := self.validation) is None:
             return "It was not modelled, so it is judged by ξ alone."
         if not self.contradicted:
             return self._uselessness or found.improvement.reason
-        names = zip(action_names(layout), found.excitation.contradicted, strict=False)
+        names = zip(action_titles(layout), found.excitation.contradicted, strict=False)
         which = " and ".join(name for name, contradicted in names if contradicted)
         return (
             f"{CONFOUNDED.format(which)} So the source is not corrected: {LOG_THE_CAUSE}, or pass "
@@ -97,14 +98,14 @@ class Review:
         )
         if (found := self.validation) is None:
             return row
-        size = layout.observation_shape[0]
-        names = "reward", *(layout.observation_names or (f"observation {i}" for i in range(size)))
-        columns = zip(names, found.given_errors, found.corrected_errors, strict=True)
+        titles, fitted = ("reward", *observation_titles(layout)), found.model.plant.fitted
+        columns = zip(titles, found.given_errors, found.corrected_errors, strict=True)
         errors = {
-            "error": float(found.given_errors.mean()),
-            "corrected_error": float(found.corrected_errors.mean()),
+            "error": found.mean(found.given_errors),
+            "corrected_error": found.mean(found.corrected_errors),
             "columns": tuple(
-                ColumnError(name=n, error=a, corrected_error=b) for n, a, b in columns
+                ColumnError(name=n, error=a, corrected_error=b)
+                for n, a, b in compress(columns, fitted)
             ),
         }
         return row.model_copy(update=errors)
@@ -124,11 +125,14 @@ def _why_useless(found: Validation) -> str | None:
             "Even with an offset and each action's gain fitted, it predicts the target's moves "
             "hardly better than guessing their average."
         )
-    if min(map(_worse_mean, (found.given_errors, found.corrected_errors))) > WORSE_THAN_GUESSING:
+    if (
+        min(_worse_mean(found, x) for x in (found.given_errors, found.corrected_errors))
+        > WORSE_THAN_GUESSING
+    ):
         return "Even corrected, it predicts the target's steps worse than guessing their average."
     return None
 
 
-def _worse_mean(errors: np.ndarray) -> float:
+def _worse_mean(found: Validation, errors: np.ndarray) -> float:
     """Of `errors` `[1 + D]`, with the reward's or without."""
-    return float(max(errors.mean(), errors[1:].mean()))
+    return max(found.mean(errors), float(errors[1:][found.model.plant.predicted].mean()))

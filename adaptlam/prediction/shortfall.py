@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from adaptlam.data.pair import Pair
+from adaptlam.dynamics.episodes import Episodes
 from adaptlam.dynamics.model import PlantModel
 from adaptlam.prediction.table_model import Moves, TableModel
 from adaptlam.prediction.theory.bounds import optimal_lambda
@@ -72,6 +73,11 @@ def modelled_returns(model: PlantModel, policies: Actors, steps: int) -> np.ndar
     starts, rows = (
         np.tile(rng.choice(x, folds * EPISODES), len(policies)) for x in (first, len(model.logs))
     )
+    if model.plant.layout.disturbances:
+        # They must go on from where they start.
+        starts = rows = np.tile(
+            rng.choice(Episodes.of(model.logs, steps).first, folds * EPISODES), len(policies)
+        )
     jackknife = math.sqrt(folds - 1) * (model.weights[1:] - model.weights[0])
     added = jackknife.repeat_interleave(EPISODES, 0).repeat(len(policies), 1, 1)
     returns = returns_of(policies, model, model.reset(rows, 0, added, model.inputs[starts]), steps)

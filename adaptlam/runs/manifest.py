@@ -38,6 +38,7 @@ class Manifest(BaseModel):
         """The job's id in the history, where earlier releases' entries have theirs already."""
         defaults = Spec.checked({}).model_dump(mode="json")
         unset = {name for name in LATER_SETTINGS if self.settings.get(name) == defaults[name]}
+        unset |= {"memory"} if self.settings.get("memory") == 0 else set()
         settings = dict(self.settings)
         if settings["average_last"] == former_average_last(settings["method"]):
             settings["average_last"] = None

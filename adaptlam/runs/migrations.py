@@ -76,6 +76,12 @@ def _manifest_4(old: Json) -> Json:
     return old | {"fingerprints": fingerprints, "details": details}
 
 
+def _manifest_5(old: Json) -> Json:
+    """In format 4, no policy had memory."""
+    implied = [*old["implied"], "memory"]
+    return old | {"settings": old["settings"] | {"memory": 0}, "implied": implied}
+
+
 def _trials_2(old: Json) -> Json:
     """Format 1 had a row's λ, costs and scores as loose keys."""
 
@@ -104,6 +110,6 @@ def _trials_2(old: Json) -> Json:
 
 
 _STEPS: dict[type[BaseModel], list[Callable[[Json], Json]]] = {
-    Manifest: [_manifest_2, _manifest_3, _manifest_4],
+    Manifest: [_manifest_2, _manifest_3, _manifest_4, _manifest_5],
     TrialLog: [_trials_2],
 }

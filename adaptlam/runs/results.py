@@ -127,6 +127,17 @@ class SourceReview(Record):
     """The reward first."""
 
 
+class DeadTime(Record):
+    """How much later than the next observation an action first shows in a column."""
+
+    data: str
+    """The name of the dataset that shows it."""
+    action: str
+    column: str
+    steps: int
+    seconds: float | None = None
+
+
 class Recommendation(Record):
     """How `train` trains when the λ is left to it."""
 
@@ -153,6 +164,9 @@ class Prediction(MixPrediction):
     """For the corrected sources, with no row judging a correction that it helped to fit."""
     sources: tuple[SourceReview, ...] = ()
     recommended: Recommendation | None = None
+    memory: int = 0
+    """How many past steps the model and the policies see."""
+    dead_times: tuple[DeadTime, ...] = ()
     warnings: tuple[str, ...] = ()
     cost: Cost = Cost()
 
@@ -282,6 +296,9 @@ class Result(Record):
     """Of all the sources together."""
     target_name: str = "target"
     source_names: tuple[str, ...] = ("source",)
+    memory: int = 0
+    """How many past steps the model and the policies see."""
+    dead_times: tuple[DeadTime, ...] = ()
     scoring: Scoring | None
     """Scores are returns in `env`, offline estimates of return, or a user's own."""
     scorer: str | None = None

@@ -13,6 +13,7 @@ from adaptlam.data import splits
 from adaptlam.data.mixing import concatenate
 from adaptlam.data.pair import Pair
 from adaptlam.networks.nets import PolicyNet, greedy
+from adaptlam.networks.past import stacked
 from adaptlam.runs.results import Cost, Score
 from adaptlam.scoring.base import Scorer, ScorerSetup, finite_scores
 from adaptlam.settings.groups import ScoringSettings
@@ -77,8 +78,10 @@ class FittedQ(Scorer):
 
     @classmethod
     def build(cls, setup: ScorerSetup) -> Self:
-        data = evaluation_data(setup)
-        return cls(data, setup.pair.target.first_observations()[:MAX_STARTS], setup.settings)
+        target = setup.pair.target
+        starts = target.take(np.flatnonzero(target.starts_episode)[:MAX_STARTS])
+        seen = stacked(setup.pair.layout, starts).observations
+        return cls(evaluation_data(setup), seen, setup.settings)
 
     @property
     def cost(self) -> Cost:

@@ -14,7 +14,7 @@ from adaptlam.dynamics.perturbations import Perturbations
 from adaptlam.runs.results import Score
 from adaptlam.scoring.base import Scorer, ScorerSetup, finite_scores
 from adaptlam.training.pack import Member
-from adaptlam.training.policies.policy import Actors
+from adaptlam.training.policies.policy import Actors, Running
 
 EPISODES, MIN_ROWS = 32, 60
 
@@ -67,10 +67,14 @@ def mean_returns(
     Policies with one seed meet the same starts, noise and perturbations.
     """
     model, chosen, rows, drawn = perturbations.model, [], [], []
+    # A disturbance must go on from where it starts, so those episodes are the model's own logs'.
+    own = Episodes.of(model.logs, horizon).first if model.plant.layout.disturbances else None
+    starts = starts if own is None else model.inputs[own]
     for member in members:
         rng = np.random.default_rng([member.seed, 0x30D])
         chosen.append(np.resize(rng.permutation(len(starts)), EPISODES // 2).repeat(2))
-        rows.append(rng.integers(len(model.logs), size=EPISODES))
+        anywhere = rng.integers(len(model.logs), size=EPISODES)
+        rows.append(anywhere if own is None else own[chosen[-1]])
         drawn.append(perturbations.draw(EPISODES // 2, rng))
     state = model.reset(np.concatenate(rows), 0, torch.cat(drawn), starts[np.concatenate(chosen)])
     return returns_of(actors, model, state, horizon).mean(axis=1)
@@ -78,10 +82,13 @@ def mean_returns(
 
 def returns_of(actors: Actors, model: PlantModel, state: State, steps: int) -> np.ndarray:
     """`[K, E]`, from E episodes of `state` for each policy. NaN if its actions are not finite."""
-    broken = np.zeros((len(actors), 1), bool)
+    broken, positions = np.zeros((len(actors), 1), bool), model.positions(state)
+    if positions is not None:
+        positions = positions.reshape(len(actors), -1, positions.shape[1])
+    running = Running(actors, positions)
 
     def act(seen: np.ndarray) -> np.ndarray:
-        actions = actors.act(seen.reshape(len(actors), -1, seen.shape[1]))
+        actions = running(seen.reshape(len(actors), -1, seen.shape[1]))
         broken[:, 0] |= ~np.isfinite(actions).reshape(len(actors), -1).all(axis=1)
         return np.nan_to_num(actions, posinf=0, neginf=0).reshape(len(seen), *actions.shape[2:])
 

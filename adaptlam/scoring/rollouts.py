@@ -9,6 +9,7 @@ from typing import Self
 import gymnasium as gym
 import numpy as np
 
+from adaptlam.data.formula import formula_of, steps_of
 from adaptlam.envs.factory import EnvFactory
 from adaptlam.envs.procgen import Settings
 from adaptlam.envs.spaces import Adapter
@@ -16,7 +17,7 @@ from adaptlam.runs.results import Cost, Score
 from adaptlam.scoring.base import Scorer, ScorerSetup, finite_scores
 from adaptlam.scoring.levels import level_returns, spread
 from adaptlam.training.pack import Member
-from adaptlam.training.policies.policy import Actors, actors_of
+from adaptlam.training.policies.policy import Actors, Running, actors_of
 
 # Environments open at once. More make larger batches for the policies, and cost memory.
 MAX_OPEN = 128
@@ -104,18 +105,23 @@ def _play_levels(actors: Actors, member: int, settings: Settings, seeds: np.ndar
 def _play(
     actors: Actors, adapter: Adapter, envs: dict[tuple[int, int], gym.Env], seeds: np.ndarray
 ) -> np.ndarray:
+    """Each step earns what the policies' formula gives, or with none, what the environment does."""
     live = {slot: env.reset(seed=int(seeds[slot]))[0] for slot, env in envs.items()}
-    totals = np.zeros(seeds.shape)
+    totals, act = np.zeros(seeds.shape), Running(actors)
+    formula, previous = formula_of("reward", actors.scaler.layout), None
     first = adapter.observations(list(live.values()))
-    batch = np.zeros(seeds.shape + first.shape[1:], dtype=first.dtype)
-    while live:
-        batch[tuple(zip(*live, strict=True))] = adapter.observations(list(live.values()))
-        actions = adapter.clip(actors.act(batch))
-        for slot in list(live):
-            live[slot], reward, terminal, timeout, _ = envs[slot].step(
-                adapter.action(actions[slot])
-            )
-            totals[slot] += float(reward)
-            if terminal or timeout:
-                del live[slot]
+    seen = np.zeros(seeds.shape + first.shape[1:], dtype=first.dtype)
+    seen[tuple(zip(*live, strict=True))] = first
+    while slots := list(live):
+        actions, places = adapter.clip(act(seen)), tuple(zip(*slots, strict=True))
+        steps = [envs[slot].step(adapter.action(actions[slot])) for slot in slots]
+        after = seen.copy()
+        after[places] = adapter.observations([step[0] for step in steps])
+        if formula:
+            parts = seen, actions, after, *(previous or (seen, actions))
+            totals[places] += formula(steps_of(*(part[places] for part in parts)))
+        else:
+            totals[places] += [float(step[1]) for step in steps]
+        live = dict.fromkeys(s for s, step in zip(slots, steps, strict=True) if not any(step[2:4]))
+        previous, seen = (seen, actions), after
     return totals

@@ -41,6 +41,8 @@ class Settings(BaseModel):
                 reason += ", or auto or adaptive" if name == "lam" else ""
             if name == ACTOR_LAM:
                 reason = "give up to 16 weights between 0 and 1, with lam for λ itself, or auto"
+            if name == "memory":
+                reason = "give a number of steps from 0 to 64, or auto"
             end = "" if reason.endswith("?") else "."
             given = _SHORT.repr(options.get(name))
             given = given[:200] + "..." * (len(given) > 200)
@@ -63,7 +65,7 @@ class Settings(BaseModel):
 
     @field_validator(
         *("algo", "encoder", "tuner", "sampler", "estimator", "form", "device", "action_kind"),
-        *("score_by", "preset", "actor_decay"),
+        *("score_by", "preset", "actor_decay", "memory"),
         mode="before",
         check_fields=False,
     )

@@ -23,7 +23,7 @@ class DataSettings(ReadSettings):
     target: PathText = None
     """The small dataset from the system you care about."""
     source: Sources = ()
-    """The large dataset from somewhere else. Repeat it, or give a list, for several."""
+    """The large dataset from somewhere else, or a simulator as env:module:Class. Repeatable."""
     source_names: SourceNames = ()
     """What to call the sources, in their order, instead of their files' names."""
     target_size: int | None = Field(None, ge=1)

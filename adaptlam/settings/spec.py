@@ -17,6 +17,7 @@ from adaptlam.settings.groups import (
     ScoringSettings,
     SearchSettings,
 )
+from adaptlam.settings.plant import PlantSettings, is_simulator
 from adaptlam.settings.presets import with_preset
 
 CLUSTER_SETTINGS = ("address", "autoscale", "cpus_per_trial", "gpus_per_trial")
@@ -25,6 +26,7 @@ PLACEMENT = {"target", "source", "source_names", "device", *CLUSTER_SETTINGS}
 # A run's id leaves these out while they have their defaults, as runs from before them did.
 LATER_SETTINGS = (
     *(ACTOR_LAM, "actor_learning_rate", "actor_decay", "policy_delay", "cql_stride"),
+    *PlantSettings.model_fields,
     *(ReadSettings.model_fields.keys() - {"action_kind", "columns", "encoding"}),
 )
 TUNE_SETTINGS = (*SearchSettings.model_fields, "fqe_steps", *CLUSTER_SETTINGS)
@@ -43,7 +45,13 @@ _TUNER_SETTINGS = {
 
 # The last base's fields come first.
 class Spec(
-    SearchSettings, ClusterSettings, ScoringSettings, PredictorSettings, MixSettings, DataSettings
+    SearchSettings,
+    ClusterSettings,
+    ScoringSettings,
+    PredictorSettings,
+    MixSettings,
+    PlantSettings,
+    DataSettings,
 ):
     """A job's settings. Only the ways in and `jobs` see all of them."""
 
@@ -109,6 +117,8 @@ class Spec(
                 f"There are {count} sources, and the limit is {MAX_SOURCES}. Leave some out, or "
                 "join those that are alike into one file."
             )
+        if self.source_args and self.source and not any(map(is_simulator, self.source)):
+            raise ValueError("source_args is set, but no source is a simulator. Leave it out.")
         if len(set(self.source_names)) < len(self.source_names):
             raise ValueError("source_names has one name twice. Give each source its own.")
         if self.shares and not sum(self.shares):

@@ -45,7 +45,7 @@ def footprint(layout: Layout, settings: LearnerSettings, members: int) -> Footpr
     if settings.algo == "cql" and not layout.discrete:
         # Each of two critics also values the actions drawn from three proposals.
         passes += math.ceil(6 * settings.cql_samples / settings.cql_stride)
-    seen = 2 * (layout.states or math.prod(layout.observation_shape))
+    seen = 2 * (layout.states or math.prod(layout.observation_shape) + layout.past_size)
     each_sample = seen + passes * sum(settings.hidden)
     return Footprint(
         FLOAT * members * (sum(size for size, _ in sizes) + 2 * trained),

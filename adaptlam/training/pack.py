@@ -202,7 +202,7 @@ class Pack:
         return reasons
 
     def values(self, frames: np.ndarray) -> np.ndarray:
-        """V `[K, M]` at each frame, in the units of the rewards."""
+        """V `[K, M]` at each frame, as `past.stacked` gives them, in the units of the rewards."""
         size = 2048 if self.pair.layout.observation_kind == "vector" else 256
         pieces = []
         with torch.no_grad():

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from adaptlam.data.transitions import Transitions
+from adaptlam.networks import past
 from adaptlam.networks.memory import as_tensor, room, send
 from adaptlam.networks.scaler import Scaler
 from adaptlam.training.algorithms.base import Batch
@@ -36,6 +37,7 @@ class DeviceData:
             as_tensor(array, device) for array in arrays
         )
         self.weights = None if data.weights is None else as_tensor(data.weights, device)
+        self.history = past.on_device(data.history, device) if scaler.layout.memory else None
         # Whitening a frame costs more than the step that uses it, so each is done once.
         thumbnails = len(data.frames) * scaler.observation_mean.nbytes
         self.cache_whitened = scaler.whitened and thumbnails <= MAX_CACHED_BYTES
@@ -62,7 +64,9 @@ class Sampler:
         self._seeds, self._seed_of = np.unique(seeds, return_inverse=True)
         self._block, self.weighted = -1, table.weights is not None
         self._whitened: Tensor | None = None
-        self.step_bytes = 4 * len(seeds) * size * table.frames[0].numel()
+        self.step_bytes = (
+            4 * len(seeds) * size * (table.frames[0].numel() + scaler.layout.past_size)
+        )
         if table.cache_whitened:
             self.step_bytes = size * scaler.observation_mean.nbytes
 
@@ -94,11 +98,21 @@ class Sampler:
     def samples(self, rows: Tensor, noise: Tensor) -> Batch:
         """Scaled, for some steps of a draw: each part is `[K, steps, size, ...]`."""
         table, scaler, flat = self._table, self._scaler, rows.flatten(1)
+        actions = self._fetch(table.actions, flat)
+        frames = _gather(table.index, flat), _gather(table.next_index, flat)
+        if table.history:
+            layout, (before, after) = scaler.layout, (self._fetch(table.frames, x) for x in frames)
+            earlier = send(past.logged(layout, table.history, flat), self._device)
+            later = past.following(layout, earlier, before, past.coded(layout, actions), after)
+            both = torch.cat([before, earlier], dim=-1), torch.cat([after, later], dim=-1)
+            seen, following = map(scaler.observations, both)
+        else:
+            seen, following = map(self._observations, frames)
         parts = (
-            self._observations(_gather(table.index, flat)),
-            scaler.actions(self._fetch(table.actions, flat)),
+            seen,
+            scaler.actions(actions),
             self._fetch(table.rewards, flat) / scaler.reward_scale,
-            self._observations(_gather(table.next_index, flat)),
+            following,
             self._fetch(table.terminated, flat).float(),
         )
         weights = (

@@ -18,8 +18,9 @@ from adaptlam import files
 from adaptlam.errors import InputError, RunError
 from adaptlam.networks.torch_state import usual_modes
 from adaptlam.runs.assessment import Assessment
+from adaptlam.training.policies import state as memory
 from adaptlam.training.policies.guard import OUTPUTS, Guarded, MaxChange
-from adaptlam.training.policies.policy import Actors, Policy, actors_of, layout_of
+from adaptlam.training.policies.policy import Actors, Policy, Running, actors_of, layout_of
 
 SUFFIXES = (".onnx", ".pt2")
 PROBES = 128
@@ -34,8 +35,10 @@ class _Single(nn.Module):
         super().__init__()
         self.actors = actors
 
-    def forward(self, observations: Tensor) -> Tensor:
-        return self.actors(observations[None])[0]
+    def forward(self, observations: Tensor, *state: Tensor) -> Tensor | tuple[Tensor, ...]:
+        if not state:
+            return self.actors(observations[None])[0]
+        return tuple(part[0] for part in self.actors.step(observations[None], state[0][None]))
 
 
 @usual_modes()
@@ -48,7 +51,8 @@ def export_policy(
 ) -> None:
     """Write a new .onnx or .pt2 file, from a batch of raw observations to a batch of actions.
 
-    It is written only if it acts as the policy does on a set of probes.
+    It is written only if it acts as the policy does on a set of probes. A policy with memory also
+    has the input `state` and the output `next_state`.
 
     Args:
         policy, path: What to write, and where.
@@ -62,25 +66,24 @@ def export_policy(
     if not isinstance(policy, Policy):
         raise InputError(f"A {type(policy).__name__} is not a policy. Get one from load_policy.")
     check_path(path)
-    probes, layout, guarded = _probes(policy), layout_of(policy), _guard(policy, guard, max_change)
-    about = {"lambda": policy.lam, "seed": policy.seed}
-    names = {"observation_names": layout.observation_names, "action_names": layout.action_names}
-    # Probes follow the policy's own actions, so that the rate limit leaves those as they are.
-    wanted = policy.act(probes)
-    feeds = {"observations": probes} | ({} if max_change is None else {"previous_actions": wanted})
+    layout, guarded = layout_of(policy), _guard(policy, guard, max_change)
+    module = (guarded or _Single(actors_of(policy))).eval()
+    feeds = _feeds(policy, with_previous=max_change is not None)
     with torch.no_grad(), _quiet():
+        wanted = _arrays(module(*map(torch.from_numpy, feeds.values())))
         batch = {0: torch.export.Dim("batch")}
         program = torch.export.export(
-            (guarded or _Single(actors_of(policy))).eval(),
+            module,
             tuple(torch.from_numpy(feed[:3].copy()) for feed in feeds.values()),
-            dynamic_shapes=(batch,) * len(feeds),
+            dynamic_shapes=(batch, (batch,) * (len(feeds) - 1))[: len(feeds)],
         )
-        text = json.dumps(about | names | (guarded.about() if guarded else {}))
-        outputs = list(OUTPUTS) if guarded else ["actions"]
+        text = json.dumps(_about(policy) | (guarded.about() if guarded else {}))
+        outputs = [*(OUTPUTS if guarded else OUTPUTS[:1]), "next_state"][: len(wanted)]
         onnx = path.suffix == ".onnx"
         content, run = _onnx(program, text, list(feeds), outputs) if onnx else _pt2(program, text)
     parts = [{name: feed[rows] for name, feed in feeds.items()} for rows in np.s_[:1, 1:]]
-    gaps = np.abs(np.concatenate([run(part)[0] for part in parts]) - wanted)
+    found = [np.concatenate(each) for each in zip(*map(run, parts), strict=True)]
+    gaps = np.abs(found[0] - wanted[0])
     scaler = actors_of(policy).scaler
     allowed = (TOLERANCE * scaler.action_radius + 1e-6 * scaler.action_middle.abs()).numpy()
     remedy = "Try the other format, or the package versions in constraints.txt."
@@ -89,9 +92,37 @@ def export_policy(
             f"The exported policy's actions are off by up to {gaps.max():g}, so nothing was "
             f"written. {remedy}"
         )
-    if guarded and not np.all(run(feeds | {"observations": probes * np.nan})[1:]):
+    # The action that the state holds has just been compared.
+    kept = np.s_[:, 1 + layout.action_size :]
+    if layout.memory and not np.allclose(found[-1][kept], wanted[-1][kept], TOLERANCE, TOLERANCE):
+        raise RunError(f"The exported policy's memory is off, so nothing was written. {remedy}")
+    if guarded and not np.all(run(feeds | {"observations": feeds["observations"] * np.nan})[1:3]):
         raise RunError(f"The exported guard misses NaN, so nothing was written. {remedy}")
     files.write(path, content)
+
+
+def _about(policy: Policy) -> dict[str, object]:
+    """For the file's metadata."""
+    layout = layout_of(policy)
+    named = ("observation_names", "action_names", "observation_titles", "action_titles")
+    found = {name: getattr(layout, name) for name in (*named, "period", "memory")}
+    return {"lambda": policy.lam, "seed": policy.seed, "state_size": memory.size(layout)} | found
+
+
+def _feeds(policy: Policy, with_previous: bool) -> dict[str, np.ndarray]:
+    """The inputs of a step by name. With memory, half of the episodes are just starting."""
+    probes, running = _probes(policy), Running(actors_of(policy))
+    # Probes follow the policy's own actions, so that the rate limit leaves those as they are.
+    actions = running(probes[None])[0]
+    feeds = {"observations": probes} | ({"previous_actions": actions} if with_previous else {})
+    if running.state is not None:
+        running(probes[None, ::-1])
+        feeds["state"] = running.state[0].numpy() * (np.arange(PROBES)[:, None] % 2 == 0)
+    return feeds
+
+
+def _arrays(outputs: Tensor | tuple[Tensor, ...]) -> list[np.ndarray]:
+    return [x.detach().numpy() for x in (outputs if isinstance(outputs, tuple) else [outputs])]
 
 
 def _guard(policy: Policy, guard: bool | Assessment, max_change: MaxChange) -> Guarded | None:
@@ -128,12 +159,7 @@ def _pt2(program: torch.export.ExportedProgram, about: str) -> Exported:
     content = io.BytesIO()
     torch.export.save(program, content, extra_files={"adaptlam": about})
     loaded = torch.export.load(io.BytesIO(content.getvalue())).module()
-
-    def run(feeds: dict[str, np.ndarray]) -> list[np.ndarray]:
-        found = loaded(*map(torch.from_numpy, feeds.values()))
-        return [part.detach().numpy() for part in (found if isinstance(found, tuple) else [found])]
-
-    return content.getvalue(), run
+    return content.getvalue(), lambda feeds: _arrays(loaded(*map(torch.from_numpy, feeds.values())))
 
 
 def _onnx(

@@ -9,7 +9,9 @@ from torch import Tensor, nn
 
 from adaptlam.data import names
 from adaptlam.errors import InputError
+from adaptlam.networks.past import coded
 from adaptlam.runs.assessment import Assessment
+from adaptlam.training.policies import state as memory
 from adaptlam.training.policies.policy import Policy, actors_of, layout_of
 from adaptlam.training.policies.ranges import ColumnRange, inferred
 
@@ -21,7 +23,10 @@ _ASSESSED = ("verdict", "reasons", "estimate", "interval", "logged", "cost", "wi
 
 
 class Guarded(nn.Module):
-    """Observations `[B, D]`, and with a rate limit the previous actions, to `OUTPUTS`."""
+    """Observations `[B, D]`, and with a rate limit the previous actions, to `OUTPUTS`.
+
+    With memory, the state is a last input and the next state a last output.
+    """
 
     trained: Tensor
     logged: Tensor
@@ -42,21 +47,35 @@ class Guarded(nn.Module):
         self.register_buffer("action_bounds", torch.cat([middle - radius, middle + radius]))
         self.register_buffer("max_change", _limits(max_change, policy))
 
-    def forward(self, seen: Tensor, previous: Tensor | None = None) -> tuple[Tensor, ...]:
+    def forward(self, seen: Tensor, *more: Tensor) -> tuple[Tensor, ...]:
+        layout, bounds = self.actors.scaler.layout, self.action_bounds
         flagged, outside_logs = (~_within(seen, b).all(dim=1) for b in (self.trained, self.logged))
-        finite = seen.abs() < torch.inf
-        middle = (self.trained[0] + self.trained[1]) / 2
-        actions = self.actors(torch.where(finite, seen, middle)[None])[0]
-        if previous is None or self.max_change is None:
-            return actions, flagged, outside_logs
-        bounds, change = self.action_bounds, self.max_change
+        finite, stand_in = seen.abs() < torch.inf, (self.trained[0] + self.trained[1]) / 2
         rounding = ROUNDING * (bounds[0].abs() + bounds[1].abs())
-        flagged = flagged | ~_within(previous, bounds, rounding).all(dim=1)
-        # From further out no action keeps to both the bounds and the rate, so it is a bad reading.
-        last = torch.where(_within(previous, bounds, rounding + change), previous, actions)
-        limited = torch.clamp(actions, last - change, last + change)
-        actions = torch.where(finite.all(dim=1, keepdim=True), limited, last)
-        return torch.clamp(actions, bounds[0], bounds[1]), flagged, outside_logs
+        if self.max_change is not None:
+            flagged = flagged | ~_within(more[0], bounds, rounding).all(dim=1)
+            # From further out no action keeps to both the bounds and the rate: it is a bad reading.
+            readable = _within(more[0], bounds, rounding + self.max_change)
+        if layout.memory:
+            # A bad number must not stay in the memory, where it would spoil later steps.
+            whole = (more[-1].abs() < torch.inf).all(dim=1, keepdim=True)
+            state, flagged = torch.where(whole, more[-1], 0), flagged | ~whole[:, 0]
+            if self.max_change is not None:
+                state = memory.with_position(state, more[0], readable.all(dim=1, keepdim=True))
+            seen = torch.where(finite, seen, memory.last_observation(layout, state, stand_in))
+            actions, state = (part[0] for part in self.actors.step(seen[None], state[None]))
+        else:
+            actions = self.actors(torch.where(finite, seen, stand_in)[None])[0]
+        if self.max_change is not None:
+            last = torch.where(readable, more[0], actions)
+            limited = torch.clamp(actions, last - self.max_change, last + self.max_change)
+            actions = torch.where(finite.all(dim=1, keepdim=True), limited, last)
+        if not layout.discrete:
+            actions = torch.clamp(actions, bounds[0], bounds[1])
+        if not layout.memory:
+            return actions, flagged, outside_logs
+        taken = memory.with_position(state, coded(layout, actions), torch.ones_like(whole))
+        return actions, flagged, outside_logs, taken
 
     def about(self) -> dict[str, Any]:
         """For the file's metadata."""

@@ -19,22 +19,26 @@ from torch import Tensor, nn
 
 from adaptlam.data import checks, names, observations
 from adaptlam.data.pair import Layout
+from adaptlam.data.roles import key_of
 from adaptlam.errors import InputError
 from adaptlam.networks.layers import Init
 from adaptlam.networks.memory import as_tensor
 from adaptlam.networks.nets import Architecture, Net, PolicyNet, Screened
+from adaptlam.networks.past import coded
 from adaptlam.networks.scaler import Scaler
 from adaptlam.networks.torch_state import usual_modes
 from adaptlam.runs.assessment import Assessment
+from adaptlam.training.policies import state as memory
 from adaptlam.training.policies.ranges import ColumnRange
 
-FORMAT = 1
+# Format 1 knew no memory, set-points or cyclic columns, and is read as it is.
+FORMAT = 2
 # safetensors' own limit.
 MAX_HEADER_BYTES = 10**8
 
 
 class Actors(nn.Module):
-    """K greedy policies, from raw observations to raw actions."""
+    """K greedy policies, from raw observations, each followed by any past, to raw actions."""
 
     def __init__(self, scaler: Scaler, net: PolicyNet) -> None:
         super().__init__()
@@ -50,19 +54,53 @@ class Actors(nn.Module):
             outputs = outputs + as_tensor(rng.gumbel(size=tuple(outputs.shape)), outputs.device)
         return self.scaler.raw_actions(outputs)
 
-    @torch.inference_mode()
+    def step(
+        self, seen: Tensor, state: Tensor, rng: np.random.Generator | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """For policies with memory: the actions and the next state."""
+        layout = self.scaler.layout
+        past = memory.past_of(layout, state, seen)
+        actions = memory.handed_over(layout, state, self(torch.cat([seen, past], dim=-1), rng))
+        return actions, memory.following(layout, state, seen, past, actions)
+
     def act(self, raw: np.ndarray, rng: np.random.Generator | None = None) -> np.ndarray:
-        """Actions `[K, B, ...]` for observations `[K, B, ...]` in the form datasets hold them."""
-        device = self.scaler.reward_scale.device
-        # Checked first, because a controller calls this at every step.
-        rounds = torch.is_autocast_enabled(device.type)
-        with torch.autocast(device.type, enabled=False) if rounds else nullcontext():
-            return self(as_tensor(raw, device), rng).cpu().numpy()
+        """The first step of `Running`, which is any step of policies with no memory."""
+        return Running(self)(raw, rng)
 
     def policy(self, member: int, lam: float, seed: int) -> "Policy":
         """A copy of one member, on the CPU."""
         state = {name: tensor[member : member + 1] for name, tensor in self.state_dict().items()}
         return Policy(_rebuild(self.net.shape, self.net.outputs, state), lam, seed)
+
+
+class Running:
+    """K policies, each in B episodes from their start, with whatever they remember."""
+
+    def __init__(self, actors: Actors, positions: np.ndarray | None = None) -> None:
+        """`positions` are the coded actions `[K, B, A]` to take over from, with NaN for none."""
+        self._actors, self._positions = actors, positions
+        self.state: Tensor | None = None
+
+    @torch.inference_mode()
+    def __call__(self, raw: np.ndarray, rng: np.random.Generator | None = None) -> np.ndarray:
+        """Actions `[K, B, ...]` for observations `[K, B, ...]` in the form datasets hold them."""
+        actors = self._actors
+        seen = as_tensor(raw, device := actors.scaler.reward_scale.device)
+        # Checked first, because a controller calls this at every step.
+        rounds = torch.is_autocast_enabled(device.type)
+        with torch.autocast(device.type, enabled=False) if rounds else nullcontext():
+            if not actors.scaler.layout.memory:
+                return actors(seen, rng).cpu().numpy()
+            state = self._first_state(seen) if self.state is None else self.state
+            actions, self.state = actors.step(seen, state, rng)
+            return actions.cpu().numpy()
+
+    def _first_state(self, seen: Tensor) -> Tensor:
+        state = seen.new_zeros(*seen.shape[:2], memory.size(self._actors.scaler.layout))
+        if self._positions is None:
+            return state
+        positions = seen.new_tensor(self._positions).expand(*seen.shape[:2], -1)
+        return memory.with_position(state, positions, positions[..., :1].isfinite())
 
 
 def _rebuild(shape: Architecture, outputs: int, state: dict[str, Tensor]) -> Actors:
@@ -78,7 +116,8 @@ class Policy:
     """A trained policy. It takes observations and gives actions in the data's own units."""
 
     def __init__(self, actors: Actors, lam: float, seed: int) -> None:
-        self._actors = actors
+        self._actors, self._running = actors, Running(actors)
+        self._batch: int | None = None
         self.lam, self.seed = lam, seed
         self.assessment: Assessment | None = None
         """What its run found of it, if it is the policy that the run chose."""
@@ -99,12 +138,30 @@ class Policy:
     def action_names(self) -> tuple[str, ...]:
         return layout_of(self).action_names
 
+    @property
+    def memory(self) -> int:
+        """How many past steps it remembers."""
+        return layout_of(self).memory
+
+    def reset(self, previous_action: Any = None) -> None:
+        """Start an episode. A policy with memory forgets the last one.
+
+        Given the actuator's present position, as one action or a batch of them, it takes over from
+        there without a bump.
+        """
+        positions, batch = None, None
+        if previous_action is not None:
+            positions, batch = _positions(previous_action, layout_of(self))
+        self._running, self._batch = Running(self._actors, positions), batch
+
     def act(self, observation: Any, *, rng: np.random.Generator | None = None) -> Any:
         """The greedy action for one observation, or an array of them for a batch.
 
         A single discrete action is an int; a continuous one is a float32 array. Where the data
         named its columns, one observation may also be a dict. With `rng`, a discrete action is
         drawn from the softmax of the network's outputs, which frees a policy that is stuck.
+
+        A policy with memory takes each call for the next step, and row i for the same system.
         """
         layout, columns = layout_of(self), self.observation_names
         if rng is not None and not layout.discrete:
@@ -115,7 +172,7 @@ class Policy:
         if isinstance(observation, Mapping) and not columns:
             raise InputError("The policy's data did not name its columns. Give an array.")
         if isinstance(observation, Mapping) or nested:
-            observation = names.pick(observation, columns)
+            observation = names.pick(_with_short_names(observation, layout), columns)
         array = np.asarray(observation)
         # A stack of grey images has the rank of one colour image, so the shape has to decide.
         readings = [(True, array[None]), (False, array)]
@@ -123,7 +180,12 @@ class Policy:
             readings.reverse()
         for single, rows in readings:
             if (batch := _conform(rows, layout)) is not None:
-                actions = self._actors.act(batch[None], rng)[0]
+                if layout.memory and self._batch not in (None, len(batch)):
+                    raise InputError(
+                        f"The policy remembers {self._batch} systems, and was given {len(batch)}. "
+                        "Call reset() to start again, and then keep to one size of batch."
+                    )
+                actions, self._batch = self._running(batch[None], rng)[0], len(batch)
                 if not single:
                     return actions
                 return int(actions[0]) if layout.discrete else actions[0]
@@ -133,6 +195,32 @@ class Policy:
         )
 
     __call__ = act
+
+
+def _with_short_names(observation: Any, layout: Layout) -> Any:
+    """A key may be a column's title in the user's file, with its unit or without."""
+    if not isinstance(observation, Mapping):
+        return observation
+    titles = dict(zip(layout.observation_titles, layout.observation_names, strict=False))
+    short = {key_of(title): name for title, name in titles.items()} | titles
+    return {
+        short.get(key) or short.get(names.plain(str(key)), key): x for key, x in observation.items()
+    }
+
+
+def _positions(given: Any, layout: Layout) -> tuple[np.ndarray, int | None]:
+    """As coded actions `[B, A]`, and B unless one action is to serve any batch."""
+    actions, columns = checks.numbers("previous_action", np.asarray(given)), layout.action_columns
+    shaped = actions.shape[-1:] == (columns,) or (columns == 1 and actions.ndim < 2)
+    ids = not layout.discrete or np.isin(actions, np.arange(layout.action_size)).all()
+    if not (shaped and ids and actions.size and actions.ndim <= 2):
+        wanted = (
+            f"from 0 to {layout.action_size - 1}" if layout.discrete else f"of {columns} numbers"
+        )
+        raise InputError(f"previous_action must be one action {wanted}, or a batch of them.")
+    table = torch.tensor(actions.reshape(-1, columns), dtype=torch.float32)
+    found = coded(layout, table[:, 0] if layout.discrete else table).numpy()
+    return found, len(found) if len(found) > 1 else None
 
 
 def _conform(rows: np.ndarray, layout: Layout) -> np.ndarray | None:
@@ -193,7 +281,7 @@ def read_policy(path: Path, in_run: str | None = None) -> Policy:
         with path.open("rb") as file:
             header = file.read(min(int.from_bytes(file.read(8), "little"), MAX_HEADER_BYTES))
         about = json.loads(json.loads(header)["__metadata__"]["adaptlam_policy"])
-        if about["format"] == FORMAT:
+        if 1 <= about["format"] <= FORMAT:
             state = load(path.read_bytes())
             if about.get("checksum") not in (None, _checksum(state)):
                 raise ValueError("the weights have changed")
