@@ -75,8 +75,13 @@ def _reordered(data: Transitions, kind: str, wanted: Names) -> Transitions:
     places = names.order(getattr(data, f"{kind}_names"), wanted)
     if not places or places == sorted(places):
         return data
+    titles = getattr(data, f"{kind}_titles")
+    titles = titles and tuple(titles[place] for place in places)
     if kind == "observation":
-        return replace(data, frames=data.frames.take(places, axis=1), observation_names=wanted)
+        frames = data.frames.take(places, axis=1)
+        return replace(data, frames=frames, observation_names=wanted, observation_titles=titles)
     bounds = None if data.action_bounds is None else data.action_bounds.take(places, axis=1)
     actions = data.actions.take(places, axis=1)
-    return replace(data, actions=actions, action_bounds=bounds, action_names=wanted)
+    return replace(
+        data, actions=actions, action_bounds=bounds, action_names=wanted, action_titles=titles
+    )

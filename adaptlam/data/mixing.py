@@ -56,6 +56,8 @@ def concatenate(parts: Sequence[Transitions]) -> Transitions:
         placeholders=np.concatenate([~part.next_known for part in parts]),
         terminated=np.concatenate([part.terminated for part in parts]),
         truncated=np.concatenate([part.truncated for part in parts]),
+        period=next((part.period for part in parts if part.period), None),
+        has_rewards=all(part.has_rewards for part in parts),
         action_size=max(part.action_size for part in parts),
     )
     if not bounds:

@@ -8,11 +8,12 @@ from dataclasses import dataclass, field
 from difflib import get_close_matches
 
 from adaptlam.data.names import listed, plain
+from adaptlam.data.units import UNIT
 from adaptlam.errors import InputError, suggestion
-from adaptlam.settings.fields import Columns
+from adaptlam.settings.fields import PLANT_ROLES, Columns
 
 MAX_COLUMNS = 20_000
-REQUIRED = ("rewards", "actions", "observations")
+REQUIRED = ("actions", "observations")
 # Where a dataset has several of a role's names, the earliest here is taken.
 NAMES = {
     "rewards": (
@@ -76,7 +77,6 @@ _SEVERAL = {"observations", "next_observations", "actions", "episode", "env", "f
 _NOT_AN_ACTION = re.compile(r"(log_?)?p(rob\w*)?|dist\w*|values?|mask\w*|logits?\w*")
 _BOOKKEEPING = re.compile(r"|unnamed_\d+|index\w*|id|seed|date\w*|time(stamp)?|infos?(_\w+)?")
 _NEXT = re.compile(r"(?:^|_)(?:next|new|tp1)(?=_|\d|$)|^next(?=obs|state)|_prime(?=_|\d|$)")
-_UNIT = re.compile(r"\((?!\d+\))[^()]*\)$|\s\[(?!\d+\])[^][]*\]$")
 
 
 @dataclass
@@ -91,6 +91,8 @@ class Roles:
     late: set[str] = field(default_factory=set)
     """Of actions and rewards, those that hold what led to their row's observation."""
     ignored: set[int] = field(default_factory=set)
+    described: dict[int, str] = field(default_factory=dict)
+    """The observations that --columns names as disturbances, set-points or cyclic."""
     warnings: list[str] = field(default_factory=list)
 
     @property
@@ -99,7 +101,7 @@ class Roles:
 
     def titles(self, role: str) -> tuple[str, ...]:
         """A role's columns as the file names them."""
-        return tuple(self.header[place] for place in self.places[role])
+        return tuple(self.header[place] for place in self.places.get(role, ()))
 
 
 def is_bookkeeping(name: str) -> bool:
@@ -109,19 +111,27 @@ def is_bookkeeping(name: str) -> bool:
 def key_of(name: str) -> str:
     """A name without case, punctuation or a unit, as in `Speed (m/s)`."""
     name = unicodedata.normalize("NFKC", name).strip()
-    return plain(_UNIT.sub("", name) or name)
+    return plain(UNIT.sub("", name) or name)
 
 
-def names_rewards(header: Sequence[str], mapping: Columns) -> bool:
-    wanted = mapping.get("rewards") or mapping.get("previous_rewards") or NAMES["rewards"]
-    return not set(map(key_of, header)).isdisjoint(map(key_of, wanted))
+def named_in(header: Sequence[str], mapping: Columns) -> int:
+    """How many of the actions and the rewards a row of a table names."""
+    search = _Search(header[:MAX_COLUMNS])
+    usual = {"actions": search.prefixed("actions"), "rewards": search.first_of(NAMES["rewards"])}
+    count = 0
+    for role, found in usual.items():
+        wanted = (*mapping.get(role, ()), *mapping.get(f"previous_{role}", ()))
+        count += bool(found or any(search.matching(role, name) for name in wanted))
+    return count
 
 
 def of_table(header: Sequence[str], mapping: Columns) -> Roles:
     """The roles of a table's columns. With no column named as an observation, the rest are."""
     search = _Search(header)
     for role, wanted in mapping.items():
-        search.take_stated(role, wanted)
+        if role not in PLANT_ROLES:
+            search.take_stated(role, wanted)
+    search.reserve_described(mapping)
     search.take_named(plural_first=False)
     for role in PREFIXES:
         search.take(role, search.prefixed(role))
@@ -139,8 +149,10 @@ def of_arrays(header: Sequence[str], mapping: Columns) -> Roles:
     """
     search = _Search(header)
     for role, wanted in mapping.items():
-        if role == "ignore" or all(search.matching(role, name) for name in wanted):
+        found_all = all(search.matching(role, name) for name in wanted)
+        if role == "ignore" or (found_all and role not in PLANT_ROLES):
             search.take_stated(role, wanted)
+    search.reserve_described(mapping)
     search.take_named(plural_first=True)
     for role, prefixes in PREFIXES.items():
         search.take(role, search.first_of(prefixes) or search.prefixed(role))
@@ -222,6 +234,28 @@ class _Search:
             if role != "final" and not (role == "costs" and observed):
                 self._free.pop(place, None)
 
+    def reserve_described(self, mapping: Columns) -> None:
+        """Keeps disturbances, set-points and cyclic columns from any role but observation."""
+        wanted = list(mapping.get("disturbances", ()))
+        for entry in mapping.get("setpoints", ()):
+            # A historian's tags may have colons of their own.
+            cuts = ((entry[:at], entry[at + 1 :]) for at, own in enumerate(entry) if own == ":")
+            wanted += next((cut for cut in cuts if all(map(self._observed, cut))), ())
+        wanted += [entry.rpartition(":")[0] for entry in mapping.get("cyclic", ())]
+        for place in (place for name in wanted for place in self._observed(name)):
+            key = self._keys[place]
+            if place in self.roles.places.get("actions", ()):
+                raise InputError(
+                    f"--columns makes '{self.roles.header[place]}' both an action and a "
+                    "disturbance, set-point or cyclic observation. Give it one role."
+                )
+            self.roles.described[place] = _within("observations", key) or key
+            if _within("observations", key) is None:
+                self._free.pop(place, None)
+
+    def _observed(self, name: str) -> list[int]:
+        return self.matching("observations", name) if key_of(name) else []
+
     def take_named(self, plural_first: bool) -> None:
         # TorchRL keeps a step's outcome under 'next', and the flags of the step before beside it.
         nested = "next_reward" in self._keys and "reward" not in self._keys
@@ -260,7 +294,8 @@ class _Search:
             for place, key in self._free.items()
             if not (_NEXT.search(key) or _BOOKKEEPING.fullmatch(key) or place in final)
         }
-        self.take("observations", rest)
+        rest |= {place: self._keys[place] for place in self.roles.described}
+        self.take("observations", rest := dict(sorted(rest.items())))
         note = (
             "No column is named as an observation, so the remaining ones were taken: "
             f"{listed([header[place] for place in rest])}. --columns chooses others."
@@ -284,7 +319,7 @@ class _Search:
     def refuse_misspelt(self) -> None:
         """Passing over a misspelt flag would join episodes without a word."""
         spare = {key: place for place, key in self._free.items()}
-        for role in (*REQUIRED, "terminals", "timeouts", "next_observations"):
+        for role in (*REQUIRED, "rewards", "terminals", "timeouts", "next_observations"):
             close = get_close_matches(role, list(spare), n=1, cutoff=0.85)
             known = close and _NEXT.search(close[0]) and _twin(close[0]) == ""
             if close and not known and role not in self.roles.places:
@@ -296,6 +331,8 @@ class _Search:
         for role in REQUIRED:
             if role not in places:
                 raise InputError(_missing(role, header, noun))
+        for place, name in self.roles.described.items():
+            places["observations"].setdefault(place, name)
         self._pair_next_observations()
         counts = Counter(self._keys if noun == "column" else ())
         for role in (role for role in places if role not in self.roles.tentative):
@@ -305,7 +342,7 @@ class _Search:
                     raise InputError(
                         f"Two {noun}s are named '{header[place]}'. Remove or rename one."
                     )
-        outcomes = places["actions"].keys() | places["rewards"].keys()
+        outcomes = places["actions"].keys() | places.get("rewards", {}).keys()
         if twice := [header[place] for place in places["observations"] if place in outcomes]:
             self.roles.warnings.append(
                 f"These {noun}s are observations and also the action or reward that follows "

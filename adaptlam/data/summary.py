@@ -30,6 +30,9 @@ class Summary(BaseModel):
     observation_shape: tuple[int, ...]
     action_kind: ActionKind
     action_size: int
+    period: float | None
+    """Seconds from one step to the next, where that is known."""
+    has_rewards: bool
     mean_return: float
     reward_range: tuple[float, float]
     mean_cost: float | None
@@ -49,6 +52,8 @@ def summarise(data: Transitions) -> Summary:
         observation_shape=data.observation_shape,
         action_kind=data.action_kind,
         action_size=data.action_size,
+        period=data.period,
+        has_rewards=data.has_rewards,
         mean_return=float(data.returns().mean()),
         reward_range=(float(data.rewards.min()), float(data.rewards.max())),
         mean_cost=None if data.costs is None else data.costs.sum(dtype=float) / data.episodes,

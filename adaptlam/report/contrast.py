@@ -37,13 +37,15 @@ def show_contrast(contrast: Contrast) -> None:
     table = Table("", "Target", "Source", "Distance", box=box.SIMPLE_HEAD)
     groups = contrast.observations, contrast.actions
     rows = [group[i] for group in groups for i in _farthest(group, MAX_LINES)]
-    for row in (*rows, contrast.rewards, contrast.episode_lengths, contrast.returns):
+    left_out = sum(map(len, groups)) - len(rows)
+    if contrast.target.has_rewards and contrast.source.has_rewards:
+        rows += [contrast.rewards, contrast.returns]
+    for row in (*rows, contrast.episode_lengths):
         scale = max(map(abs, (*row.target, *row.source)))
         sides = (" ± ".join(number(v, scale) for v in side) for side in (row.target, row.source))
         table.add_row(row.name, *sides, f"{row.distance:.2f} {'█' * round(10 * row.distance)}")
     console = terminal.console()
     console.print(table)
-    left_out = sum(map(len, groups)) - len(rows)
     console.print(
         "Distance is 0 for the same distribution and 1 for none in common."
         + f" {left_out:,} closer columns are not shown." * bool(left_out),
@@ -66,7 +68,9 @@ def draw_contrast(samples: Samples, contrast: Contrast, path: Path) -> None:
     """Coverage, and the columns that differ most."""
     shown = [samples.observations[i] for i in _farthest(contrast.observations, 2)]
     shown += [samples.actions[i] for i in _farthest(contrast.actions, 4 - len(shown))]
-    shown += [samples.rewards, samples.lengths, samples.returns]
+    if contrast.target.has_rewards and contrast.source.has_rewards:
+        shown += [samples.rewards, samples.returns]
+    shown.append(samples.lengths)
     figure = Figure(figsize=(11, 5.4), layout="constrained")
     plots = list(figure.subplots(2, 4).flat)
     if samples.points[0].shape[1] > 1:

@@ -25,7 +25,7 @@ def show_dataset(summary: Summary, in_full: bool = False) -> None:
         out.print(_facts(_reading(summary.interpretation)))
     if in_full:
         out.print("\nThe first transitions", style="bold")
-        out.print(_transitions(summary.first_transitions))
+        out.print(_transitions(summary.first_transitions, summary.has_rewards))
     terminal.show_warnings(out, summary.warnings)
 
 
@@ -50,9 +50,14 @@ def _figures(summary: Summary) -> list[tuple[str, str]]:
         ("Episodes", f"{summary.episodes:,}, of which {summary.terminal_episodes:,} end terminal"),
         ("Observations", f"{summary.observation_kind}, shape {summary.observation_shape}"),
         ("Actions", f"{summary.action_size}{unit} {summary.action_kind}"),
-        ("Rewards", span(summary.reward_range, max(map(abs, summary.reward_range)))),
-        ("Mean return", number(summary.mean_return)),
     ]
+    if summary.period:
+        rows.append(("Period", f"{summary.period:g} s"))
+    if summary.has_rewards:
+        rows.append(("Rewards", span(summary.reward_range, max(map(abs, summary.reward_range)))))
+        rows.append(("Mean return", number(summary.mean_return)))
+    else:
+        rows.append(("Rewards", "none. --reward FORMULA gives a job one."))
     return rows if summary.mean_cost is None else [*rows, ("Mean cost", number(summary.mean_cost))]
 
 
@@ -75,14 +80,15 @@ def _under(label: str, lines: Sequence[str]) -> list[tuple[str, str]]:
     return [("" if place else label, line) for place, line in enumerate(lines)]
 
 
-def _transitions(first: Sequence[Transition]) -> Table:
+def _transitions(first: Sequence[Transition], has_rewards: bool) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False)
     for heading in ("Observation", "Action", "Reward", "Next observation", "End"):
         table.add_column(heading, overflow="fold")
     for step in first:
         parts = (step.observation, step.action, step.reward, step.next_observation)
         end = "terminal" if step.terminated else "time-out" * step.truncated
-        table.add_row(*map(_values, parts), end)
+        seen, action, reward, following = map(_values, parts)
+        table.add_row(seen, action, reward if has_rewards else "none", following, end)
     return table
 
 

@@ -1,5 +1,6 @@
 """The kinds of value that settings hold, and the ways a user may write them."""
 
+import math
 from collections.abc import Mapping
 from numbers import Real
 from pathlib import PurePath
@@ -13,10 +14,13 @@ from adaptlam.errors import suggestion
 ON_SERVER = "server:"
 MINARI_ID = r"(\w[\w-]*/)*\w[\w-]*-v\d+"
 
+# These say what some of the observations are.
+PLANT_ROLES = ("disturbances", "setpoints", "cyclic")
 ROLES = (
     *("observations", "next_observations", "actions", "rewards", "costs"),
     *("terminals", "timeouts", "done", "not_done", "first", "final", "valid"),
     *("episode", "env", "step", "previous_actions", "previous_rewards", "ignore"),
+    *PLANT_ROLES,
 )
 
 
@@ -53,6 +57,24 @@ def _as_roles(value: Any) -> Any:
     for role in roles.keys() - ROLES:
         hint = suggestion(role, ROLES) or f" The roles are {', '.join(ROLES)}"
         raise ValueError(f"'{role}' is not a role of a column.{hint}")
+    return roles
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return math.nan
+
+
+def _with_valid_entries(roles: dict[str, tuple[str, ...]]) -> dict[str, tuple[str, ...]]:
+    for entry in roles.get("setpoints", ()):
+        if ":" not in entry.strip()[1:-1]:
+            raise ValueError(f"write the set-point '{entry}' as MEASURED:SETPOINT")
+    for entry in roles.get("cyclic", ()):
+        name, _, period = entry.rpartition(":")
+        if not name.strip() or not 0 < _number(period) < math.inf:
+            raise ValueError(f"write '{entry}' as NAME:PERIOD with a period above 0, as in Hour:24")
     return roles
 
 
@@ -100,7 +122,9 @@ _ColumnNames = Annotated[
     Field(min_length=1),
     BeforeValidator(_as_sequence),
 ]
-Columns = Annotated[dict[str, _ColumnNames], BeforeValidator(_as_roles)]
+Columns = Annotated[
+    dict[str, _ColumnNames], BeforeValidator(_as_roles), AfterValidator(_with_valid_entries)
+]
 Encoding = Annotated[str | None, AfterValidator(_of_text)]
 ActionKind = Literal["discrete", "continuous"]
 EncoderName = Literal["nature", "impala", "whitened", "learned"]

@@ -113,7 +113,7 @@ def test_a_wild_value_is_refused_by_array_and_row(name, value):
     broken = arrays(discrete=False)
     broken[name] = broken[name].copy()
     broken[name][17] = value
-    with pytest.raises(InputError, match=f"'{name}' has .* in row 17"):
+    with pytest.raises(InputError, match=rf"'{name}(\[0\])?' has .* in row 17"):
         load(broken)
 
 
@@ -140,8 +140,8 @@ def test_refusals(change, message):
 
 
 def test_a_missing_array_is_named():
-    with pytest.raises(InputError, match="no 'rewards' array"):
-        load({k: v for k, v in arrays().items() if k != "rewards"})
+    with pytest.raises(InputError, match="no 'actions' array"):
+        load({k: v for k, v in arrays().items() if k != "actions"})
 
 
 @given(st.lists(st.sampled_from(["on", "terminal", "timeout"]), min_size=1, max_size=30))

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from adaptlam.cli.data import inspect
+from adaptlam.cli.inspect import inspect
 
 LOG = """run,obs_débit,\x1b[31mnote,action,reward,terminated
 7,0.1,a,1,1.5,0

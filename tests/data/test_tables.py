@@ -134,7 +134,7 @@ def test_a_star_stands_for_what_follows_the_whole_prefix(read):
 
 def test_other_names_are_mapped_or_stated(read):
     own = "run,k,Angle (rad),rate,valve,gain,fell\n" + "".join(LINES)
-    with pytest.raises(InputError, match=r"named as rewards; it has run, k, .* 'rewards=NAME'"):
+    with pytest.raises(InputError, match=r"named as actions; it has run, k, .* 'actions=NAME'"):
         read(own)
     roles = "episode=run; step=k; actions=Valve; rewards=gain; terminals=fell"
     assert (data := read(own, columns=roles)).fingerprint() == EXPECTED

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from adaptlam.data.episodes import alignment, flags, order, padding, successors, values
+from adaptlam.data.episodes import alignment, clock, flags, order, padding, successors, values
 from adaptlam.data.episodes.log import Log
 from adaptlam.data.transitions import Transitions
 from adaptlam.settings.fields import ActionKind
@@ -13,6 +13,7 @@ def transitions(log: Log, action_kind: ActionKind | None) -> Transitions:
     padding.drop_masked(log)
     values.check(log)
     flags.mark_ends(log)
+    clock.read(log)
     order.arrange(log)
     padding.drop_zeros(log)
     flags.mark_terminals(log)

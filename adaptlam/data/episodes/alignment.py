@@ -69,6 +69,8 @@ def _opening_rows(log: Log, blank: np.ndarray) -> np.ndarray:
     starts = starts_of(marked if marked[:-1].any() else log["ends"])
     if "actions" in log.roles.late:
         return blank & (starts | ~marked[:-1].any())
+    if not log.has_rewards and starts.sum() < 2:
+        return none
     # A closing row may also follow an end flag or carry the next id, but it never comes first.
     if bare[starts].mean() <= 0.5 or not (bare[0] or (marked[:-1].any() and not blank[-1])):
         return none

@@ -6,7 +6,7 @@ from typing import NamedTuple, NoReturn
 import numpy as np
 
 from adaptlam.data import checks, names
-from adaptlam.data.roles import Roles, is_bookkeeping, key_of
+from adaptlam.data.roles import MAX_COLUMNS, Roles, is_bookkeeping, key_of
 from adaptlam.data.transitions import Interpretation
 from adaptlam.errors import InputError
 
@@ -33,6 +33,7 @@ class Log:
 
     Besides the roles, `log[...]` holds what has been worked out for each row:
 
+    seconds    its time
     row        its place in the file
     cut        padding or the end of a stored episode follows it
     flagged    a flag says that its episode ends here
@@ -72,13 +73,17 @@ class Log:
                     raise
                 self.give_up(role)
         self["row"] = np.arange(len(self))
+        self.has_rewards = "rewards" in self
+        if not self.has_rewards:
+            self["rewards"] = np.zeros(len(self), np.float32)
 
     def _add(self, role: str, columns: list[Column]) -> None:
         lengths = (
             {self.roles.titles("observations")[0]: self["observations"]} if self._arrays else {}
         )
         checks.same_length(**lengths | {column.title: column.values for column in columns})
-        self._titles[role] = [c.title for c in columns for _ in range(c.values[0].size)[:10_000]]
+        sizes = ((column.title, min(column.values[0].size, MAX_COLUMNS)) for column in columns)
+        self._titles[role] = [own for title, size in sizes for own in names.elements(title, size)]
         if role in (*OBSERVED, "actions"):
             self[role], self.names[role] = _side_by_side(columns)
             if role == "actions" and all(column.values.dtype.kind != "f" for column in columns):
@@ -155,7 +160,7 @@ class Log:
         titles = self.roles.titles(role)
         if len(titles) > 3 and len(stems := {own.rstrip("0123456789") for own in titles}) == 1:
             return f"{stems.pop()}*"
-        return names.listed(titles).replace(", ", ",")
+        return names.listed(titles).replace(", ", ",") or "NAME"
 
     def key(self, role: str) -> str:
         return key_of(self.roles.titles(role)[0]) if role in self.roles.places else ""
@@ -206,14 +211,19 @@ class Log:
             self.refuse(role, row, column, fault, "Fill it in, or remove its episode." + hint)
 
     def refuse(self, role: str, row: int, column: int, fault: str, remedy: str) -> NoReturn:
-        title = self._titles[role][min(column, len(self._titles[role]) - 1)]
+        title = self.column_title(role, column)
         raise InputError(f"'{title}' has {fault} in {self.where(row)}. {remedy}")
 
     def column_title(self, role: str, column: int) -> str:
         """With its place, as in `obs[2]`, if the file holds several values under one name."""
         titles = self._titles[role]
-        own = titles[min(column, len(titles) - 1)]
-        return own if titles.count(own) == 1 else f"{own}[{column - titles.index(own)}]"
+        return titles[min(column, len(titles) - 1)]
+
+    def titles(self, role: str) -> tuple[str, ...]:
+        """Of each value in a row. A plain array says nothing of its columns."""
+        named = self.is_table or self.names[role]
+        whole = len(self._titles[role]) == self[role][0].size and self[role].ndim < 3
+        return tuple(self._titles[role]) if named and whole else ()
 
     def left_out(self) -> list[str]:
         used = set(self.roles.used)

@@ -40,7 +40,7 @@ def fall_between_restarts(steps: np.ndarray, group: np.ndarray, tolerance: float
     rows = np.argsort(group, kind="stable")
     above = steps[rows] > np.fmin.reduce(steps)
     inside = (np.diff(group[rows]) == 0) & above[:-1] & above[1:]
-    return _is_regular(-np.diff(steps[rows])[inside], tolerance)
+    return is_regular(-np.diff(steps[rows])[inside], tolerance)
 
 
 def settle(log: Log, group: np.ndarray) -> None:
@@ -94,7 +94,7 @@ def _can_be_sorted(
 ) -> bool:
     """Whether values that do not rise are spaced as steps are, newest first or shuffled."""
     return (
-        _is_regular(-moves, tolerance)
+        is_regular(-moves, tolerance)
         or fall_between_restarts(steps, group, tolerance)
         or _is_evenly_spaced(steps, group, tolerance)
     )
@@ -112,10 +112,10 @@ def _is_evenly_spaced(steps: np.ndarray, group: np.ndarray, tolerance: float) ->
     """Whether, once sorted within groups, nearly all steps are one interval apart."""
     rows = np.lexsort((steps, group))
     moves = np.diff(steps[rows])[np.diff(group[rows]) == 0]
-    return _is_regular(moves[moves == moves], tolerance)
+    return is_regular(moves[moves == moves], tolerance)
 
 
-def _is_regular(moves: np.ndarray, tolerance: float) -> bool:
+def is_regular(moves: np.ndarray, tolerance: float) -> bool:
     if not len(moves) or (moves == 0).any() or (usual := np.median(moves)) <= 0:
         return False
     return bool(np.mean(np.abs(moves - usual) <= tolerance * usual) >= 0.8)
@@ -141,7 +141,7 @@ def _use_time(log: Log, group: np.ndarray) -> None:
     if not breaks or "next_observations" in log:
         return
     # Samples on a fixed grid come from a controller's own clock, not from a wall clock.
-    if _is_regular(moves, 0.01) and not ("episode" in log and (moves < 0).any() and not dated):
+    if is_regular(moves, 0.01) and not ("episode" in log and (moves < 0).any() and not dated):
         log.reassign("time", "step")
         return
     log.warnings.append(

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from adaptlam.data import observations
-from adaptlam.data.episodes import motion
+from adaptlam.data.episodes import clock, motion
 from adaptlam.data.episodes.log import Log
 from adaptlam.data.outcomes import Outcomes, lost_reward
 from adaptlam.data.transitions import Transitions
@@ -47,6 +47,10 @@ def pair(log: Log, action_kind: ActionKind | None) -> Transitions:
         data,
         observation_names=log.names["observations"] if data.observation_kind == "vector" else (),
         action_names=log.names["actions"] if data.action_kind == "continuous" else (),
+        observation_titles=log.titles("observations") if data.observation_kind == "vector" else (),
+        action_titles=log.titles("actions"),
+        period=clock.period(log),
+        has_rewards=log.has_rewards,
         warnings=(*log.all_warnings(), *data.warnings),
         interpretation=log.interpretation(),
     )

@@ -93,7 +93,9 @@ def join(
     for key in ("actions", "rewards"):
         outcomes.warnings += _error_codes(key, fields[key], titles, np.array(lengths))
     data = outcomes.with_frames(*observations.distinct(frames, index, index + 1))
-    return replace(data, observation_names=columns, interpretation=interpretation)
+    return replace(
+        data, observation_names=columns, observation_titles=columns, interpretation=interpretation
+    )
 
 
 def _error_codes(key: str, values: np.ndarray, titles: list[str], lengths: np.ndarray) -> list[str]:

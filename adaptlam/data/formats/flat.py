@@ -44,7 +44,7 @@ def as_log(
 
     if stack := stacked.find(found, stored, arrays):
         return stack.as_log()
-    starts = _starts(found, arrays, len(stored("rewards")[0].values))
+    starts = _starts(found, arrays, len(stored("actions")[0].values))
     if found.places.keys().isdisjoint(_SHOW_ENDS) and "timeouts" not in found.stated:
         raise InputError(
             f"There is no 'terminals' array, nor another in its place; it has "

@@ -42,4 +42,6 @@ def read(folder: Path, action_kind: ActionKind | None, mapping: Columns) -> Tran
     data = episodes.transitions(log, action_kind)
     assert data.interpretation
     left_out = (*data.interpretation.left_out, *videos)
+    if isinstance(fps := info.get("fps"), int | float) and 1e-9 < fps < 1e9:
+        data = replace(data, period=1 / fps)
     return replace(data, interpretation=replace(data.interpretation, left_out=left_out))

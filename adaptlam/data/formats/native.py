@@ -5,11 +5,11 @@ Images are stored once each in 'frames', with 'frame_index' and 'next_frame_inde
 """
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
-from typing import Any
+from dataclasses import asdict, dataclass, fields, replace
+from typing import Annotated, Any
 
 import numpy as np
-from pydantic import TypeAdapter
+from pydantic import Field, TypeAdapter
 
 from adaptlam.data import checks, containers, episodes, observations
 from adaptlam.data.episodes.log import OBSERVED
@@ -21,6 +21,7 @@ from adaptlam.settings.fields import ActionKind
 
 FORMAT = 1
 FORMAT_KEY = "adaptlam_format"
+_WEIGHTS = "row_weights"
 _LAYOUT = "adaptlam's own arrays"
 _OUTCOMES = ("actions", "rewards", "terminals", "timeouts")
 
@@ -29,9 +30,13 @@ _OUTCOMES = ("actions", "rewards", "terminals", "timeouts")
 class _About:
     """Stored as the bytes of a JSON object."""
 
-    observation_names: tuple[str, ...]
-    action_names: tuple[str, ...]
-    lossy: bool
+    observation_names: tuple[str, ...] = ()
+    action_names: tuple[str, ...] = ()
+    lossy: bool = False
+    observation_titles: tuple[str, ...] = ()
+    action_titles: tuple[str, ...] = ()
+    period: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+    has_rewards: bool = True
 
 
 def to_arrays(data: Transitions) -> dict[str, np.ndarray]:
@@ -43,12 +48,13 @@ def to_arrays(data: Transitions) -> dict[str, np.ndarray]:
         "timeouts": data.truncated,
         "action_size": np.array([data.action_size]),
     }
-    if data.costs is not None:
-        arrays["costs"] = data.costs
-    if data.action_bounds is not None:
-        arrays["action_bounds"] = data.action_bounds
-    if data.observation_names or data.action_names or data.lossy:
-        about = _About(data.observation_names, data.action_names, data.lossy)
+    for key in ("costs", "action_bounds"):
+        if (values := getattr(data, key)) is not None:
+            arrays[key] = values
+    if data.weights is not None:
+        arrays[_WEIGHTS] = data.weights
+    about = _About(**{field.name: getattr(data, field.name) for field in fields(_About)})
+    if about != _About():
         arrays["about"] = np.frombuffer(TypeAdapter(_About).dump_json(about), np.uint8)
     if data.observation_kind == "image":
         return arrays | {
@@ -74,11 +80,15 @@ def read(arrays: Mapping[str, Any], action_kind: ActionKind | None) -> Transitio
     if "about" in arrays:
         with containers.damage_reported():
             about = TypeAdapter(_About).validate_json(bytes(arrays["about"]))
-        if len(about.observation_names) not in (0, *data.observation_shape[:1]) or len(
-            about.action_names
-        ) not in (0, actions[0].size):
+        observed = {len(about.observation_names), len(about.observation_titles)}
+        acted = {len(about.action_names), len(about.action_titles)}
+        if observed - {0, *data.observation_shape[:1]} or acted - {0, actions[0].size}:
             raise InputError("'about' names other columns than the arrays have. Remove it.")
         data = replace(data, **asdict(about))
+    if _WEIGHTS in arrays:
+        weights = checks.column(_WEIGHTS, arrays[_WEIGHTS]).astype(np.float32)
+        checks.same_length(rewards=data.rewards, row_weights=weights)
+        data = replace(data, weights=weights)
     if data.action_kind != stored_kind:
         return data
     if stored_kind == "discrete":
@@ -105,28 +115,28 @@ def _read_rows(arrays: Mapping[str, Any], action_kind: ActionKind | None) -> Tra
 def _read_images(arrays: Mapping[str, Any], action_kind: ActionKind | None) -> Transitions:
     frames = observations.canonical("frames", checks.numbers("frames", arrays["frames"]))
     keys = ("frame_index", "next_frame_index", *_OUTCOMES)
-    fields = {key: checks.numbers(key, _need(arrays, key)) for key in keys}
+    stored = {key: checks.numbers(key, _need(arrays, key)) for key in keys}
     if "costs" in arrays:
-        fields["costs"] = checks.numbers("costs", arrays["costs"])
-    checks.same_length(**fields)
-    indices = [checks.column(key, fields[key]) for key in keys[:2]]
+        stored["costs"] = checks.numbers("costs", arrays["costs"])
+    checks.same_length(**stored)
+    indices = [checks.column(key, stored[key]) for key in keys[:2]]
     for key, index in zip(keys, indices, strict=False):
         if index.dtype.kind not in "iu" or index.min() < 0 or index.max() >= len(frames):
             raise InputError(f"'{key}' points outside 'frames'. Collect the dataset again.")
     index, next_index = (index.astype(np.int64) for index in indices)
     outcomes = Outcomes.checked(
-        fields["actions"],
-        checks.column("rewards", fields["rewards"]),
-        checks.flags("terminals", fields["terminals"]),
-        checks.flags("timeouts", fields["timeouts"])
+        stored["actions"],
+        checks.column("rewards", stored["rewards"]),
+        checks.flags("terminals", stored["terminals"]),
+        checks.flags("timeouts", stored["timeouts"])
         | np.append(next_index[:-1] != index[1:], True),
         action_kind,
-        checks.column("costs", fields["costs"]) if "costs" in fields else None,
+        checks.column("costs", stored["costs"]) if "costs" in stored else None,
     )
     data = outcomes.with_frames(np.ascontiguousarray(frames), index, next_index)
     interpretation = Interpretation(
         _LAYOUT,
-        {"observations": ("frames",)} | {key: (key,) for key in fields if key not in keys[:2]},
+        {"observations": ("frames",)} | {key: (key,) for key in stored if key not in keys[:2]},
         episodes=("An episode ends where 'terminals' is 1 or 'timeouts' is 1.",),
         terminals="A step is terminal where 'terminals' is 1. Every other end is a time-out.",
     )

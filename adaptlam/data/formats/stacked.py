@@ -27,7 +27,9 @@ def number(arrays: Mapping[str, Any], key: str) -> int | None:
 
 def find(roles: Roles, read: Reader, arrays: Mapping[str, Any]) -> "Stack | None":
     """The stack, if the arrays all have a second leading axis."""
-    rewards, actions, seen = (read(role)[0].values for role in ("rewards", "actions", OBSERVED[0]))
+    if not (scalar := next((role for role in ("rewards", *ENDING) if role in roles.places), None)):
+        return None
+    rewards, actions, seen = (read(role)[0].values for role in (scalar, "actions", OBSERVED[0]))
     if rewards.ndim < 2 or rewards.shape[2:] not in ((), (1,)):
         return None
     shape = rewards.shape[:2]

@@ -161,7 +161,7 @@ def _find_header(content: bytes, mapping: Columns) -> tuple[int, str, list[str],
         for number, header in _rows_with_words(groups):
             words = sum(any(c.isalpha() for c in name[:1] + name[-1:]) for name in header)
             width = sum(map(bool, header))
-            fit = (width > 2 and roles.names_rewards(header, mapping), words > 1, width, -number)
+            fit = (min(width - 1, roles.named_in(header, mapping)), words > 1, width, -number)
             readings.append((fit, number, delimiter, header, widths))
     if not readings or not (best := max(readings, key=lambda reading: reading[0]))[0][1]:
         raise InputError(
@@ -251,7 +251,7 @@ def _wrong_width(cells: Any, lines: np.ndarray, found: roles.Roles) -> list[tupl
         place for role in found.places.keys() - found.tentative for place in found.places[role]
     ]
     # The rows that close episodes may stop after their observation.
-    outcomes = [place for role in ("actions", "rewards") for place in found.places[role]]
+    outcomes = [place for role in ("actions", "rewards") for place in found.places.get(role, ())]
     closing = len(cells) > 1 and max(found.places["observations"]) < width <= min(outcomes)
     wrong = np.full(len(cells), width <= max(needed) and not closing)
     for place in range(names, width):
@@ -270,7 +270,9 @@ def _wrong_width(cells: Any, lines: np.ndarray, found: roles.Roles) -> list[tupl
 
 def _holds_units(row: Any, found: roles.Roles) -> bool:
     """Whether the observations, action and reward of a row are all units or blank."""
-    places = [place for role in roles.REQUIRED for place in found.places[role]]
+    places = [
+        place for role in (*roles.REQUIRED, "rewards") for place in found.places.get(role, ())
+    ]
     cells = [row[str(place)][0].as_py().strip().lower() for place in places]
     value = rf"\W*\d+([^/].*)?|.*\d\.\d.*|#.*|-?inf.*|{numerals.MISSING}|true|false"
     return not any(re.fullmatch(value, cell, re.S) for cell in cells) and any(cells)
