@@ -3,11 +3,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from adaptlam.prediction.theory import bounds
-from adaptlam.prediction.theory.bounds import Ratios
-from adaptlam.prediction.theory.exact import Iteration
+from adaptlam.prediction.theory.bounds import Ratios, optimal_lambda
 from adaptlam.training.tabular import source_share
 from tests.mdps import GAMMA, MDP
+from tests.prediction import theorems
+from tests.prediction.theorems import Iteration
 
 sizes, weights, seeds = st.floats(0.01, 100), st.floats(0.001, 1), st.integers(0, 10**6)
 
@@ -63,7 +63,7 @@ def test_equation_66_is_the_simulated_error(seed, lam):
 def test_theorem_2_and_the_mended_theorem_1_always_hold(seed, lam, covered):
     it = World(seed, covered).iteration
     assert not (covered and it.unvisited)
-    bound = bounds.expected_bound(lam, it.varsigma, it.xi, it.ratios, it.unvisited)
+    bound = theorems.expected_bound(lam, it.varsigma, it.xi, it.ratios, it.unvisited)
     assert it.excess_error(lam) <= bound + 1e-12
 
 
@@ -72,12 +72,12 @@ def test_theorem_2_is_attained_when_all_pairs_are_alike():
     it = Iteration(np.array([4, 4]), half, half, gap=np.full(2, 3.0), variance=np.full(2, 8.0))
     expected = 0.75**2 * 2 + 0.25**2 * 9
     assert it.excess_error(0.25) == pytest.approx(expected)
-    assert bounds.expected_bound(0.25, it.varsigma, it.xi, it.ratios) == pytest.approx(expected)
+    assert theorems.expected_bound(0.25, it.varsigma, it.xi, it.ratios) == pytest.approx(expected)
 
 
 def theorem_1(it, lam):
-    typical = bounds.typical_unvisited(it.counts.sum(), it.target_density.min())
-    return bounds.expected_bound(lam, it.varsigma, it.xi, it.ratios, typical)
+    typical = theorems.typical_unvisited(it.counts.sum(), it.target_density.min())
+    return theorems.expected_bound(lam, it.varsigma, it.xi, it.ratios, typical)
 
 
 def test_theorem_1_fails_on_an_unlucky_dataset():
@@ -98,7 +98,7 @@ def test_theorem_1_fails_on_about_half_of_ordinary_datasets():
 def test_theorem_3_by_hand():
     # 1 · 6/2, times 3/1.5 · 2·0.5·0.5·2, times (0.5·4·4·2 + 2·0.5·3)/1.5.
     facts = {"true_ratio": 3, "samples": 4, "pairs": 6, "reward_bound": 1, "gamma": 0.5}
-    slack = bounds.worst_case_slack(0.5, 9, Ratios(2, 4), delta=np.exp(-2), **facts)
+    slack = theorems.worst_case_slack(0.5, 9, Ratios(2, 4), delta=np.exp(-2), **facts)
     assert slack == pytest.approx(3 * 2 * 19 / 1.5)
 
 
@@ -107,7 +107,7 @@ def test_theorem_3_holds_under_full_coverage(seed, lam):
     world = World(seed, covered=True)
     it, ratio = world.iteration, (world.density / world.source_density).max()
     facts = {"samples": it.counts.sum(), "pairs": 8, "reward_bound": 1, "gamma": GAMMA}
-    slack = bounds.worst_case_slack(lam, it.xi, it.ratios, true_ratio=ratio, delta=0.1, **facts)
+    slack = theorems.worst_case_slack(lam, it.xi, it.ratios, true_ratio=ratio, delta=0.1, **facts)
     assert (world.simulated_errors(lam, 200) > theorem_1(it, lam) + slack + 1e-9).mean() <= 0.1
 
 
@@ -118,10 +118,10 @@ def distances_and_bounds(world, lam, moves):
     sampled, true = MDP(moves, world.target.rewards), world.target.backup
     sigma = max(np.abs(sampled.backup(q) - true(q))[world.counts > 0].max() for q in iterates)
     xi = max(np.max((world.source.backup(q) - true(q)) ** 2) for q in iterates)
-    radius = bounds.neighbourhood(lam, sigma, xi, world.iteration.ratios, GAMMA)
+    radius = theorems.neighbourhood(lam, sigma, xi, world.iteration.ratios, GAMMA)
     distances = np.array([np.abs(q - optimum).max() for q in iterates])
     return distances, np.array(
-        [bounds.convergence_bound(k, distances[0], radius, GAMMA) for k in range(81)]
+        [theorems.convergence_bound(k, distances[0], radius, GAMMA) for k in range(81)]
     )
 
 
@@ -143,13 +143,13 @@ def test_theorem_4_fails_when_a_pair_is_unvisited():
 @given(sizes, sizes, sizes, st.just(1) | st.floats(1, 100))
 def test_the_minimiser_beats_a_fine_grid(varsigma, xi, low, spread):
     beta = Ratios(low, low * spread)
-    best = bounds.expected_bound(bounds.minimise_bound(varsigma, xi, beta), varsigma, xi, beta)
-    assert best <= bounds.expected_bound(np.linspace(0, 1, 5001), varsigma, xi, beta).min() * (
+    best = theorems.expected_bound(theorems.minimise_bound(varsigma, xi, beta), varsigma, xi, beta)
+    assert best <= theorems.expected_bound(np.linspace(0, 1, 5001), varsigma, xi, beta).min() * (
         1 + 1e-9
     )
 
 
 def test_the_corollaries():
-    assert bounds.optimal_lambda([0, 2, 1, 0], [5, 0, 6, 0], 2).tolist() == [0, 1, 0.25, 0.5]
-    assert bounds.minimise_bound(1, 6, Ratios(2, 2 + 1e-9)) == pytest.approx(0.25, abs=1e-4)
-    assert abs(bounds.minimise_bound(1, 6, Ratios(2, 20)) - 0.25) > 0.05
+    assert optimal_lambda([0, 2, 1, 0], [5, 0, 6, 0], 2).tolist() == [0, 1, 0.25, 0.5]
+    assert theorems.minimise_bound(1, 6, Ratios(2, 2 + 1e-9)) == pytest.approx(0.25, abs=1e-4)
+    assert abs(theorems.minimise_bound(1, 6, Ratios(2, 20)) - 0.25) > 0.05
