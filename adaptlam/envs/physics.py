@@ -95,8 +95,6 @@ def _mujoco_models(env: gym.Env, paths: Iterable[str]) -> list[Any]:
         owner = _innermost(env)
         for parent in path.split(".")[:-1]:
             owner = getattr(owner, parent)
-            if (kind := type(owner)).__name__ == "MjModel" and kind.__module__.startswith(
-                "mujoco."
-            ):
+            if type(owner).__name__ == "MjModel" and type(owner).__module__.startswith("mujoco."):
                 found[id(owner)] = owner
     return list(found.values())

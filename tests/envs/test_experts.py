@@ -112,6 +112,12 @@ def test_the_cache_never_changes_the_data(noise):
     assert fingerprint() == first != other.fingerprint()
 
 
+@pytest.mark.usefixtures("cold")
+def test_a_cache_that_cannot_be_written_only_costs_time():
+    plan_folder("caveflyer").parent.touch()
+    assert len(expert("caveflyer", 5, 185)) == 5
+
+
 @pytest.mark.parametrize(
     ("env", "arguments", "message"),
     [

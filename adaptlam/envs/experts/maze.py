@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from adaptlam.envs.experts.fields import Distances
+from adaptlam.envs.experts.distances import Distances
 from adaptlam.envs.procgen.engine import ACTIONS
 from adaptlam.envs.procgen.state import GameState
 

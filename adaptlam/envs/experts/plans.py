@@ -11,12 +11,12 @@ from pathlib import Path
 from random import Random
 
 from adaptlam import files
-from adaptlam.envs.experts.guide import Guide, Macro
+from adaptlam.envs.experts.guides import Guide, Macro
 from adaptlam.envs.experts.search import Plan, search
 from adaptlam.envs.procgen import Settings
 from adaptlam.envs.procgen.engine import ACTIONS, Engine
 from adaptlam.envs.procgen.state import GameState
-from adaptlam.files import home
+from adaptlam.errors import StorageError
 
 # Raise it with any change to the search, a guide or the file layout.
 FORMAT = 1
@@ -28,7 +28,7 @@ MAX_RANDOM_MACROS = 3
 
 
 def plan_folder(game: str) -> Path:
-    return home() / "cache" / "procgen" / f"plans-v{FORMAT}" / game
+    return files.home() / "cache" / "procgen" / f"plans-v{FORMAT}" / game
 
 
 class Planner:
@@ -91,6 +91,5 @@ def _read(path: Path) -> Plan | None:
 def _write(path: Path, plan: Plan) -> None:
     """Racing writers write the same bytes, and a cache that cannot be written only costs time."""
     digits = "".join(f"{action:x}" for action in plan.actions)
-    with suppress(OSError):
-        path.parent.mkdir(parents=True, exist_ok=True)
+    with suppress(StorageError):
         files.write(path, json.dumps({"actions": digits, "wins": plan.wins}))

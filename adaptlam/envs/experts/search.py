@@ -6,7 +6,7 @@ from collections import Counter
 from random import Random
 from typing import NamedTuple
 
-from adaptlam.envs.experts.guide import Guide, Macro
+from adaptlam.envs.experts.guides import Guide, Macro
 from adaptlam.envs.procgen.engine import Engine
 from adaptlam.envs.procgen.state import GameState
 

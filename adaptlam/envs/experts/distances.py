@@ -32,11 +32,8 @@ class Distances:
             (np.concatenate(lengths), (np.concatenate(starts), np.concatenate(ends))),
             shape=(free.size, free.size),
         )
-        self._nearest_free = number[
-            tuple(
-                ndimage.distance_transform_edt(~free, return_distances=False, return_indices=True)
-            )
-        ]
+        _, nearest = ndimage.distance_transform_edt(~free, return_indices=True)
+        self._nearest_free = number[tuple(nearest)]
         self._free = free
         self._tables: dict[tuple[int, int], list[list[float]]] = {}
 
