@@ -13,7 +13,7 @@ from ray import tune
 from ray.tune.schedulers import PopulationBasedTraining
 from ray.tune.search import BasicVariantGenerator
 
-from tuners import runner, schedulers
+from tuners import runner
 from tuners.checkpoints import Checkpoint, CheckpointStore, Latest, State
 from tuners.errors import SearchError
 from tuners.history import History, Point, Row
@@ -183,8 +183,8 @@ class _Generations:
             self._numbers[trial] = config["member"]
             if self._resumed:
                 if len(self._numbers) == self._members and self.latest:
-                    schedulers.restore(self.scheduler, self.latest.scheduler or {})
-                    schedulers.reseed(self._seed, self.latest.round)
+                    _restore(self.scheduler, self.latest.scheduler or {})
+                    _reseed(self._seed, self.latest.round)
                 return True
         number, line = self._numbers[trial], list(round_.line)
         if not round_.outcomes:
@@ -207,14 +207,14 @@ class _Generations:
         self._states[number] = round_.state
         if len(self._states) == self._members:
             states = [self._states.pop(member) for member in range(self._members)]
-            memory = schedulers.state_of(self.scheduler, self._clock)
+            memory = _state_of(self.scheduler, self._clock)
             self.latest = Snapshot(History(list(self.history.rows)), states, memory)
             self._clock += 1
             if self._on_round:
                 self._on_round(self.latest)
             for member in range(self._members):
                 self.begun.drop(member)
-            schedulers.reseed(self._seed, row.round)
+            _reseed(self._seed, row.round)
         elif round_.keep:
             self.begun.keep(Checkpoint(number, line, [row], round_.state))
         return row.round < self._rounds
@@ -261,3 +261,32 @@ def _generators_kept() -> Iterator[None]:
     finally:
         random.setstate(before[0])
         np.random.set_state(before[1])  # noqa: NPY002
+
+
+def _reseed(seed: int, round_: int) -> None:
+    """To be called just before a scheduler chooses, so that a resumed search chooses alike.
+
+    In between, Tune shuffles with the same generator, as often as its timing happens to have it.
+    """
+    words = np.random.SeedSequence([seed, round_]).generate_state(2).tolist()
+    random.seed(words[0])
+    np.random.seed(words[1])  # noqa: NPY002
+
+
+def _state_of(scheduler: PopulationBasedTraining, now: int) -> dict[str, Any]:
+    """The observations that PB2 fits, as JSON data, just before it chooses at its time `now`."""
+    state = {}
+    if (seen := getattr(scheduler, "data", None)) is not None and len(seen):
+        # A new scheduler sees the latest round again, at its time 1.
+        earlier = seen[seen["Time"] < now]
+        state["observations"] = earlier.assign(Time=earlier["Time"] - now + 1).to_dict("records")
+    return state
+
+
+def _restore(scheduler: Any, state: dict[str, Any]) -> None:
+    """To be called just before a new scheduler chooses for the first time."""
+    if state.get("observations"):
+        import pandas as pd
+
+        earlier = pd.DataFrame(state["observations"])
+        scheduler.data = pd.concat([earlier, scheduler.data], ignore_index=True)

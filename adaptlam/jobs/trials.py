@@ -104,7 +104,7 @@ def run_trials(
         if search.running:
             job.progress.note("Going on from a checkpoint.")
         if job.resources:
-            from tuners.ray_search import on_ray
+            from tuners.runner import on_ray
 
             on_ray(job.shared_arrays.share(training), search, job.resources)
         else:

@@ -38,7 +38,7 @@ def test_a_relative_path_is_found_from_another_directory(tmp_path, monkeypatch):
 def test_a_trial_stays_in_its_workers_directory(ray_cluster):
     import ray
 
-    from tuners.ray_search import on_ray
+    from tuners.runner import on_ray
 
     class Where:
         def __init__(self, points):

@@ -55,7 +55,7 @@ def parabola(fail=None):
 
 
 def search(factory, strategy, resources=None, **options):
-    from tuners.ray_search import on_ray
+    from tuners.runner import on_ray
 
     run = Search(strategy, 2, **options)
     on_ray(factory, run, resources or Resources())
