@@ -7,7 +7,6 @@ can be cut short and repeated.
 
 import logging
 import threading
-from datetime import UTC, datetime
 from typing import Any
 
 from adaptlam.errors import InputError, RunError
@@ -16,11 +15,10 @@ from adaptlam.prediction.history.store import SqliteHistory
 from adaptlam.runs import rundir
 from adaptlam.runs.results import Prediction
 from adaptlam.service import layout
-from adaptlam.service.clusters import Joined, Own
-from adaptlam.service.layout import Order, Stage, StoragePaths
+from adaptlam.service.executors import Joined, Own, SmallJobs
+from adaptlam.service.layout import Order, Stage
 from adaptlam.service.records import JobRecord, Records
-from adaptlam.service.small_jobs import SmallJobs
-from adaptlam.service.wire import RefusalError, State
+from adaptlam.service.wire import State
 from adaptlam.settings.candidate import CORRECTED, PLAIN
 from tuners.errors import ClusterError
 from tuners.jobs import Status
@@ -55,7 +53,7 @@ class Dispatcher:
             self._small.wait(PERIOD_SECONDS)
         self._small.close()
 
-    def _runner(self, record: JobRecord) -> SmallJobs | Joined | Own:
+    def _executor(self, record: JobRecord) -> SmallJobs | Joined | Own:
         # A service that has a cluster was not given the cores to train.
         return self._small if record.small and isinstance(self._ray, Own) else self._ray
 
@@ -63,23 +61,22 @@ class Dispatcher:
         running = self._records.in_state("running")
         self._small.keep_only(running)
         # Ray's last, since a small job can end whatever has become of Ray.
-        for runner in (self._small, self._ray):
-            its = [record for record in running if self._runner(record) is runner]
-            for record, status in zip(its, runner.statuses(its), strict=True):
+        for executor in (self._small, self._ray):
+            its = [record for record in running if self._executor(record) is executor]
+            for record, status in zip(its, executor.statuses(its), strict=True):
                 self._follow(record, status)
         room = self._most_running - self._records.counts()["running"]
         for record in self._records.in_state("queued")[: max(room, 0)]:
             self._start(record)
 
     def _start(self, record: JobRecord) -> None:
-        job_id, runner = record.job.id, self._runner(record)
+        job_id, executor = record.job.id, self._executor(record)
         # While the job is still queued, so that it can be cancelled if Ray never comes.
-        runner.prepare()
+        executor.prepare()
         try:
-            job = StoragePaths(record.storage).job(job_id)
             options, names = record.options | self._placement, record.job.file_names
-            job.write(layout.ORDER, Order(options=options, file_names=names))
-            job.folder.write(layout.HISTORY, entries.to_text(SqliteHistory().entries()))
+            record.files.write(layout.ORDER, Order(options=options, file_names=names))
+            record.files.folder.write(layout.HISTORY, entries.to_text(SqliteHistory().entries()))
         except InputError as error:
             return self._end(record, "failed", error=str(error))
 
@@ -88,7 +85,7 @@ class Dispatcher:
             return now.changed(state="running", attempts=now.job.attempts + 1) if waiting else now
 
         if (record := self._records.update(job_id, begin)).job.state == "running":
-            runner.submit(record)
+            executor.submit(record)
 
     def _follow(self, record: JobRecord, status: Status | None) -> None:
         try:
@@ -111,25 +108,23 @@ class Dispatcher:
                 self._end(record, "failed", error=error.strip())
         except InputError as error:
             # One job's damaged files must not hold up the others.
-            self._runner(record).stop(record)
+            self._executor(record).stop(record)
             self._end(record, "failed", error=str(error))
 
     def _watch(self, record: JobRecord) -> None:
         if record.cancelling:
-            return self._runner(record).stop(record)
-        storage, job = StoragePaths(record.storage), record.job
-        stage = storage.job(job.id).read(layout.PROGRESS, Stage) or Stage()
+            return self._executor(record).stop(record)
+        stage = record.files.read(layout.PROGRESS, Stage) or Stage()
         news: dict[str, Any] = {"stage": stage.title, "share": stage.share}
-        if job.predicted is None:
-            news |= _lambdas(storage.run(job.id).read(rundir.PREDICTION, Prediction))
-        self._records.update(job.id, lambda now: now.changed(**news))
+        if record.job.predicted is None:
+            news |= _lambdas(record.run.read(rundir.PREDICTION, Prediction))
+        self._records.update(record.job.id, lambda now: now.changed(**news))
 
     def _succeed(self, record: JobRecord) -> None:
-        storage = StoragePaths(record.storage)
-        result, job = storage.run(record.job.id).result(), storage.job(record.job.id)
+        result = record.run.result()
         try:
-            if job.has(layout.ENTRY):
-                with job.folder.fetched(layout.ENTRY) as file:
+            if record.files.has(layout.ENTRY):
+                with record.files.folder.fetched(layout.ENTRY) as file:
                     SqliteHistory().add(*entries.read(file))
         except InputError as error:
             log.warning("Job %s did not join the history. %s", record.job.id, error)
@@ -145,7 +140,7 @@ class Dispatcher:
     def _requeue(self, record: JobRecord, crashed: bool) -> None:
         def again(now: JobRecord) -> JobRecord:
             if now.cancelling:
-                return _ended(now, "cancelled")
+                return now.ended("cancelled")
             return now.changed(state="queued", crashes=now.crashes + crashed)
 
         log.info("Job %s was interrupted.", record.job.id)
@@ -153,29 +148,7 @@ class Dispatcher:
 
     def _end(self, record: JobRecord, state: State, **news: Any) -> None:
         log.info("Job %s %s.", record.job.id, state)
-        self._records.update(record.job.id, lambda now: _ended(now, state, **news))
-
-
-def cancel(record: JobRecord) -> JobRecord:
-    """A running job stays so until Ray has stopped it."""
-    if record.job.state in ("succeeded", "failed"):
-        raise RefusalError(409, f"The job has {record.job.state}, so there is nothing to cancel.")
-    if record.job.state == "running":
-        return record.changed(cancelling=True, stage="Stopping", share=None)
-    return _ended(record, "cancelled") if record.job.state == "queued" else record
-
-
-def resume(record: JobRecord) -> JobRecord:
-    if record.job.state == "succeeded" or record.cancelling:
-        raise RefusalError(409, "Only a failed or cancelled job can be resumed, once it has ended.")
-    if record.job.state in ("failed", "cancelled"):
-        return record.changed(state="queued", error=None, finished=None, crashes=0)
-    return record
-
-
-def _ended(record: JobRecord, state: State, **news: Any) -> JobRecord:
-    rest = {"stage": None, "share": None, "cancelling": False}
-    return record.changed(state=state, finished=datetime.now(UTC), **rest, **news)
+        self._records.update(record.job.id, lambda now: now.ended(state, **news))
 
 
 def _lambdas(prediction: Prediction | None) -> dict[str, float]:

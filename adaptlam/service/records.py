@@ -4,12 +4,15 @@ import sqlite3
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, get_args
 
 from pydantic import BaseModel, JsonValue
 
 from adaptlam.errors import InputError, StorageError
+from adaptlam.runs.rundir import RunDir
+from adaptlam.service.layout import StoragePaths
 from adaptlam.service.wire import ACTIVE, Job, RefusalError, State
 from adaptlam.settings.spec import make_spec
 
@@ -50,10 +53,40 @@ class JobRecord(BaseModel):
         """Its latest attempt's name in Ray."""
         return f"adaptlam-{self.job.id}-{self.job.attempts}"
 
+    @property
+    def files(self) -> RunDir:
+        """What the service and the job hand each other."""
+        return StoragePaths(self.storage).job(self.job.id)
+
+    @property
+    def run(self) -> RunDir:
+        return StoragePaths(self.storage).run(self.job.id)
+
     def changed(self, **changes: Any) -> "JobRecord":
         """With new values for its own fields, or for its job's."""
         own = {name: changes.pop(name) for name in list(changes) if name in JobRecord.model_fields}
         return self.model_copy(update=own | {"job": self.job.model_copy(update=changes)})
+
+    def ended(self, state: State, **news: Any) -> "JobRecord":
+        rest = {"stage": None, "share": None, "cancelling": False}
+        return self.changed(state=state, finished=datetime.now(UTC), **rest, **news)
+
+    def cancelled(self) -> "JobRecord":
+        """A running job stays so until its process has stopped."""
+        if (state := self.job.state) in ("succeeded", "failed"):
+            raise RefusalError(409, f"The job has {state}, so there is nothing to cancel.")
+        if state == "running":
+            return self.changed(cancelling=True, stage="Stopping", share=None)
+        return self.ended("cancelled") if state == "queued" else self
+
+    def resumed(self) -> "JobRecord":
+        if self.job.state == "succeeded" or self.cancelling:
+            raise RefusalError(
+                409, "Only a failed or cancelled job can be resumed, once it has ended."
+            )
+        if self.job.state in ("failed", "cancelled"):
+            return self.changed(state="queued", error=None, finished=None, crashes=0)
+        return self
 
 
 class Records:

@@ -17,7 +17,7 @@ from adaptlam.runs import rundir
 from adaptlam.runs.assessment import Assessment
 from adaptlam.runs.results import Result
 from adaptlam.runs.trials import candidate_of
-from adaptlam.service import data_check, datasets, dispatch, layout
+from adaptlam.service import data_check, datasets, layout
 from adaptlam.service.admission import JOB_SETTINGS, Rules, admit, is_small
 from adaptlam.service.layout import StoragePaths
 from adaptlam.service.records import JobRecord, Records
@@ -187,7 +187,7 @@ async def show_job(job_id: str, context: Given) -> Job:
 @router.get("/jobs/{job_id}/progress")
 def show_progress(job_id: str, context: Given) -> Curve:
     record = context.records.get(job_id)
-    trials = StoragePaths(record.storage).run(job_id).read_trials(rundir.SEARCH)
+    trials = record.run.read_trials(rundir.SEARCH)
     rows = sorted(trials.completed(), key=lambda row: row.point.value)
     return Curve(
         job=record.job,
@@ -200,22 +200,20 @@ def show_progress(job_id: str, context: Given) -> Curve:
 @router.get("/jobs/{job_id}/logs", response_class=Response)
 def show_logs(job_id: str, context: Given, offset: Annotated[int, Query(ge=0)] = 0) -> Response:
     """Plain text, from `offset` bytes on."""
-    log = (
-        StoragePaths(context.records.get(job_id).storage).job(job_id).folder.read(layout.LOG) or b""
-    )
+    log = context.records.get(job_id).files.folder.read(layout.LOG) or b""
     return Response(log[offset:], media_type="text/plain")
 
 
 @router.post("/jobs/{job_id}/cancel")
 def cancel_job(job_id: str, context: Given) -> Job:
     """Finished trials are kept."""
-    return context.records.update(job_id, dispatch.cancel).job
+    return context.records.update(job_id, JobRecord.cancelled).job
 
 
 @router.post("/jobs/{job_id}/resume")
 def resume_job(job_id: str, context: Given) -> Job:
     """Queue a failed or cancelled job again. It goes on from its finished trials."""
-    return context.records.update(job_id, dispatch.resume).job
+    return context.records.update(job_id, JobRecord.resumed).job
 
 
 @router.get("/jobs/{job_id}/result", response_model=Result)
@@ -244,6 +242,6 @@ def fetch_policy(job_id: str, context: Given) -> Response:
 def _file(record: JobRecord, name: str, kind: str) -> Response:
     if record.job.state != "succeeded":
         raise RefusalError(409, f"The job is {record.job.state}. Only a succeeded job has {name}.")
-    if (content := StoragePaths(record.storage).run(record.job.id).folder.read(name)) is None:
+    if (content := record.run.folder.read(name)) is None:
         raise RefusalError(410, f"The job's run directory has no {name}.")
     return Response(content, media_type=kind)

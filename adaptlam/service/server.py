@@ -15,8 +15,8 @@ from adaptlam.runs.storage.folder import BusyError
 from adaptlam.service import datasets, forks, tokens
 from adaptlam.service.admission import Limits, rules
 from adaptlam.service.app import make_app
-from adaptlam.service.clusters import Joined, Own
 from adaptlam.service.dispatch import Dispatcher
+from adaptlam.service.executors import Joined, Own
 from adaptlam.service.layout import StoragePaths
 from adaptlam.service.records import Records
 from adaptlam.service.routes import Context

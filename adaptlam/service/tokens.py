@@ -6,11 +6,10 @@ from pathlib import Path
 
 from adaptlam import files
 from adaptlam.errors import InputError
-from adaptlam.files import home
 
 
 def state_folder() -> Path:
-    return home() / "service"
+    return files.home() / "service"
 
 
 def given() -> str | None:
