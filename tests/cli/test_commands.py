@@ -194,6 +194,7 @@ def test_a_spec_file_and_an_address(folder, ray_cluster):
     (folder / "job.yaml").write_text(
         "target: target.npz\nsource: source.h5\nenv: CartPole-v1\nalgo: iql\n"
         "tuner: grid\ngrid: [0.2, 0.7]\nseeds: 1\nepisodes: 2\nsteps: 999\n"
+        "method: plain\ncompare_seeds: 2\nfolds: 2\n"
     )
     address = ray.get_runtime_context().gcs_address
     jobs = len(ray._private.state.jobs())

@@ -12,6 +12,7 @@ from adaptlam.jobs.search import SearchSpace
 from adaptlam.runs.trials import candidate_of
 from adaptlam.settings.spec import make_spec
 from tests import samples
+from tests.tuners.without_workers import without_workers
 from tuners.bayesian import export_study
 from tuners.history import History
 from tuners.objective import Outcome
@@ -39,6 +40,7 @@ def test_train_gives_each_value_a_row_and_a_policy(tmp_path):
         adaptlam.train(TARGET, SOURCE, out=tmp_path, **OPTIONS | given | {"actor_lam": 0})
 
 
+@without_workers
 def test_tune_searches_it_with_the_rival_methods_and_leaves_the_baselines_alone(
     ray_cluster, tmp_path
 ):

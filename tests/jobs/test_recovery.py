@@ -17,6 +17,7 @@ from adaptlam.settings.spec import make_spec
 from adaptlam.training.pack import Member, Pack
 from experiments.resilience.rig import rows
 from tests import samples
+from tests.tuners.without_workers import without_workers
 
 pytestmark = pytest.mark.slow
 
@@ -27,7 +28,10 @@ class Notes(Progress, list):
     note = list.append
 
 
-def test_a_population_falls_back_past_a_cut_off_generation(ray_cluster, tmp_path, monkeypatch):
+@without_workers
+def test_a_population_falls_back_past_a_cut_off_generation(
+    ray_cluster, tmp_path, monkeypatch, brief
+):
     options = samples.TINY | {
         "method": "plain",
         "tuner": "pbt",
@@ -62,7 +66,7 @@ def test_a_population_falls_back_past_a_cut_off_generation(ray_cluster, tmp_path
     assert not (tmp_path / "generations").exists()
 
 
-def test_a_cut_off_policy_is_trained_again(tmp_path):
+def test_a_cut_off_policy_is_trained_again(tmp_path, brief):
     options = samples.TINY | {"lam": 0.3, "method": "plain", "out": tmp_path}
     adaptlam.train(PAIR.target, PAIR.source, **options)
     (policy,) = (tmp_path / "policies").iterdir()

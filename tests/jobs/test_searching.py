@@ -10,6 +10,7 @@ from adaptlam.runs.trials import candidate_of
 from adaptlam.settings.candidate import Candidate
 from adaptlam.settings.spec import make_spec
 from tests.plant import QUICK, logs
+from tests.tuners.without_workers import without_workers
 
 TARGET, RIGHT, REVERSED = logs(100, 0), logs(400, 1), logs(400, 2, gain=-1)
 OPTIONS = QUICK | {"steps": 120, "learning_rate": 0.02, "seeds": 1, "compare_seeds": 2, "folds": 2}
@@ -20,6 +21,7 @@ def steering():
     return lambda policy: float(policy.act([-0.5, 0])[0] - policy.act([0.5, 0])[0])
 
 
+@without_workers
 def test_a_grid_finds_that_the_source_must_be_corrected(ray_cluster, tmp_path):
     options = OPTIONS | {"tuner": "grid", "grid": "0.9,1", "scorer": steering()}
     result = adaptlam.tune(TARGET, REVERSED, out=tmp_path, **options)
@@ -45,6 +47,7 @@ def test_a_grid_finds_that_the_source_must_be_corrected(ray_cluster, tmp_path):
     "tuner",
     [{"tuner": "optuna", "trials": 4, "seeds": 3}, {"tuner": "pbt", "generations": 2, "trials": 3}],
 )
+@without_workers
 def test_the_search_finds_the_source_to_trust(tuner, ray_cluster, tmp_path):
     options = (
         OPTIONS | tuner | {"method": "plain", "scorer": steering(), "source_names": "bad,<good>"}

@@ -20,6 +20,7 @@ from adaptlam.runs.rundir import RunDir
 from adaptlam.settings.spec import make_spec
 from adaptlam.training.pack import Member, Pack
 from tests.samples import TINY, recorded
+from tests.tuners.without_workers import without_workers
 
 pytestmark = pytest.mark.usefixtures("ray_cluster")
 
@@ -99,6 +100,7 @@ def test_the_study_is_exported(finished):
     assert study.best_params == {"lambda": finished[1].searched.lam}
 
 
+@without_workers
 def test_a_rerun_skips_the_finished_stages(finished, tmp_path):
     out = shutil.copytree(finished[0], tmp_path / "copy")
     for name in ("result.json", "report.html", "training.json"):
@@ -109,6 +111,7 @@ def test_a_rerun_skips_the_finished_stages(finished, tmp_path):
     assert again.policy == finished[1].policy
 
 
+@without_workers
 def test_a_population_s_schedule_is_replayed_on_fresh_seeds(tmp_path):
     def scorer(policy):
         """A λ that no founder had scores highest, so the winner is a copy."""
@@ -143,6 +146,7 @@ def test_a_population_s_schedule_is_replayed_on_fresh_seeds(tmp_path):
     assert "λ during training" in (tmp_path / "report.html").read_text()
 
 
+@without_workers
 def test_a_warm_joint_search_stays_within_its_cap_on_episodes(tmp_path):
     log = tmp_path / "episodes"
 

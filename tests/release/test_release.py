@@ -13,6 +13,7 @@ import adaptlam
 from tests import samples
 from tests.commands import invoke
 from tests.release import a696830, ec600f0, making
+from tests.tuners.without_workers import without_workers
 
 pytestmark = pytest.mark.slow
 
@@ -190,6 +191,7 @@ def test_a_job_keeps_its_place_in_the_history(release):
     assert {e["id"] for e in entries} == {e["id"] for e in read("past.json")["entries"]}
 
 
+@without_workers
 def test_an_unfinished_search_finishes(release, ray_cluster):
     mark("unfinished/capped/search.json")
     result, old = repeat(release, "capped", "unfinished"), read("runs/capped/result.json")
@@ -198,6 +200,7 @@ def test_an_unfinished_search_finishes(release, ray_cluster):
 
 
 @stored_by(a696830)
+@without_workers
 def test_an_unfinished_population_finishes(release, ray_cluster, capsys):
     result = repeat(release, "population", "unfinished", progress=True)
     assert "after generation 1" in capsys.readouterr().err
