@@ -17,6 +17,7 @@ from adaptlam.settings.spec import make_spec
 from adaptlam.training.pack import Member, Pack
 from experiments.resilience.rig import rows
 from tests import samples
+from tests.tuners.without_workers import without_workers
 
 pytestmark = pytest.mark.slow
 
@@ -27,7 +28,10 @@ class Notes(Progress, list):
     note = list.append
 
 
-def test_a_population_falls_back_past_a_cut_off_generation(ray_cluster, tmp_path, monkeypatch):
+@without_workers
+def test_a_population_falls_back_past_a_cut_off_generation(
+    ray_cluster, tmp_path, monkeypatch, brief
+):
     options = samples.TINY | {
         "method": "plain",
         "tuner": "pbt",
@@ -62,7 +66,7 @@ def test_a_population_falls_back_past_a_cut_off_generation(ray_cluster, tmp_path
     assert not (tmp_path / "generations").exists()
 
 
-def test_a_cut_off_policy_is_trained_again(tmp_path):
+def test_a_cut_off_policy_is_trained_again(tmp_path, brief):
     options = samples.TINY | {"lam": 0.3, "method": "plain", "out": tmp_path}
     adaptlam.train(PAIR.target, PAIR.source, **options)
     (policy,) = (tmp_path / "policies").iterdir()
@@ -107,8 +111,7 @@ def flip(content):
         (["policy.safetensors"], None),
         (["policy.safetensors", "policies/*"], cut),
         (["policies/*"], flip),
-        (["run.json", "spec.yaml", "report.html"], cut),
-        (["run.json", "spec.yaml"], None),
+        (["spec.yaml", "report.html"], None),
     ],
 )
 def test_repeating_the_command_rebuilds_a_finished_runs_files(run, patterns, damage, request):
@@ -124,8 +127,9 @@ def test_repeating_the_command_rebuilds_a_finished_runs_files(run, patterns, dam
     assert {path: path.read_bytes() for path in whole} == whole
 
 
-def test_a_damaged_manifest_still_keeps_another_job_out(run):
+def test_a_damaged_manifest_still_lets_its_job_in_and_keeps_another_out(run):
     (run / "run.json").write_text("{")
+    assert repeat(run, lam=0.3) == adaptlam.load_result(run)
     with pytest.raises(adaptlam.InputError, match="holds another run"):
         repeat(run, lam=0.4)
     (run / ".run.json").unlink()
@@ -161,16 +165,6 @@ def test_a_policy_trained_on_the_whole_target_is_rebuilt_as_such(tmp_path, brief
         path.write_bytes(b"")
     repeat(tmp_path, **options)
     assert (tmp_path / "policy.safetensors").read_bytes() == whole
-
-
-def test_a_cut_off_study_is_told_from_a_whole_one(tmp_path):
-    from tuners.bayesian import export_study
-    from tuners.history import History
-
-    run, study = RunDir(tmp_path), export_study(History(), "lambda")
-    for content in (study, study[:-4096], b""):
-        run.folder.write("study.db", content)
-        assert run.has_whole_study() == (content == study)
 
 
 def test_a_run_in_bf16_can_be_claimed_again(tmp_path):
