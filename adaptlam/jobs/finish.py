@@ -124,28 +124,30 @@ def _spaced(data: Transitions) -> tuple[np.ndarray, np.ndarray]:
 def finished_result(run: RunDir, spec: Spec, progress: Progress) -> Result | None:
     """The result of a run that has nothing left to do.
 
-    None for one that is unfinished, whose assessing failed, or that has a damaged policy which its
-    stages must train again.
+    None for one that is unfinished, whose assessing failed, or that has a damaged file which its
+    stages must make again.
     """
     if (result := run.read(rundir.RESULT, Result)) is None:
         return None
-    run.keep_spec(spec)
-    if damaged := _damaged_policies(run, result, progress):
+    run.mend(spec)
+    if damaged := _damaged(run, result, progress):
         progress.note(f"Warning: {run}/{damaged[0]} is damaged, so it is made again.")
         return None
     if result.assessment and result.assessment.failed:
         progress.note(f"Assessing failed in {run}, so it is tried again.")
         return None
     progress.note(f"{run} already holds this run, finished.")
-    if not run.has(rundir.REPORT):
+    if not (run.folder.read(rundir.REPORT) or b"").rstrip().endswith(b"</html>"):
         write_report(run)
     return result
 
 
-def _damaged_policies(run: RunDir, result: Result, progress: Progress) -> list[str]:
+def _damaged(run: RunDir, result: Result, progress: Progress) -> list[str]:
     # A file that is gone, unless it is the run's own policy, was deleted to save room.
     names = {rundir.policy_file(r.policy_name, seed) for r in result.comparison for seed in r.seeds}
     damaged = [name for name in sorted(names) if run.has(name) and not _loads(run, name)]
+    if run.has(rundir.STUDY) and not run.has_whole_study():
+        damaged.append(rundir.STUDY)
     if (chosen := result.policy) and not _loads(run, rundir.POLICY):
         row = next(row for row in result.comparison if row.name == chosen.candidate)
         if not _loads(run, original := rundir.policy_file(row.policy_name, chosen.seed)):

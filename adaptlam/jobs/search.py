@@ -13,10 +13,20 @@ from adaptlam.jobs.objective import Training
 from adaptlam.jobs.trials import grid_of, race_in_env, round_writer, run_trials, training_for
 from adaptlam.runs import checkpoints, rundir
 from adaptlam.runs.checkpoints import Checkpoints
-from adaptlam.runs.results import Searched
-from adaptlam.runs.trials import Trials, point_of, share_name
+from adaptlam.runs.results import (
+    Searched,
+)
+from adaptlam.runs.trials import (
+    Trials,
+    point_of,
+    share_name,
+)
 from adaptlam.scoring import summaries
-from adaptlam.settings.candidate import ACTOR_LAM, PLAIN, Candidate
+from adaptlam.settings.candidate import (
+    ACTOR_LAM,
+    PLAIN,
+    Candidate,
+)
 from adaptlam.settings.groups import SearchSettings
 from adaptlam.settings.searchable import SEARCHABLE
 from adaptlam.settings.spec import Spec
@@ -50,25 +60,29 @@ def search(job: JobContext, hint: Mapping[str, Candidate]) -> Found:
     trials = job.run.read_trials(rundir.SEARCH)
     # The export closes the search: later stages rest on its outcome, failures and all.
     if not (trials.rows and job.run.has(rundir.STUDY)):
+        trials = _run(job, hint)
+    if trials.best() and not job.run.has_whole_study():
         from tuners.bayesian import export_study
 
-        space = SearchSpace(job.spec, hint)
-        if (trials := _run(job, space)).best():
-            job.run.folder.write(rundir.STUDY, export_study(trials, "lambda", space.others()))
+        others = SearchSpace(job.spec, hint).others()
+        job.run.folder.write(rundir.STUDY, export_study(trials, "lambda", others))
     winner, summary = summaries.searched(trials, job.spec, job.spec.training_seeds)
     return Found(winner, summary, summaries.failures(trials, "In the search"))
 
 
-def _run(job: JobContext, space: "SearchSpace") -> Trials:
+def _run(job: JobContext, hint: Mapping[str, Candidate]) -> Trials:
     spec, seeds = job.spec, job.spec.training_seeds
     scoring = job.scoring.for_stage("search", seeds, job.models)
+    space = SearchSpace(spec, hint)
     options = {"keep": scoring.race_episodes > 0, "checks": checks(spec)}
     training = training_for(job, scoring, spec.methods, seeds, **options)
     if spec.population:
-        return _evolve(job, training, space.initial_members())
-    strategy, count = space.strategy(training.candidates_per_pack)
-    trials = run_trials(job, _TITLE, rundir.SEARCH, training, strategy, count)
-    return race_in_env(job, rundir.SEARCH, trials, scoring.race_episodes)
+        trials = _evolve(job, training, space.initial_members())
+    else:
+        strategy, count = space.strategy(training.candidates_per_pack)
+        trials = run_trials(job, _TITLE, rundir.SEARCH, training, strategy, count)
+        trials = race_in_env(job, rundir.SEARCH, trials, scoring.race_episodes)
+    return trials
 
 
 def _evolve(job: JobContext, training: Training, initial: list[Point]) -> Trials:

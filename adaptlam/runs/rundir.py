@@ -1,7 +1,8 @@
 """The run directory: its files, and the rule that a run is resumed but never overwritten."""
 
+import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ from adaptlam.settings.spec import Spec
 from tuners.history import History
 
 MANIFEST = "run.json"
-# Nothing else says which data a run had, so it is kept twice.
+# Nothing else says which data a run had, so this is what a damaged manifest is restored from.
 _MANIFEST_COPY = ".run.json"
 SPEC = "spec.yaml"
 PREDICTION = "prediction.json"
@@ -85,10 +86,30 @@ class RunDir:
             )
         return None
 
-    def keep_spec(self, spec: Spec) -> None:
-        """One that is there stays as the release that began the run wrote it."""
-        if not self.has(SPEC):
+    def mend(self, spec: Spec) -> None:
+        """Write run.json and spec.yaml again if they are damaged. `spec` is this run's."""
+        stored = self.manifest()
+        assert stored
+        try:
+            whole = self.read(MANIFEST, Manifest) is not None
+        except DamagedError:
+            whole = False
+        if not whole:
+            self.write(MANIFEST, stored)
+        if not self._has_whole_spec(stored.settings.keys() - stored.implied):
             self.folder.write(SPEC, specfile.dump(spec))
+
+    def _has_whole_spec(self, names: set[str]) -> bool:
+        """YAML that is cut off is often still valid."""
+        with suppress(InputError), self.folder.fetched(SPEC) as file:
+            return names <= specfile.read_mapping(file).keys() and file.read_bytes()[-1:] == b"\n"
+        return False
+
+    def has_whole_study(self) -> bool:
+        with suppress(sqlite3.Error), closing(sqlite3.connect(":memory:")) as database:
+            database.deserialize(self.folder.read(STUDY) or b"not a database")
+            return database.execute("PRAGMA quick_check").fetchone() == ("ok",)
+        return False
 
     @contextmanager
     def claim(self, manifest: Manifest, spec: Spec) -> Iterator[None]:
@@ -99,7 +120,7 @@ class RunDir:
             if self.manifest() is None:
                 self.write(_MANIFEST_COPY, manifest)
                 self.write(MANIFEST, manifest)
-            self.keep_spec(spec)
+            self.mend(spec)
             yield
 
     def with_implied(self, options: dict[str, Any]) -> dict[str, Any]:

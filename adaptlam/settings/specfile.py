@@ -1,11 +1,13 @@
 """Settings in YAML files."""
 
+import codecs
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Hashable
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import yaml
 
@@ -24,8 +26,8 @@ class _TooLarge(yaml.YAMLError):
 
 
 class _Loader(yaml.SafeLoader):
-    def __init__(self, content: str | bytes) -> None:
-        super().__init__(content)
+    def __init__(self, text: str) -> None:
+        super().__init__(text)
         self._open = 0
         self._extents: dict[int, tuple[int, int]] = {}
         """Each finished node's size and depth, were its aliases written out."""
@@ -98,9 +100,12 @@ def read_mapping(path: Path) -> dict[str, Any]:
     if len(content) > MAX_BYTES:
         raise InputError(f"{path} is over 1 MiB, too large for settings. Name a YAML file.")
     try:
-        loader = _Loader(content)
-        _refuse_no_break_spaces(loader.buffer)
-        values = loader.get_single_data()
+        # YAML is in UTF-8 unless a byte-order mark says otherwise.
+        is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        text = content.decode("utf-16" if is_utf16 else "utf-8-sig")
+        values = yaml.load(_as_meant(text), _Loader)
+    except UnicodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except _TooLarge as error:
         raise InputError(f"{path} {error}.") from None
     except _NOT_YAML as error:
@@ -110,21 +115,31 @@ def read_mapping(path: Path) -> dict[str, Any]:
     return values
 
 
-def _refuse_no_break_spaces(text: str) -> None:
-    """Text from a web page has them, and YAML would take them for part of a name or a value."""
-    for number, line in enumerate(text.splitlines(), 1):
-        if re.search(r"(^|:|^ *-) *\xa0|\xa0$", line.partition("#")[0]):
-            raise yaml.YAMLError(f"line {number} has a no-break space in place of a space")
+def _as_meant(text: str) -> str:
+    """Without what a web page or an editor adds. Lines keep their numbers."""
+    text = re.sub(r"\r\n?", "\n", text)
+    text = re.sub(r"(?m)^```\w* *$", "", text)
+    # No-break spaces in the indentation and after a key, but not within a value.
+    text = re.sub(r"(?m)^[ \xa0]*(?:[\w.-]+[ \xa0]*:|-)?[ \xa0]*", _with_plain_spaces, text)
+    text = re.sub(r"(?m)^([ \t]*[\w.-]+:)\t+", r"\1 ", text)
+    text = "\n".join(line.rstrip(" \t\xa0") for line in text.split("\n"))
+    # A tab is one level of indentation, which is certain only if spaces make no deeper one.
+    if len(indents := set(re.findall(r"(?m)^ +(?=[^\s#])", text))) <= 1:
+        level = min(indents, default="  ")[:MAX_DEPTH]
+        text = re.sub(r"(?m)^\t+", lambda tabs: level * len(tabs[0]), text)
+    return text
+
+
+def _with_plain_spaces(match: re.Match[str]) -> str:
+    return match[0].replace("\xa0", " ")
 
 
 def _reason(error: Exception) -> str:
-    if isinstance(error, yaml.reader.ReaderError):
-        return f"it is not UTF-8 text at position {error.position}"
     if not isinstance(error, yaml.MarkedYAMLError) or not error.problem_mark:
         return " ".join(str(error).split())[:200]
     line = error.problem_mark.line + 1
     if "'\\t'" in str(error.problem):
-        return f"line {line} has a tab in place of spaces"
+        return f"line {line} has a tab, and YAML indents with spaces"
     return f"{str(error.problem)[:200]} in line {line}"
 
 
@@ -132,9 +147,27 @@ def read_options(path: Path) -> dict[str, Any]:
     """The settings in a file. Its paths are relative to the file."""
     options = read_mapping(path)
     options |= _with_paths(options, path.parent, lambda given: path.parent / given)
+    for key in options.keys() & Spec.model_fields.keys():
+        options[key] = _as_listed(key, options[key])
     if "env_args" in options:
         options["env_args"] = _numbers_restored(options["env_args"])
     return options
+
+
+def _as_listed(key: str, value: Any) -> Any:
+    """The choice that a word such as 'IQL' stands for, where a setting has a list of them."""
+    if not isinstance(value, str):
+        return value
+    word = unicodedata.normalize("NFKC", value).strip("‘’“”. ").lower()
+    # The methods are listed where they are defined, not in the settings.
+    listed = key == "method" or word in _choices(Spec.model_fields[key].annotation)
+    return word if listed else value
+
+
+def _choices(annotation: Any) -> list[str]:
+    if isinstance(annotation, str):
+        return [annotation]
+    return [choice for part in get_args(annotation) for choice in _choices(part)]
 
 
 def dump(spec: Spec) -> str:

@@ -111,7 +111,8 @@ def flip(content):
         (["policy.safetensors"], None),
         (["policy.safetensors", "policies/*"], cut),
         (["policies/*"], flip),
-        (["spec.yaml", "report.html"], None),
+        (["run.json", "spec.yaml", "report.html"], cut),
+        (["run.json", "spec.yaml"], None),
     ],
 )
 def test_repeating_the_command_rebuilds_a_finished_runs_files(run, patterns, damage, request):
@@ -127,9 +128,8 @@ def test_repeating_the_command_rebuilds_a_finished_runs_files(run, patterns, dam
     assert {path: path.read_bytes() for path in whole} == whole
 
 
-def test_a_damaged_manifest_still_lets_its_job_in_and_keeps_another_out(run):
+def test_a_damaged_manifest_still_keeps_another_job_out(run):
     (run / "run.json").write_text("{")
-    assert repeat(run, lam=0.3) == adaptlam.load_result(run)
     with pytest.raises(adaptlam.InputError, match="holds another run"):
         repeat(run, lam=0.4)
     (run / ".run.json").unlink()
@@ -165,6 +165,16 @@ def test_a_policy_trained_on_the_whole_target_is_rebuilt_as_such(tmp_path, brief
         path.write_bytes(b"")
     repeat(tmp_path, **options)
     assert (tmp_path / "policy.safetensors").read_bytes() == whole
+
+
+def test_a_cut_off_study_is_told_from_a_whole_one(tmp_path):
+    from tuners.bayesian import export_study
+    from tuners.history import History
+
+    run, study = RunDir(tmp_path), export_study(History(), "lambda")
+    for content in (study, study[:-4096], b""):
+        run.folder.write("study.db", content)
+        assert run.has_whole_study() == (content == study)
 
 
 def test_a_run_in_bf16_can_be_claimed_again(tmp_path):

@@ -107,27 +107,25 @@ def test_a_file_as_people_save_it(tmp_path, encoding):
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "message"),
+    ("old", "new"),
     [
-        (": ", ":\xa0", "line 2 has a no-break space"),
-        ("  m", "\xa0\xa0m", "line 6 has a no-break space"),
-        ("X", "X\xa0", "line 3 has a no-break space"),
-        (": ", ":\t", "line 2 has a tab"),
-        ("  m", "\tm", "line 6 has a tab"),
-        ("# job", "```yaml", "'`'.* line 1"),
-        ("X", "\udce9", "not UTF-8"),
+        ("\n", "\r"),
+        (": ", ":\xa0"),
+        (": ", ":\t"),
+        ("  ", "\xa0\xa0"),
+        ("  m", "\tm"),
+        ("  ", "\t"),
+        ("\n", "\t\n"),
+        ("# job", "```yaml"),
+        ("iql", "IQL."),
+        ("iql", "ｉｑｌ"),
     ],
 )
-def test_what_pasting_adds_to_a_file_is_named(tmp_path, old, new, message):
-    text = "# job\nalgo: iql\nenv: X\nenv_args:\n  g: 5\n  m: 2\n".replace(old, new)
-    (tmp_path / "spec.yaml").write_text(text, "utf-8", "surrogateescape")
-    with pytest.raises(InputError, match=message):
-        specfile.read_options(tmp_path / "spec.yaml")
-
-
-def test_a_name_or_a_comment_may_have_a_no_break_space(tmp_path):
-    (tmp_path / "spec.yaml").write_text("# note\xa0:\xa0a\renv: A\xa0B\r", "utf-8", newline="")
-    assert specfile.read_options(tmp_path / "spec.yaml") == {"env": "A\xa0B"}
+def test_a_file_as_people_type_and_paste_it(tmp_path, old, new):
+    text = "# job\nalgo: iql\nenv: X\nenv_args:\n  g: 5\n  m: 2\n# job\n"
+    (tmp_path / "spec.yaml").write_text(text.replace(old, new), "utf-8", newline="")
+    options = specfile.read_options(tmp_path / "spec.yaml")
+    assert options == {"algo": "iql", "env": "X", "env_args": {"g": 5, "m": 2}}
 
 
 def test_a_huge_or_deep_value_gives_a_short_error():
