@@ -23,9 +23,7 @@ def collect(
     levels: Annotated[str | None, Option(metavar="A-B", help="Procgen's levels.")] = None,
     policy: Annotated[
         str,
-        Option(
-            help="random, a run, a policy file, module:function, a log to imitate, or expert for Procgen."
-        ),
+        Option(help="random, a run, a policy file, module:function, a log to imitate, or expert."),
     ] = "random",
     noise: Annotated[
         float,

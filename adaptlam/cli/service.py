@@ -47,7 +47,8 @@ def serve(
         int | None, Option(min=1, max=101, help="The cluster grows: trials at once for each job.")
     ] = None,
     allow_env: Annotated[
-        list[str] | None, Option(metavar="ID", help="Permit this environment too. Repeatable.")
+        list[str] | None,
+        Option(metavar="ID", help="Permit this id or module:Class too. Repeatable."),
     ] = None,
     max_running: Annotated[int, Option(min=1, help="Jobs that run at once.")] = 2,
     max_queue: Annotated[int, Option(min=1, help="Jobs queued or running.")] = 100,

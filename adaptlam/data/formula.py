@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from adaptlam.data.lookup import column_named
 from adaptlam.data.pair import Layout
-from adaptlam.data.plant import column_named
 from adaptlam.data.transitions import Transitions
 from adaptlam.errors import InputError
 from adaptlam.settings.formula import Column, Operation, Term, columns, parse

@@ -1,51 +1,37 @@
 """What the user says of the plant, resolved against the data's columns."""
 
-import re
-import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
-from adaptlam.data import names
-from adaptlam.data.pair import Cycle, Layout, action_titles, observation_titles
-from adaptlam.data.roles import key_of
+from adaptlam.data.formula import formula_of, with_formulas
+from adaptlam.data.lookup import column_named
+from adaptlam.data.pair import Cycle, Layout, observation_titles
 from adaptlam.data.transitions import Transitions
-from adaptlam.errors import InputError, suggestion
+from adaptlam.errors import InputError
 from adaptlam.settings.fields import Columns
+from adaptlam.settings.plant import PlantSettings
 
-_BY_PLACE = re.compile(r"(obs|action)(?:\[(\d+)\])?")
+# Past steps × (observations + actions). Fitting the model's difference costs the cube of this.
+MAX_PAST = 512
 
 
-def column_named(name: str, layout: Layout) -> tuple[str, int]:
-    """Whether a column is an observation or an action, and its place among those."""
-    if layout.observation_kind == "image":
-        raise InputError("Images have no columns. Store the rewards with the data.")
-    sizes = {"observation": (*layout.observation_shape, 1)[0], "action": layout.action_columns}
-    titles, short = (
-        {(kind, j): own for kind in sizes for j, own in enumerate(getattr(layout, f"{kind}_{of}"))}
-        for of in ("titles", "names")
+def as_stated(
+    layout: Layout, datasets: Sequence[Transitions], columns: Columns, settings: PlantSettings
+) -> tuple[Layout, list[Transitions]]:
+    """The layout as the user describes it, and the datasets with its rewards and costs."""
+    layout = replace(
+        described(layout, columns, datasets), reward=settings.reward, cost=settings.cost
     )
-    if name not in titles.values() and (by_place := _BY_PLACE.fullmatch(name)):
-        kind = "observation" if by_place[1] == "obs" else "action"
-        if int(by_place[2] or 0) < sizes[kind] and (by_place[2] or sizes[kind] == 1):
-            return kind, int(by_place[2] or 0)
-    spellings: list[Callable[[str], str]] = [lambda x: unicodedata.normalize("NFKC", x), key_of]
-    for spelling, known in ((s, k) for k in (titles, short) for s in spellings):
-        found = [column for column, own in known.items() if spelling(own) == spelling(name)]
-        if len(found) == 1:
-            return found[0]
-        if found:
-            raise InputError(f"'{name}' is both an observation and an action. Give its whole name.")
-    if not (spoken := [own for own in (short | titles).values() if not own.isdecimal()]):
-        raise InputError(
-            f"The data does not name its columns. They are obs[0] to "
-            f"obs[{sizes['observation'] - 1}], and action[0] to action[{sizes['action'] - 1}]."
-        )
-    close = suggestion(name, [re.sub(r"\s*[(\[][^(\[]*$", "", own) or own for own in spoken])
-    raise InputError(
-        f"No observation or action is named '{name}'.{close} They are "
-        f"{names.listed([*observation_titles(layout), *action_titles(layout)])}; --columns "
-        "chooses others."
-    )
+    layout = replace(layout, memory=_least_memory(layout, settings))
+    datasets = [with_formulas(data, layout) for data in datasets]
+    for data in datasets:
+        if not data.has_rewards:
+            raise InputError(
+                f"{data.name} has no rewards. Give a formula of its columns with --reward, such as "
+                "'-(next.Temp - next.Setpoint)**2', or name their column with --columns "
+                "'rewards=NAME'."
+            )
+    return layout, datasets
 
 
 def described(layout: Layout, columns: Columns, datasets: Sequence[Transitions]) -> Layout:
@@ -102,3 +88,22 @@ def described(layout: Layout, columns: Columns, datasets: Sequence[Transitions])
         setpoints=setpoints,
         cyclic=tuple(cyclic.values()),
     )
+
+
+def _least_memory(layout: Layout, settings: PlantSettings) -> int:
+    """As given, or else what the formulas need. It refuses a memory that cannot be had."""
+    formulas = filter(None, (formula_of(role, layout) for role in ("reward", "cost")))
+    least = int(any(formula.uses("previous") for formula in formulas))
+    if (wanted := least if settings.memory == "auto" else settings.memory) < least:
+        raise InputError("A formula has a previous value, which needs memory. Leave out --memory.")
+    if wanted and layout.observation_kind != "vector":
+        raise InputError(
+            "Memory, and a formula's previous values, need observations that are vectors. Leave "
+            "them out."
+        )
+    if wanted and wanted * (width := layout.observation_shape[0] + layout.action_size) > MAX_PAST:
+        raise InputError(
+            f"A memory of {wanted} steps of {width} columns is over the limit of {MAX_PAST} "
+            "numbers. Lower --memory, or choose fewer observations with --columns."
+        )
+    return wanted

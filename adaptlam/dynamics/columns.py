@@ -1,6 +1,7 @@
 """Columns of observations: their sizes, and the values that they can take."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -53,9 +54,8 @@ class Columns:
 
     @classmethod
     def of(cls, observations: np.ndarray, bounds: np.ndarray) -> "Columns":
-        """As found in `observations` `[N, D]`, with `bounds` `[2, D]` widened to hold them."""
-        seen = observations.astype(np.float64)
-        low, high = np.minimum(bounds[0], seen.min(axis=0)), np.maximum(bounds[1], seen.max(axis=0))
+        """As found in `observations` `[N, D]`, which lie within `bounds` `[2, D]`."""
+        seen, (low, high) = observations.astype(np.float64), bounds.astype(np.float64)
         steps = np.array([_step(column) for column in seen.T])
         binary = (steps > 0) & (high - low < 1.5 * steps)
         return cls(
@@ -64,6 +64,11 @@ class Columns:
             _one_hot(seen > low, binary),
             *_angles(seen, ~binary),
         )
+
+    @cached_property
+    def restricted(self) -> bool:
+        """Whether any column cannot take every value within its bounds."""
+        return bool(self.steps.any() or len(self.angles))
 
     def shifted(self, observations: Tensor, shifts: Tensor, uniform: Tensor) -> Tensor:
         """`observations + shifts` `[N, D]`, as values of the right kind, though not yet bounded.

@@ -54,7 +54,9 @@ def fit_model(plant: Plant, source: SourceModel, logs: Transitions, folds: int =
         held_out=held_out,
         weights=weights,
         # Those arrivals must be within the bounds, or a rollout would stop short of every trip.
-        columns=Columns.of(frames, extent(np.vstack([source.bounds, arrivals]))),
+        columns=Columns.of(
+            frames * plant.predicted, extent(np.vstack([source.bounds, frames, arrivals]))
+        ),
         reward=None if plant.reward else Reward.fit(source, logged),
         endings=fit_endings(source, logs, after, fitted[0]),
         arrivals=after,

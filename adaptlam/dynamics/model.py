@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from adaptlam.data.formula import formula_of
+from adaptlam.data.mixing import concatenate
 from adaptlam.data.transitions import Transitions
 from adaptlam.dynamics.columns import Columns, censoring, uncensored
 from adaptlam.dynamics.difference import Features
@@ -72,7 +73,7 @@ class PlantModel:
     features: Features
     logs: Transitions
     held_out: np.ndarray
-    """`[N]`: the member that was not fitted on each logged row."""
+    """`[N]`: the member that was not fitted on each logged row, or 0 for a row of the source."""
     weights: Tensor
     """`[M, 1 + D, F]`: the difference."""
     columns: Columns
@@ -100,10 +101,12 @@ class PlantModel:
     def residuals(self) -> Tensor:
         """`[M, N, 1 + D]`: each logged effect less each member's, whose reward sees the arrival."""
         rewards, found = torch.tensor(self.logs.rewards, dtype=torch.float64), []
-        known = torch.tensor(self.logs.next_known[:, None])
+        known, logged = torch.tensor(self.logs.next_known[:, None]), torch.tensor(self.held_out > 0)
+        given = self._mean(self.inputs, 0 * self.weights[0])[1]
         for member, weights in enumerate(self.weights):
-            missed = rewards - self.rewards(self.inputs, self.arrivals, member)
-            moved = self.plant.layout.change(self._mean(self.inputs, weights)[1], self.arrivals)
+            missed = logged * (rewards - self.rewards(self.inputs, self.arrivals, member))
+            expected = torch.where(logged[:, None], self._mean(self.inputs, weights)[1], given)
+            moved = self.plant.layout.change(expected, self.arrivals)
             found.append(torch.cat([missed[:, None], known * moved], dim=1))
         return torch.stack(found) * torch.tensor(self.plant.fitted)
 
@@ -111,6 +114,19 @@ class PlantModel:
     def errors(self) -> np.ndarray:
         """`[N, 1 + D]`: each row's residual by the member that was not fitted on it."""
         return self.residuals.numpy()[self.held_out, np.arange(len(self.logs))]
+
+    def with_source_rows(self, source: Transitions) -> "PlantModel":
+        """With these after the logs, as starts, disturbances and the source model's residuals."""
+        known = source.next_known[:, None]
+        arrivals = torch.tensor(np.where(known, source.next_observations, source.observations))
+        if self.logs.costs is not None and source.costs is None:
+            source = replace(source, costs=np.full(len(source), np.nan, np.float32))
+        return replace(
+            self,
+            logs=concatenate([self.logs, source]),
+            held_out=np.pad(self.held_out, (0, len(source))),
+            arrivals=torch.cat([self.arrivals, arrivals]),
+        )
 
     def reset(
         self,
@@ -153,41 +169,55 @@ class PlantModel:
         Its noise is the residual of a logged row. So from a logged start, the logged actions
         reproduce the logs, and another policy meets the disturbances that they met.
         """
-        before, rows, plant = state.observations, state.rows, self.plant
-        inputs = plant.joined(before, plant.coded(actions), state.past)
-        extra, after = self._mean(inputs, state.weights)
-        if noise:
-            residuals = self.residuals[state.members, rows]
-            extra, change = extra + residuals[:, 0], after + residuals[:, 1:] - before
-            after = self.columns.shifted(before, change, self._dither[rows])
-        after = self._possible(after, self.arrivals[rows])
+        inputs, extra, following = self._advance(state, actions, noise)
+        after = following.observations
         rewards = self.rewards(inputs, after, state.members) + extra
-        following = state._replace(
-            observations=after,
-            past=plant.past_after(inputs, after),
-            rows=(rows + 1) % len(self.logs),
-        )
         return Step(following, rewards, self.endings.chance(self.source, after))
 
     def roll_out(
-        self, act: Callable[[Tensor], Tensor], state: State, steps: int, noise: bool = True
+        self, act: Callable[[State], Tensor], state: State, steps: int, noise: bool = True
     ) -> Trajectories[Tensor]:
-        """`act` is called once a step with observations `[N, D]`, and row i is always episode i."""
-        seen, alive, taken = [state.observations], state.observations.new_ones(len(state.rows)), []
+        """`act` is called once a step, and row i of the state is always episode i."""
+        seen, taken, members = [state.observations], [], state.members
         for _ in range(steps):
-            actions = act(state.observations)
-            inputs = self.plant.joined(state.observations, self.plant.coded(actions), state.past)
-            state, rewards, endings = self.step(state, actions, noise)
+            actions = act(state)
+            inputs, extra, state = self._advance(state, actions, noise)
             seen.append(state.observations)
-            taken.append((actions, rewards, alive, inputs))
-            alive = alive * (1 - endings)
-        return Trajectories(torch.stack(seen), *map(torch.stack, zip(*taken, strict=True)))
+            taken.append((actions, inputs, extra))
+        # No step depends on rewards or endings, and all at once they take far fewer calls.
+        observations, (done, given, added) = (
+            torch.stack(seen),
+            map(torch.stack, zip(*taken, strict=True)),
+        )
+        after = observations[1:].flatten(0, 1)
+        each = members if isinstance(members, int) else members.repeat(steps)
+        rewards = self.rewards(given.flatten(0, 1), after, each).view_as(added) + added
+        going_on = 1 - self.endings.chance(self.source, after).view_as(added)
+        alive = torch.cat([torch.ones_like(going_on[:1]), going_on[:-1]]).cumprod(dim=0)
+        return Trajectories(observations, done, rewards, alive, given)
+
+    def _advance(self, state: State, actions: Tensor, noise: bool) -> tuple[Tensor, Tensor, State]:
+        """The step's inputs, what is added to its reward `[N]`, and the state that follows."""
+        before, rows, plant = state.observations, state.rows, self.plant
+        coded = plant.coded(actions)
+        inputs = plant.joined(before, coded, state.past)
+        extra, after = self._mean(inputs, state.weights)
+        if noise:
+            residuals = self.residuals[state.members, rows]
+            extra, after = extra + residuals[:, 0], after + residuals[:, 1:]
+            if self.columns.restricted:
+                after = self.columns.shifted(before, after - before, self.dither[rows])
+        after = self._possible(after, self.arrivals[rows] if plant.layout.disturbances else after)
+        past = window.following(plant.layout, state.past, before, coded, after)
+        return inputs, extra, State(after, past, (rows + 1) % len(self.logs), *state[3:])
 
     def play(
         self, act: Callable[[np.ndarray], np.ndarray], state: State, steps: int
     ) -> Trajectories[np.ndarray]:
         """`roll_out`, for a policy on arrays."""
-        paths = self.roll_out(lambda seen: torch.tensor(act(seen.float().numpy())), state, steps)
+        paths = self.roll_out(
+            lambda now: torch.tensor(act(now.observations.float().numpy())), state, steps
+        )
         return Trajectories(*(part.numpy() for part in paths))
 
     def replay(self, state: State, steps: int) -> Trajectories[Tensor]:
@@ -267,7 +297,11 @@ class PlantModel:
     def _possible(self, after: Tensor, replayed: Tensor) -> Tensor:
         """Within the columns' bounds, and with the disturbances of `replayed` `[N, D]`."""
         after = self.plant.layout.wrapped(after).clamp(*self.columns.bounds)
-        return torch.where(self._predicted, after, replayed)
+        return (
+            torch.where(self._predicted, after, replayed)
+            if self.plant.layout.disturbances
+            else after
+        )
 
     @cached_property
     def _predicted(self) -> Tensor:
@@ -286,6 +320,6 @@ class PlantModel:
         return torch.where(given.isfinite(), self.columns.bounds, given)
 
     @cached_property
-    def _dither(self) -> Tensor:
+    def dither(self) -> Tensor:
         """`[N, D]`. It goes with the logged row, so that policies meet the same rounding."""
         return torch.tensor(np.random.default_rng(0x5EED).random(self.arrivals.shape))

@@ -47,6 +47,8 @@ def finish(
         source_transitions=len(inputs.pair.source),
         target_name=inputs.target_name,
         source_names=inputs.source_names,
+        memory=inputs.pair.layout.memory,
+        dead_times=inputs.dead_times,
         scoring=job.scoring.kind,
         scorer=job.scoring.scorer_name,
         episodes=max(row.episodes for row in comparison.rows),

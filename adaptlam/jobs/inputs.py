@@ -172,7 +172,7 @@ def prepare(
     spec = make_spec(options | ({"env": foreign.label(make)} if make is not None else {}))
     check_names(spec.method)
     # These identify the run, so they are stored as they are, and JSON must be UTF-8.
-    for name in ("history", "env_args"):
+    for name in ("history", "env_args", "source_args", "reward", "cost"):
         if not is_utf8(text := json.dumps(getattr(spec, name), ensure_ascii=False)):
             raise InputError(f"{name} is {text[:200]}, which is not UTF-8. Rename what it names.")
     if len(given) != spec.source_count or len(spec.shares) not in (0, len(given)):

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from adaptlam.data.lookup import column_named
 from adaptlam.data.pair import Layout, Pair
-from adaptlam.data.plant import column_named
 from adaptlam.data.transitions import Transitions
 from adaptlam.dynamics.imitation import Imitation
 from adaptlam.envs.factory import EnvFactory
@@ -40,10 +40,17 @@ def imitated(factory: EnvFactory, logs: Transitions, rows: int, seed: int) -> Tr
     layout = replace(layout, memory=memory, usual_action=usual_action(layout, logs))
     with _seeded(seed):
         steps = _steps(factory, Imitation(logs, layout, seed), order, logs, rows, seed)
-        found = keep(factory, steps, rows)
+        try:
+            found = keep(factory, steps, rows)
+        except InputError:
+            raise
+        except Exception as error:
+            raise InputError(f"The simulator failed with {error!r}. Mend it.") from None
     named = "observation_names", "observation_titles", "action_names", "action_titles"
     frames = found.frames.take(order, axis=1)
-    return replace(found, frames=frames, **{name: getattr(logs, name) for name in named})
+    # A simulator that leaves the reward to a formula gives 0 throughout.
+    paid = bool(found.rewards.any() or (logs.has_rewards and not logs.rewards.any()))
+    return replace(found, frames=frames, has_rewards=paid, **{n: getattr(logs, n) for n in named})
 
 
 def _order(factory: EnvFactory, layout: Layout) -> list[int]:
@@ -80,7 +87,7 @@ def _steps(
             episodes: list[list[RecordedStep]] = [[] for _ in envs]
             act, live = imitation.start(copies), list(range(copies))
             noises = _noise(rng, (copies, 1 if adapter.discrete else adapter.action_size))
-            while live:
+            while live and len(episodes[live[0]]) < rows:
                 actions, (size, noise) = act(seen[:, order]), next(noises)
                 if adapter.discrete:
                     others = rng.integers(adapter.action_size, size=copies)
@@ -91,7 +98,7 @@ def _steps(
                 for k in list(live):
                     raw, reward, terminal, timeout, _ = envs[k].step(adapter.action(actions[k]))
                     after[k] = adapter.observations([raw])[0]
-                    outcome = float(reward), after[k], bool(terminal), bool(timeout)
+                    outcome = float(reward or 0), after[k], bool(terminal), bool(timeout)
                     episodes[k].append(RecordedStep(seen[k], actions[k], *outcome))
                     if terminal or timeout:
                         live.remove(k)

@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from adaptlam.data.pair import Layout
 from adaptlam.errors import InputError
-from adaptlam.networks import attention, whitening
+from adaptlam.networks import attention, signals, whitening
 from adaptlam.networks.layers import Conv, Init
 from adaptlam.settings.fields import EncoderName
 
@@ -99,8 +99,7 @@ def make_encoder(init: Init, layout: Layout, name: EncoderName) -> Encoder:
     if layout.observation_kind == "state":
         return Encoder(layout.states)
     if layout.observation_kind == "vector":
-        derived = len(layout.cyclic) + len(layout.setpoints) + layout.past_size
-        return Encoder(layout.observation_shape[0] + derived)
+        return Encoder(signals.shape(layout)[1])
     # With these two, the scaler has done the work.
     if name == "learned":
         return Encoder(attention.SIZE)

@@ -1,14 +1,21 @@
 """The network shapes that the algorithms are made of."""
 
 from dataclasses import dataclass
+from itertools import pairwise
+from typing import cast
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from adaptlam.data.pair import Layout
+from adaptlam.networks import signals
 from adaptlam.networks.encoders import make_encoder
-from adaptlam.networks.layers import MLP, Init
+from adaptlam.networks.layers import MLP, Init, Linear
 from adaptlam.settings.fields import EncoderName
+
+# In halves of an action's range: the move that an output of 1 stands for, and the largest there is.
+MOVE_UNIT, WHOLE_RANGE = 0.1, 2.0
 
 
 @dataclass(frozen=True)
@@ -17,6 +24,8 @@ class Architecture:
     hidden: tuple[int, ...]
     encoder: EncoderName
     layer_norm: bool
+    incremental: bool = False
+    """The policy is an `Incremental` one."""
 
     @property
     def whitened(self) -> bool:
@@ -88,7 +97,49 @@ class Screened(nn.Module):
         return screen(self.critic(observations), self.imitator(observations), self.threshold)
 
 
-PolicyNet = Net | Screened
+class Incremental(nn.Module):
+    """A continuous policy with memory, whose smooth network gives the move from the last action.
+
+    That is the velocity form of a PID law. It has integral action, so that an error in the model
+    that it learnt in leaves no steady offset on the plant.
+    """
+
+    max_move: Tensor
+
+    def __init__(self, init: Init, shape: Architecture) -> None:
+        super().__init__()
+        self.shape, self.outputs = shape, shape.layout.action_size
+        widths = [signals.shape(shape.layout)[1], *shape.hidden]
+        self.hidden = nn.ModuleList(Linear(init, i, o) for i, o in pairwise(widths))
+        self.last = init.constant((widths[-1], self.outputs), 0)
+        self.direct = init.constant((widths[0], self.outputs), 0)
+        self.bias = init.constant((1, self.outputs), 0)
+        self.register_buffer("max_move", torch.full_like(self.bias.data, WHOLE_RANGE))
+
+    def moves(self, observations: Tensor) -> Tensor:
+        """`[K, B, A]`, before any limit."""
+        x, layers = observations, cast(list[Linear], self.hidden)
+        for layer in layers:
+            x = functional.silu(torch.baddbmm(layer.bias, x, layer.weight))
+        linear = torch.baddbmm(self.bias, observations, self.direct)
+        return torch.baddbmm(linear, x, self.last, beta=MOVE_UNIT, alpha=MOVE_UNIT)
+
+    def limited(self, observations: Tensor, moves: Tensor) -> Tensor:
+        """The actions in [−1, 1]. An episode's first is free of the rate limit."""
+        last, running = signals.last_action(self.shape.layout, observations)
+        most = torch.where(running, self.max_move, WHOLE_RANGE)
+        return (last + moves.clamp(-most, most)).clamp(-1, 1)
+
+    def achieved(self, observations: Tensor, moves: Tensor) -> Tensor:
+        """What the limits leave of the moves."""
+        last = signals.last_action(self.shape.layout, observations)[0]
+        return self.limited(observations, moves) - last
+
+    def forward(self, observations: Tensor) -> Tensor:
+        return self.limited(observations, self.moves(observations))
+
+
+PolicyNet = Net | Screened | Incremental
 
 
 def screen(q: Tensor, logits: Tensor, threshold: Tensor | float) -> Tensor:
@@ -102,11 +153,9 @@ def pick(per_action: Tensor, actions: Tensor) -> Tensor:
     return per_action.gather(-1, actions[..., None])[..., 0]
 
 
-def greedy(outputs: Tensor, layout: Layout) -> Tensor:
+def greedy(outputs: Tensor, shape: Architecture) -> Tensor:
     """The actions that a policy network's outputs stand for: ids, or values in [−1, 1]."""
-    # On a CPU, `max` is vectorised across samples and `argmax` is not.
-    return (
-        outputs.max(dim=-1).indices
-        if layout.discrete
-        else outputs[..., : layout.action_size].tanh()
-    )
+    if shape.layout.discrete:
+        # On a CPU, `max` is vectorised across samples and `argmax` is not.
+        return outputs.max(dim=-1).indices
+    return outputs if shape.incremental else outputs[..., : shape.layout.action_size].tanh()

@@ -48,7 +48,8 @@ def show_prediction(prediction: Prediction) -> None:
     ):
         table.add_row(symbol, *(number(getattr(found, name)) for found in shown.values()), meaning)
     out.print(table)
-    out.print(wording.disagreement(prediction))
+    for line in (wording.disagreement(prediction), *wording.memory(prediction)):
+        out.print(line)
     show_warnings(out, prediction.warnings)
 
 

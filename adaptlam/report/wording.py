@@ -1,6 +1,7 @@
 """A result in words and printed numbers, shared by the page and the terminal."""
 
 import math
+from datetime import timedelta
 
 from adaptlam.runs.results import (
     Calibration,
@@ -216,7 +217,27 @@ def findings(result: Result) -> list[str]:
         lines += predictions(result.predicted)
     if result.policy:
         lines.append(_kept(result, rows[result.policy.candidate]))
+    return lines + memory(result)
+
+
+def memory(found: Result | Prediction) -> list[str]:
+    """What the policy remembers, and the dead times that the datasets show."""
+    lines = []
+    for late in found.dead_times:
+        time = f" ({timedelta(seconds=late.seconds)})" if late.seconds else ""
+        lines.append(
+            f"In {late.data}, {late.action} reaches {late.column} after a dead time of "
+            f"{_steps(late.steps)}{time}."
+        )
+    if found.memory:
+        lines.append(
+            f"The policy remembers {_steps(found.memory)}. Reset it at the start of each episode."
+        )
     return lines
+
+
+def _steps(count: int) -> str:
+    return "1 step" if count == 1 else f"{count} steps"
 
 
 def predictions(prediction: Prediction) -> list[str]:

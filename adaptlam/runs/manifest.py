@@ -39,7 +39,9 @@ class Manifest(BaseModel):
         defaults = Spec.checked({}).model_dump(mode="json")
         unset = {name for name in LATER_SETTINGS if self.settings.get(name) == defaults[name]}
         unset |= {"memory"} if self.settings.get("memory") == 0 else set()
-        settings = dict(self.settings)
+        # The hash follows the order, in which these have always come first.
+        cuts = ("target_size", "source_size", "target_levels", "source_levels")
+        settings = {name: self.settings[name] for name in cuts} | self.settings
         if settings["average_last"] == former_average_last(settings["method"]):
             settings["average_last"] = None
         content = self.model_copy(update={"settings": settings}).model_dump_json(

@@ -65,7 +65,7 @@ class Evaluator(Algorithm):
         return {"td": losses.td(self.critic.q(batch.observations, batch.actions), y)}
 
     def value(self, observations: Tensor) -> Tensor:
-        return self.target.q(observations, greedy(self.policy(observations), self.layout))
+        return self.target.q(observations, greedy(self.policy(observations), self.policy.shape))
 
 
 @dataclass(frozen=True)

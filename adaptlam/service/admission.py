@@ -12,6 +12,7 @@ from adaptlam import methods, scoring
 from adaptlam.envs.procgen.settings import GAMES
 from adaptlam.errors import InputError, suggestion
 from adaptlam.settings.groups import NO_HISTORY
+from adaptlam.settings.plant import SIMULATOR, is_simulator
 from adaptlam.settings.spec import Spec, make_spec
 
 # The operator's to set, not a job's.
@@ -37,6 +38,8 @@ class Limits(BaseModel):
     """Gradient steps of one job, over all its policies."""
     episodes: int = 10**6
     episode_length: int = 10**5
+    simulated_steps: int = 10**6
+    """That the simulators among a job's sources are asked for."""
     weights: int = 2**24
     """Between one network's hidden layers."""
     activations: int = 2**28
@@ -76,26 +79,29 @@ def admit(options: Mapping[str, Any], rules: Rules) -> Spec:
     for role in ("target", "source"):
         if not getattr(spec, role):
             raise InputError(f"There is no {role}. Upload a dataset, and give the name it gets.")
-    if spec.env is not None and spec.env not in rules.environments:
-        close = suggestion(spec.env, rules.environments)
-        raise InputError(
-            f"The environment {spec.env!r} is not permitted here.{close} The service's operator "
-            "can add one with --allow-env."
-        )
+    simulators = [name.removeprefix(SIMULATOR) for name in spec.source if is_simulator(name)]
+    for env in simulators if spec.env is None else (spec.env, *simulators):
+        if env not in rules.environments:
+            close = suggestion(env, rules.environments)
+            raise InputError(
+                f"The environment {env!r} is not permitted here.{close} The service's operator "
+                "can add one with --allow-env."
+            )
     methods.check_names(spec.method)
     if spec.score_by:
         scoring.check_name(spec.score_by)
-    _check_arguments(spec.env_args)
+    _check_arguments("env_args", spec.env_args)
+    _check_arguments("source_args", spec.source_args)
     _check_size(spec, rules.limits)
     return spec
 
 
-def _check_arguments(arguments: Mapping[str, Any]) -> None:
+def _check_arguments(setting: str, arguments: Mapping[str, Any]) -> None:
     for name, value in arguments.items():
         word = name in _WORDS and isinstance(value, str) and re.fullmatch(r"[\w-]{1,40}", value)
         if not _ARGUMENT.fullmatch(name) or not (word or _numeric(value)):
             raise InputError(
-                f"env_args cannot set {name!r} to that here. Give numbers, flags or lists of "
+                f"{setting} cannot set {name!r} to that here. Give numbers, flags or lists of "
                 "numbers, under plain names or MuJoCo's model.* and model.opt.*."
             )
 
@@ -122,6 +128,7 @@ def _sizes(spec: Spec) -> dict[str, tuple[float, str]]:
     scorings = spec.generations if spec.population else 1 + spec.prune
     episodes = spec.max_episodes or policies * scorings * spec.episodes
     lengths = [spec.episode_cap, spec.horizon, spec.env_args.get("max_episode_steps")]
+    simulated = (spec.source_size or 0) * sum(map(is_simulator, spec.source))
     actions = 1 + 3 * spec.cql_samples if spec.algo == "cql" else 1
     return {
         "steps": (policies * each + 3 * (spec.pilot_steps or 0), "steps, trials or seeds"),
@@ -130,6 +137,7 @@ def _sizes(spec: Spec) -> dict[str, tuple[float, str]]:
             max(n for n in lengths if isinstance(n, int | float)),
             "the episode cap",
         ),
+        "simulated_steps": (simulated, "source_size"),
         "weights": (sum(a * b for a, b in pairwise(spec.hidden)), "hidden"),
         "activations": (spec.batch_size * actions * sum(spec.hidden), "batch_size or hidden"),
     }

@@ -29,7 +29,9 @@ from adaptlam.service.wire import (
     State,
     one_line,
 )
+from adaptlam.settings.data import ReadSettings
 from adaptlam.settings.fields import ON_SERVER
+from adaptlam.settings.plant import SIMULATOR
 from adaptlam.settings.spec import make_spec
 
 POLL_SECONDS = 1.0
@@ -78,7 +80,7 @@ class Client:
     def _upload(self, data: Any, reading: Mapping[str, Any]) -> str:
         if not isinstance(data, str | os.PathLike):
             return self._upload_arrays(data, reading)
-        if str(data).startswith(ON_SERVER):
+        if str(data).startswith((ON_SERVER, SIMULATOR)):
             return str(data)
         path = Path(data).expanduser()
         # A Minari dataset is several files.
@@ -114,7 +116,9 @@ class Client:
         for role, datasets in (("target", [target]), ("source", sources)):
             if any(data is None for data in datasets):
                 raise InputError(f"There is no {role} dataset. Name one with --{role}.")
-            reading = {key: settings.get(key) for key in ("action_kind", "columns", "encoding")}
+            reading = {
+                key: settings.get(key) for key in ReadSettings.model_fields if key in settings
+            }
             if all(
                 isinstance(d, str | os.PathLike) and Path(d).expanduser().is_dir() for d in datasets
             ):

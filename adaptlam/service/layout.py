@@ -13,6 +13,7 @@ from adaptlam.runs.rundir import RunDir
 from adaptlam.runs.storage import open_folder
 from adaptlam.runs.storage.directory import Directory
 from adaptlam.service.wire import Dataset
+from adaptlam.settings.plant import is_simulator
 from adaptlam.settings.spec import Spec
 
 # In a job's folder, from the service to the job...
@@ -43,6 +44,11 @@ def dataset_names(spec: Spec, file_names: Sequence[str]) -> list[str]:
     return [target or "target", *(spec.source_names or unnamed)]
 
 
+def stored_names(spec: Spec) -> list[str]:
+    """Of the job's datasets that are files."""
+    return [str(spec.target), *(name for name in spec.source if not is_simulator(name))]
+
+
 class StoragePaths:
     def __init__(self, location: str) -> None:
         self.root = open_folder(location)
@@ -69,9 +75,10 @@ class StoragePaths:
         return Dataset(name=name, bytes=size)
 
     @contextmanager
-    def fetched(self, spec: Spec) -> Iterator[list[Path]]:
-        """A job's target and then its sources, as local files."""
+    def fetched(self, spec: Spec) -> Iterator[list[Path | str]]:
+        """A job's target and then its sources, as local files. A simulator stays its name."""
         with ExitStack() as stack:
             # Checked again, since the folder may have changed while the job was queued.
-            names = [self.dataset(str(name)).name for name in (spec.target, *spec.source)]
-            yield [stack.enter_context(self.data.fetched(name)) for name in names]
+            names = [self.dataset(name).name for name in stored_names(spec)]
+            files = {name: stack.enter_context(self.data.fetched(name)) for name in names}
+            yield [files.get(name, name) for name in (str(spec.target), *spec.source)]

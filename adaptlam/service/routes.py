@@ -68,7 +68,8 @@ def _body(kind: str, content: dict[str, Any]) -> dict[str, Any]:
 def _job_schema() -> dict[str, Any]:
     fields = Spec.model_json_schema()["properties"]
     kept = {name: fields[name] for name in JOB_SETTINGS}
-    kept["env_args"] = {"type": "object", "description": fields["env_args"]["description"]}
+    for key in ("env_args", "source_args"):
+        kept[key] = {"type": "object", "description": fields[key]["description"]}
     kept["name"] = {"type": "string", "maxLength": LONGEST_NAME, "description": "A label."}
     kept["target"] = name = {"type": "string", "description": "A dataset's name."}
     kept["source"] = {"anyOf": [name, {"type": "array", "items": name, "maxItems": MAX_SOURCES}]}

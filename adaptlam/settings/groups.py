@@ -43,7 +43,7 @@ class DeviceSettings(Settings):
 class LearnerSettings(DeviceSettings):
     """How a policy is trained."""
 
-    algo: Literal["cql", "iql", "bcq", "td3bc", "tabular"] = "cql"
+    algo: Literal["cql", "iql", "bcq", "td3bc", "bc", "model", "tabular"] = "cql"
     """bcq is for discrete actions, td3bc for continuous ones, tabular for integer observations."""
     preset: Literal["paper", "locomotion"] | None = None
     """Start from named settings: the paper's Table 5, or those usual for MuJoCo robots."""

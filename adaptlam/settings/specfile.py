@@ -14,6 +14,7 @@ import yaml
 from adaptlam.errors import InputError
 from adaptlam.settings.fields import MINARI_ID, ON_SERVER
 from adaptlam.settings.groups import NO_HISTORY
+from adaptlam.settings.plant import SIMULATOR
 from adaptlam.settings.spec import Spec
 
 MAX_BYTES, MAX_DEPTH = 2**20, 20
@@ -149,8 +150,8 @@ def read_options(path: Path) -> dict[str, Any]:
     options |= _with_paths(options, path.parent, lambda given: path.parent / given)
     for key in options.keys() & Spec.model_fields.keys():
         options[key] = _as_listed(key, options[key])
-    if "env_args" in options:
-        options["env_args"] = _numbers_restored(options["env_args"])
+    for key in options.keys() & {"env_args", "source_args"}:
+        options[key] = _numbers_restored(options[key])
     return options
 
 
@@ -183,7 +184,7 @@ def _with_paths(
     """The settings that can hold paths, with `place` applied to each path."""
 
     def is_path(key: str, text: Any) -> bool:
-        if not isinstance(text, str) or text.startswith(ON_SERVER):
+        if not isinstance(text, str) or text.startswith((ON_SERVER, SIMULATOR)):
             return False
         if key == "history":
             return text.lower() != NO_HISTORY

@@ -14,6 +14,7 @@ from adaptlam.settings import specfile
 from adaptlam.settings.data import DataSettings
 from adaptlam.settings.fields import Weights
 from adaptlam.settings.groups import MixSettings
+from adaptlam.settings.plant import PlantSettings
 from adaptlam.settings.presets import with_preset
 from adaptlam.settings.spec import PLACEMENT, TUNE_SETTINGS, Spec, make_spec
 
@@ -26,6 +27,7 @@ _PROTOCOL = {"average_last": 0.0}
 _NOT_SETTINGS = {
     *DataSettings.model_fields,
     *MixSettings.model_fields,
+    *PlantSettings.model_fields,
     *("env", "env_args", "score_by", "algo", "seed", "seeds", "history", "max_episodes"),
     *(set(TUNE_SETTINGS) - PLACEMENT),
 }

@@ -58,7 +58,8 @@ class Optimiser:
                 if network[0] in gradients:
                     clip([gradients[index] for index in network], settings.grad_clip)
         self.steps += 1
-        self._descend(self._shared, gradients, self.steps, settings.learning_rate)
+        if self._shared:
+            self._descend(self._shared, gradients, self.steps, settings.learning_rate)
         if with_actor and self._actor:
             self._descend(self._actor, gradients, self.steps / self._delay, self._actor_rate())
         if with_actor and self._targets:

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from adaptlam.data.transitions import Transitions
-from adaptlam.dynamics.columns import effect_scales, effects, inverse
+from adaptlam.dynamics.columns import inverse
 from adaptlam.dynamics.network import Regression
 from adaptlam.methods.base import Method
 
@@ -31,9 +31,10 @@ class CorrectedActions(Method):
         model = self.models.of_target(target, source)
         inputs = (model.plant.inputs(data) for data in (source, replace(source, actions=proposed)))
         old, new = (model.predict(x).numpy() for x in inputs)
-        per_unit = inverse(effect_scales(target)[1:])
+        per_unit = inverse(model.plant.effect_scales(target)[1:])
         before, after = (
-            np.square((x - effects(source))[:, 1:] * per_unit).sum(1) for x in (old, new)
+            np.square((x - model.plant.effects(source))[:, 1:] * per_unit).sum(1)
+            for x in (old, new)
         )
         better = after < before
         return replace(

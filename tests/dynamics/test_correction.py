@@ -9,7 +9,6 @@ from safetensors.numpy import load, save
 
 from adaptlam.data.pair import Pair
 from adaptlam.data.transitions import Transitions
-from adaptlam.dynamics.columns import effects
 from adaptlam.dynamics.fitting import fit_model
 from adaptlam.dynamics.plant import Plant
 from adaptlam.dynamics.source import SourceModel
@@ -112,6 +111,7 @@ def test_a_difference_in_the_reward_alone_is_recovered_far_from_the_logs(source,
 def test_equal_domains_are_left_alone(source, model, seed):
     target = plant(240, seed)
     moved = fitted(model, target).correct(source)
+    effects = Plant(Pair(source, source).layout).effects
     assert (rms(effects(moved) - effects(source)) < 0.05 * effects(source).std(axis=0)).all()
     decision = validated(model, target).improvement
     assert not decision.clear
@@ -148,7 +148,7 @@ def test_no_held_out_row_reaches_the_model_that_predicts_it(model):
 
 def test_the_held_out_errors_match_those_on_fresh_episodes(model):
     found, fresh = (fitted(model, plant(n, n, narrow=True, offset=0.1)) for n in (240, 1000))
-    misses = effects(fresh.logs) - found.predict(fresh.inputs).numpy()
+    misses = found.plant.effects(fresh.logs) - found.predict(fresh.inputs).numpy()
     np.testing.assert_allclose(rms(misses)[1:], rms(found.errors)[1:], rtol=0.25)
 
 

@@ -7,7 +7,9 @@ import pytest
 import torch
 
 import adaptlam
+from adaptlam.data.formula import with_formulas
 from adaptlam.data.pair import Pair
+from adaptlam.data.plant import described
 from adaptlam.dynamics.fitting import refined
 from adaptlam.dynamics.plant import Plant
 from adaptlam.dynamics.store import Models
@@ -23,7 +25,7 @@ def room(episodes, seed, gain=1.0):
     heater = rng.uniform(-1, 1, (STEPS, episodes))
     frames = [[inside, outside]]
     for step in range(STEPS):
-        heat = heater[max(step - 1, 0)]
+        heat = heater[step - 1] if step else 0.25
         inside = 0.8 * inside + 0.2 * outside + 0.5 * gain * heat + rng.normal(0, 0.01, episodes)
         outside = 0.9 * outside + rng.normal(0, 0.3, episodes)
         frames.append([inside, outside])
@@ -40,12 +42,10 @@ def room(episodes, seed, gain=1.0):
     )
 
 
-def comfort(inputs, after):
-    return -after[:, 0].square()
-
-
 LOGS, SOURCE = room(15, 0, gain=0.6), room(100, 1)
-PLANT = Plant(Pair(LOGS, SOURCE).layout, memory=2, replayed=(1,), reward=comfort)
+BARE = Pair(LOGS, SOURCE).layout
+LAYOUT = replace(BARE, memory=2, usual_action=(0.25,), disturbances=(1,))
+PLANT = Plant(LAYOUT)
 FIRST = np.arange(0, len(LOGS), STEPS)
 
 
@@ -61,12 +61,12 @@ def model():
 def test_the_inputs_hold_the_past_of_the_same_episode():
     seen, done = LOGS.observations.astype(float), LOGS.actions
     first, third = PLANT.inputs(LOGS, np.array([STEPS, STEPS + 2])).numpy()
-    assert first.tolist() == [*seen[STEPS], *done[STEPS], *[0, 0, *done[STEPS]] * 2]
+    assert first.tolist() == [*seen[STEPS], *done[STEPS], 0, *[0, 0, 0.25] * 2]
     past = [[*(seen[k + 1] - seen[k]), *done[k]] for k in (STEPS + 1, STEPS)]
-    assert third[3:].tolist() == np.ravel(past).tolist()
+    assert third[3:] == pytest.approx([1, *np.ravel(past)])
 
 
-@pytest.mark.parametrize("plant", [PLANT, Plant(PLANT.layout)], ids=["described", "bare"])
+@pytest.mark.parametrize("plant", [PLANT, Plant(BARE)], ids=["described", "bare"])
 def test_the_logged_actions_reproduce_the_logs_in_every_member(plant):
     model = model_of(plant)
     actions = iter(LOGS.actions.reshape(-1, STEPS, 1).swapaxes(0, 1))
@@ -84,7 +84,7 @@ def test_memory_finds_the_dead_time_and_the_gradient_is_the_step_response(model)
         model.errors[:, 1].std()
         < 0.02
         < 0.15
-        < model_of(replace(PLANT, memory=0)).errors[:, 1].std()
+        < model_of(Plant(replace(LAYOUT, memory=0))).errors[:, 1].std()
     )
     actions = torch.zeros(4, len(FIRST), 1, dtype=torch.float64, requires_grad=True)
     each = iter(actions)
@@ -102,13 +102,44 @@ def test_a_replayed_column_is_the_logs_whatever_is_done_and_is_not_corrected(mod
     assert np.array_equal(moved.next_observations[:, 1], SOURCE.next_observations[:, 1])
 
 
-def test_a_given_reward_is_exact_in_rollouts_and_in_corrected_rows():
-    logs = replace(LOGS, rewards=-np.square(LOGS.next_observations[:, 0]))
-    model = model_of(PLANT, logs)
+def test_a_formula_is_exact_in_rollouts_and_in_corrected_rows():
+    text = "-next.obs[0]**2 - abs(action - previous.action) + previous.obs[1]"
+    layout = replace(LAYOUT, reward=text, cost="next.obs[0] > 0")
+    model = model_of(Plant(layout), with_formulas(LOGS, layout))
+
+    def by_hand(seen, done, after):
+        """Of arrays `[steps, episodes, ...]`."""
+        moves = np.abs(np.diff(done[..., 0], axis=0, prepend=done[:1, :, 0]))
+        return -np.square(after[..., 0]) - moves + np.vstack([seen[:1], seen[:-1]])[..., 1]
+
     paths = model.play(lambda seen: -seen[:, :1], model.reset(FIRST), STEPS)
-    np.testing.assert_allclose(paths.rewards, -np.square(paths.observations[1:, :, 0]), atol=1e-5)
+    seen = paths.observations
+    np.testing.assert_allclose(
+        paths.rewards, by_hand(seen[:-1], paths.actions, seen[1:]), atol=1e-5
+    )
     moved = model.correct(SOURCE)
-    np.testing.assert_allclose(moved.rewards, -np.square(moved.next_observations[:, 0]), rtol=1e-5)
+    parts = moved.observations, moved.actions, moved.next_observations
+    expected = by_hand(*(part.reshape(100, STEPS, -1).swapaxes(0, 1) for part in parts))
+    np.testing.assert_allclose(moved.rewards, expected.T.ravel(), atol=1e-5)
+    assert moved.costs.tolist() == (moved.next_observations[:, 0] > 0).tolist()
+    assert np.abs(moved.next_observations - SOURCE.next_observations).max() > 0.1
+
+
+def test_an_angle_that_wraps_is_predicted_across_the_jump():
+    def wheel(seed, gain):
+        rng = np.random.default_rng(seed)
+        angle, push = rng.uniform(-np.pi, np.pi, 2000), rng.uniform(-1, 1, 2000)
+        after = (angle + gain * push + 0.2 * np.sin(angle) + np.pi) % (2 * np.pi) - np.pi
+        arrays = {"observations": angle[:, None], "next_observations": after[:, None]}
+        return adaptlam.load(arrays | {"actions": push, "rewards": push, "terminals": 0 * push})
+
+    logs, source = wheel(0, 0.8), wheel(1, 1.0)
+    layout = described(Pair(logs, source).layout, {"cyclic": [f"obs:{2 * np.pi}"]}, [logs, source])
+    model = model_of(Plant(layout), logs, source)
+    assert np.abs(model.errors[:, 1]).max() < 0.1
+    state = model.reset(np.array([0]))._replace(observations=torch.tensor([[3.0]]).double())
+    after = model.step(state, torch.tensor([[1.0]]), noise=False).state.observations
+    assert after.item() == pytest.approx(3.8 + 0.2 * np.sin(3) - 2 * np.pi, abs=0.05)
 
 
 def test_a_fit_over_several_steps_predicts_an_unstable_plant_with_a_noisy_sensor_better():

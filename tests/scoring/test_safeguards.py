@@ -65,7 +65,7 @@ def test_a_model_that_cannot_replay_the_logs_gives_unknown():
 def test_the_interval_allows_for_the_sources_own_model():
     """With an exact source and next to no noise, little else is left in it."""
     simulation = Simulation.run(
-        EXACT.validation.perturbations, steer, EXACT._baseline.played.first, 10
+        EXACT.validation.perturbations, lambda *_: steer, EXACT._baseline.played.first, 10
     )
     for found in EXACT._estimates(simulation):
         assert found.other == pytest.approx(0.2 * EXACT._estimates(simulation)[1].mean, rel=0.02)
@@ -128,7 +128,7 @@ def test_a_variant_changes_the_departure_its_echo_and_the_excess():
     )
     perturbations, rows = EXACT.validation.perturbations, np.zeros(1, int)
     simulation = Simulation.run(
-        perturbations, lambda s: np.full((len(s), 1), 0.7), rows, 2, actions
+        perturbations, lambda *_: lambda s: np.full((len(s), 1), 0.7), rows, 2, actions
     )
     # The policy departs by 0.6 where the logs did by 0.2.
     done = simulation.paths.actions[:, simulation.plain.stop :, 0][:, :4]

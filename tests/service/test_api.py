@@ -322,3 +322,24 @@ def test_a_job_that_only_plain_would_fit_is_refused_and_not_changed():
     assert admit(job | {"method": "plain"}, tight).method == ("plain",)
     with pytest.raises(adaptlam.InputError, match="steps come to 22"):
         admit(job, tight)
+
+
+def test_a_simulator_runs_only_if_the_operator_allowed_it(http, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "stray.py").write_text("open('ran', 'w').close()")
+    refused = submit(http, source="env:stray:Rig")
+    assert refused.is_client_error and "--allow-env" in refused.json()["detail"]
+    assert not (tmp_path / "ran").exists()
+    assert submit(http, source=["env:Rig-v0", "team/b.npz"]).status_code == 201
+    for changes in ({"source_args": {"file": "a/b"}}, {"source_size": 10**7}):
+        refused = submit(http, source="env:Rig-v0", **changes)
+        assert refused.is_client_error and next(iter(changes)) in refused.json()["detail"]
+
+
+def test_a_formula_is_checked_at_once_and_is_never_run(http, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert "is not allowed" in submit(http, reward="open('ran', 'w')").json()["detail"]
+    assert not (tmp_path / "ran").exists()
+    assert "obs[0] to obs[2]" in submit(http, reward="-obs[3]").json()["detail"]
+    assert "log(obs[0]) is nan" in submit(http, reward="log(obs[0])").json()["detail"]
+    assert submit(http, reward="-abs(next.obs[2])").status_code == 201

@@ -33,7 +33,7 @@ class BCQ(Algorithm):
         q = screen(
             self.critic(observations), self.imitator(observations), self.settings.bcq_threshold
         )
-        return self.target.q(observations, greedy(q, self.layout))
+        return self.target.q(observations, greedy(q, self.target.shape))
 
     def policy_net(self) -> Screened:
         return Screened(self.critic, self.imitator, self.settings.bcq_threshold)

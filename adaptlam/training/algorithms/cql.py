@@ -29,7 +29,7 @@ class DiscreteCQL(Algorithm):
         }
 
     def value(self, observations: Tensor) -> Tensor:
-        return self.target.q(observations, greedy(self.critic(observations), self.layout))
+        return self.target.q(observations, greedy(self.critic(observations), self.critic.shape))
 
     def policy_net(self) -> Net:
         return self.critic
@@ -93,7 +93,7 @@ class ContinuousCQL(Algorithm):
         )
 
     def value(self, observations: Tensor) -> Tensor:
-        return self._target_q(observations, greedy(self.actor(observations), self.layout))
+        return self._target_q(observations, greedy(self.actor(observations), self.actor.shape))
 
     def policy_net(self) -> Net:
         return self.actor

@@ -4,6 +4,7 @@ from adaptlam.data.pair import Layout
 from adaptlam.errors import InputError
 from adaptlam.settings.fields import ActionKind
 from adaptlam.training.algorithms.base import Algorithm
+from adaptlam.training.algorithms.bc import BC
 from adaptlam.training.algorithms.bcq import BCQ
 from adaptlam.training.algorithms.cql import ContinuousCQL, DiscreteCQL
 from adaptlam.training.algorithms.iql import IQL
@@ -14,6 +15,7 @@ ALGORITHMS: dict[str, dict[ActionKind, type[Algorithm]]] = {
     "iql": {"discrete": IQL, "continuous": IQL},
     "bcq": {"discrete": BCQ},
     "td3bc": {"continuous": TD3BC},
+    "bc": {"discrete": BC, "continuous": BC},
 }
 
 

@@ -23,7 +23,7 @@ from adaptlam.data.roles import key_of
 from adaptlam.errors import InputError
 from adaptlam.networks.layers import Init
 from adaptlam.networks.memory import as_tensor
-from adaptlam.networks.nets import Architecture, Net, PolicyNet, Screened
+from adaptlam.networks.nets import Architecture, Incremental, Net, PolicyNet, Screened, greedy
 from adaptlam.networks.past import coded
 from adaptlam.networks.scaler import Scaler
 from adaptlam.networks.torch_state import usual_modes
@@ -52,7 +52,7 @@ class Actors(nn.Module):
         if rng is not None:
             # With Gumbel noise, the largest output is a draw from their softmax.
             outputs = outputs + as_tensor(rng.gumbel(size=tuple(outputs.shape)), outputs.device)
-        return self.scaler.raw_actions(outputs)
+        return self.scaler.raw_actions(greedy(outputs, self.net.shape))
 
     def step(
         self, seen: Tensor, state: Tensor, rng: np.random.Generator | None = None
@@ -106,7 +106,11 @@ class Running:
 def _rebuild(shape: Architecture, outputs: int, state: dict[str, Tensor]) -> Actors:
     members = len(state["scaler.reward_scale"])
     blank = partial(Net, Init([0] * members), shape, outputs)
-    net = Screened(blank(), blank(), 0) if "net.threshold" in state else blank()
+    net: PolicyNet
+    if shape.incremental:
+        net = Incremental(Init([0] * members), shape)
+    else:
+        net = Screened(blank(), blank(), 0) if "net.threshold" in state else blank()
     actors = Actors(Scaler(shape, members), net)
     actors.load_state_dict(state)
     return actors.requires_grad_(False)
