@@ -16,7 +16,7 @@ from adaptlam.assessment.estimates import EstimatedTotal, mean_of, modelled, wid
 from adaptlam.assessment.replay import replays
 from adaptlam.assessment.simulation import Checked, Function, Simulation
 from adaptlam.assessment.verdict import forecast
-from adaptlam.assessment.wear import Wear
+from adaptlam.assessment.wear import Wear, travel
 from adaptlam.data.pair import Layout, action_titles, observation_titles
 from adaptlam.data.transitions import Transitions
 from adaptlam.dynamics.episodes import Episodes, horizon_of
@@ -126,6 +126,7 @@ class Assessor:
             horizon=self.horizon,
             basis="environment" if measured else "model",
             source=self.names[1 + self.sources.index(self.source)],
+            travel=travel(simulation, self.target, action_titles(self.layout), self.horizon),
             uncovered=uncovered,
             tests=[tests[j] for j in dict.fromkeys(f.action for f in failures) if j is not None],
             forecast=None

@@ -1,5 +1,6 @@
-"""What the logged reward charges for moving an actuator, which a model with no memory misses."""
+"""How far actuators move, and what the logged reward charges for it that the model misses."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,7 @@ from adaptlam.data.transitions import Transitions
 from adaptlam.dynamics.columns import inverse, spread
 from adaptlam.dynamics.episodes import Episodes
 from adaptlam.dynamics.excitation import smooth_features
+from adaptlam.runs.assessment import Travel
 
 # In standard errors: how large a price must be to count, and how much is then added to it.
 CLEAR, ADDED = 3.0, 2.0
@@ -58,6 +60,22 @@ class Wear:
             + price * played.by_step(self.logged[:, j])
             for j, price in enumerate(self.prices)
         ]
+
+
+def travel(
+    simulation: Simulation, target: Transitions, names: Sequence[str], horizon: int
+) -> tuple[Travel, ...]:
+    """Of each action in `horizon` steps, at the policy's pace and at the logs'."""
+    rest = None if target.action_kind == "discrete" else target.actions[0]
+    actions, alive = (
+        x[:, simulation.plain] for x in (simulation.paths.actions, simulation.paths.alive)
+    )
+    if len(alive) < 2:
+        return ()
+    policy = np.average(np.sqrt(_moves(actions, rest))[1:], axis=(0, 1), weights=alive[1:] + 1e-30)
+    logged = np.sqrt(_moves(target.actions, rest))[~target.starts_episode].mean(axis=0)
+    each = zip(names, horizon * policy, horizon * logged, strict=True)
+    return tuple(Travel(column=name, policy=ours, logged=theirs) for name, ours, theirs in each)
 
 
 def _moves(actions: np.ndarray, rest: np.ndarray | None) -> np.ndarray:

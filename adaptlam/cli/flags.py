@@ -36,7 +36,7 @@ LEARNING = {
         *("batch_size", "gamma", "learning_rate", "target_rate", "grad_clip", "scale_rewards"),
         *("cql_alpha", "cql_samples", "cql_stride", "expectile", "inverse_temperature"),
         *("bcq_threshold", "td3bc_alpha", "policy_delay", "average_last"),
-        *("actor_learning_rate", "actor_decay"),
+        *("actor_learning_rate", "actor_decay", "max_change"),
     ),
     "Prediction": ("estimator", "form", "beta", "history", "folds", "pilot_steps"),
 }

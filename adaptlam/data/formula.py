@@ -17,6 +17,8 @@ from adaptlam.errors import InputError
 from adaptlam.settings.formula import Column, Operation, Term, columns, parse
 
 PIECE = 65_536
+# A comparison's slope is spread over this share of the spread of what it compares.
+SOFTNESS = 0.25
 _BINARY: dict[str, Callable[[Any, Any], Any]] = {
     **{"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv},
     **{"**": operator.pow, "%": operator.mod, "<": operator.lt, "<=": operator.le},
@@ -96,9 +98,21 @@ class Formula:
             case "min" | "max":
                 return reduce(getattr(library, f"{term.name}imum"), values)
             case "where":
-                return library.where(values[0] != 0, *values[1:])
+                jump = library.nan_to_num(values[1] - values[2], nan=0, posinf=0, neginf=0)
+                return _sloped(library.where(values[0] != 0, *values[1:]), values[0], jump)
             case "not":
-                return ones * (values[0] == 0)
+                return _sloped(ones * (values[0] == 0), values[0], -ones)
+            case "<" | "<=" | ">" | ">=" as name if getattr(
+                gap := values[0] - values[1], "requires_grad", False
+            ):
+                size = SOFTNESS * gap.detach().std().clamp(min=1e-30) * (1 if ">" in name else -1)
+                return _sloped(ones * _BINARY[name](*values), (gap / size).sigmoid(), ones)
+            case "and":
+                return _sloped(
+                    ones * reduce(_BINARY["and"], values), reduce(operator.mul, values), ones
+                )
+            case "or":
+                return _sloped(ones * reduce(_BINARY["or"], values), sum(values), ones)
             case name if name in _BINARY:
                 return ones * reduce(_BINARY[name], values)
             case name:
@@ -123,6 +137,13 @@ class Formula:
             f"In the {self._role}, {getattr(term, 'text', term)} is {value(term):g}"
             f"{f' where {given}' if given else ''}. Keep it finite, with max, clip or where."
         )
+
+
+def _sloped(exact: Any, smooth: Any, times: Any) -> Any:
+    """The exact value of a jump, with the gradient of a smooth stand-in for learning to follow."""
+    if not getattr(smooth, "requires_grad", False):
+        return exact
+    return exact + ((smooth - smooth.detach()) * times.detach()).nan_to_num()
 
 
 def steps_of(*parts: np.ndarray) -> Steps:

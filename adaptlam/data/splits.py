@@ -8,6 +8,7 @@ from adaptlam.data.transitions import Transitions
 from adaptlam.errors import InputError
 
 MIN_ROWS_PER_FOLD = 10
+LONGEST_STRETCH = 25
 
 
 def sample_rows(groups: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
@@ -44,6 +45,13 @@ def blocks(data: Transitions, longest: int) -> np.ndarray:
     pieces = -(-lengths // longest)
     position = np.arange(len(data)) - (np.cumsum(lengths) - lengths)[episode]
     return (np.cumsum(pieces) - pieces)[episode] + position * pieces[episode] // lengths[episode]
+
+
+def half(data: Transitions, which: int | None) -> np.ndarray:
+    """`[N]`: every other stretch of rows, so that both halves cover all that the plant did."""
+    stretch = np.arange(len(data)) // np.clip(len(data) // 20, 1, LONGEST_STRETCH)
+    # In Thue and Morse's order, which does not fall into step with episodes of any one length.
+    return (np.bitwise_count(stretch) % 2 == which) | (which is None)
 
 
 def check_can_hold_out(data: Transitions, folds: int) -> None:

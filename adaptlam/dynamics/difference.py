@@ -5,12 +5,14 @@ equal systems get almost no correction.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from scipy.linalg import lapack
 from torch import Tensor
+from torch.nn.functional import hardtanh
 
 from adaptlam.dynamics.columns import inverse, spread, uncensored
 from adaptlam.dynamics.plant import Plant
@@ -66,9 +68,18 @@ class Features:
     def __call__(self, inputs: Tensor) -> Tensor:
         """`[N, F]`"""
         x = (inputs - self.centre) * self.per_unit
-        waves = torch.addmm(self.waves[-1], x, self.waves[:-1]).cos()
-        ramps = ((x[:, self.plant.actions, None] - self.knots[0]) * self.knots[1]).clamp(0, 1)
-        return torch.cat([x.new_ones(len(x), 1), x, waves, ramps.flatten(1)], dim=1) - self.mean
+        waves, ramps = (torch.addmm(offsets, x, slopes) for offsets, slopes in self._projections)
+        return (
+            torch.cat([x.new_ones(len(x), 1), x, waves.cos(), hardtanh(ramps, 0, 1)], 1) - self.mean
+        )
+
+    @cached_property
+    def _projections(self) -> tuple[tuple[Tensor, Tensor], ...]:
+        """The offsets and slopes of the waves' angles, and of the ramps."""
+        starts, slopes = self.knots
+        rising = self.waves.new_zeros(len(self.centre), slopes.numel())
+        rising[self.plant.actions] = torch.block_diag(*slopes)
+        return (self.waves[-1], self.waves[:-1]), (-(starts * slopes).flatten(), rising)
 
     def smooth(self, inputs: Tensor) -> np.ndarray:
         """`[N, S]`: those that come before the ramps."""
@@ -101,15 +112,19 @@ class ColumnMisses(NamedTuple):
 
 
 def fit_difference(
-    x: np.ndarray, gram: np.ndarray, groups: np.ndarray, column: ColumnMisses
+    x: np.ndarray, gram: np.ndarray, groups: np.ndarray, largest: np.ndarray, column: ColumnMisses
 ) -> np.ndarray:
-    """The weights `[F]` of features `x` `[N, F]`, whose products are `gram`."""
+    """The weights `[F]` of features `x` `[N, F]`, whose products are `gram`.
+
+    `groups` and `largest` are as in `Prior`.
+    """
     left, sides, follows, negligible = column
     y = uncensored(left, np.zeros(1), sides)
     if (size := np.sqrt(np.square(y).mean())) <= negligible:
         return np.zeros(x.shape[1])
     left, y, min_noise = left / size, y / size, max((negligible / size) ** 2, 1e-6)
-    variances = _variances(gram, y @ x, y, groups, THRESHOLD, min_noise, ROUGH_ROUNDS)
+    caps = (largest / size) ** 2 / groups.sum(axis=1).clip(1)
+    variances = _variances(gram, y @ x, y, groups, THRESHOLD, min_noise, caps, ROUGH_ROUNDS)
     for _ in range(CENSORED_ROUNDS if sides.any() else 0):
         y = uncensored(left, x @ _weights(gram, y @ x, variances), sides)
 
@@ -126,7 +141,9 @@ def fit_difference(
     gram[-1] = gram[:, -1] = np.append(previous @ x, previous @ previous)
     groups[-1, -1] = 1
     thresholds = np.append(np.full(len(groups) - 1, THRESHOLD), 0.5)
-    variances = _variances(gram, cross, y, groups, thresholds, min_noise, ROUNDS)
+    variances = _variances(
+        gram, cross, y, groups, thresholds, min_noise, np.append(caps, np.inf), ROUNDS
+    )
     return size * _weights(gram, cross, variances)[:-1]
 
 
@@ -137,6 +154,7 @@ def _variances(
     groups: np.ndarray,
     thresholds: np.ndarray | float,
     min_noise: float,
+    caps: np.ndarray,
     rounds: int,
 ) -> np.ndarray:
     """Each weight's prior variance `[F]`, over the noise's, by MacKay's fixed point.
@@ -145,7 +163,7 @@ def _variances(
     """
     sizes, square = gram.diagonal(), y @ y
     noise = max(square / len(y), min_noise)
-    strengths = 0.1 * square / np.maximum(groups @ sizes, 0.01 * len(y))
+    strengths = np.minimum(0.1 * square / np.maximum(groups @ sizes, 0.01 * len(y)), caps)
     for _ in range(rounds):
         relative = strengths @ groups / noise
         if not len(on := np.flatnonzero(relative * sizes > 0.01)):
@@ -160,6 +178,7 @@ def _variances(
             groups[:, on] @ determined,
         )
         strengths = strengths * explained / np.maximum(thresholds * expected, 1e-300)
+        strengths = np.minimum(strengths, caps)
         left = square - whitened @ (root * cross[on]) - whitened @ whitened
         noise = max(left / max(len(y) - determined.sum(), 1), min_noise)
     relative = strengths @ groups / noise

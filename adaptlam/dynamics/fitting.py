@@ -14,6 +14,7 @@ from adaptlam.dynamics.endings import Endings
 from adaptlam.dynamics.model import PlantModel
 from adaptlam.dynamics.network import minimise
 from adaptlam.dynamics.plant import Plant
+from adaptlam.dynamics.prior import priors
 from adaptlam.dynamics.reward import Logged, Reward
 from adaptlam.dynamics.source import SourceModel
 
@@ -28,14 +29,22 @@ REFINING_STEPS, REFINED_ERROR = 15, 0.9
 MAX_REFINING_BYTES = 2**28
 
 
-def fit_model(plant: Plant, source: SourceModel, logs: Transitions, folds: int = 5) -> PlantModel:
-    """The folds are those of `splits.split`, or blocks of rows where the logs are too short."""
-    logs = splits.at_most(logs, MAX_TARGET_ROWS, source.seed)
+def fit_model(
+    plant: Plant, source: SourceModel, logs: Transitions, folds: int = 5, half: int | None = None
+) -> PlantModel:
+    """The folds are those of `splits.split`, or blocks of rows where the logs are too short.
+
+    With a `half`, nothing is fitted on the other one, whose episodes can still be replayed.
+    """
+    # The other half's source has the next seed, and both must take the same sample to halve.
+    seed = source.seed - (half or 0)
+    logs = splits.at_most(logs, MAX_TARGET_ROWS, seed)
     if len(logs) < folds * splits.MIN_ROWS_PER_FOLD:
         held_out = 1 + np.arange(len(logs)) * min(folds, len(logs)) // len(logs)
     else:
-        held_out = 1 + splits.split(logs, folds, source.seed)[1]
+        held_out = 1 + splits.split(logs, folds, seed)[1]
     fitted, inputs = held_out != np.arange(1 + held_out.max())[:, None], plant.inputs(logs)
+    fitted &= splits.half(logs, half)
     features, given = Features.fit(plant, source, inputs), source.forward(inputs)
     x = features(inputs)
     left = plant.effects(logs) - given.numpy()
@@ -46,7 +55,7 @@ def fit_model(plant: Plant, source: SourceModel, logs: Transitions, folds: int =
     arrivals = np.where(logs.next_known[:, None], logs.next_observations, predicted.numpy())
     frames = np.vstack([source.sample[:, : plant.size].numpy(), logs.visited])
     after, rewards = torch.tensor(arrivals), torch.tensor(logs.rewards, dtype=torch.float64)
-    logged = Logged(inputs, after, rewards, torch.tensor(held_out))
+    logged = Logged(inputs, after, rewards, torch.tensor(held_out)).take(torch.tensor(fitted[0]))
     return PlantModel(
         source=source,
         features=features,
@@ -57,7 +66,7 @@ def fit_model(plant: Plant, source: SourceModel, logs: Transitions, folds: int =
         columns=Columns.of(
             frames * plant.predicted, extent(np.vstack([source.bounds, frames, arrivals]))
         ),
-        reward=None if plant.reward else Reward.fit(source, logged),
+        reward=None if plant.reward else Reward.fit(source, logged, len(fitted)),
         endings=fit_endings(source, logs, after, fitted[0]),
         arrivals=after,
     )
@@ -79,15 +88,18 @@ def _fit_moves(
     fitted: np.ndarray,
 ) -> Tensor:
     """`[M, 1 + D, F]`, with each member on its `fitted` rows `[M, N]`. The reward's stay 0."""
-    weights, groups = np.zeros((len(fitted), left.shape[1], x.shape[1])), features.groups
+    plant, weights = features.plant, np.zeros((len(fitted), left.shape[1], x.shape[1]))
     sides = censoring(logs.next_observations, logs.next_known, source.saturation.numpy())
+    expected = priors(features, source, plant.inputs(logs))
     for member, rows in enumerate(map(np.flatnonzero, fitted)):
         follows = ~logs.starts_episode[rows] & (np.diff(rows, prepend=-2) == 1)
         own = x[rows]
-        gram, negligible = own.T @ own, NEGLIGIBLE * features.plant.effect_scales(logs.take(rows))
-        for k in 1 + np.flatnonzero(features.plant.predicted):
+        gram, negligible = own.T @ own, NEGLIGIBLE * plant.effect_scales(logs.take(rows))
+        for k in 1 + np.flatnonzero(plant.predicted):
+            basis, groups, largest = expected[k]
             column = ColumnMisses(left[rows, k], sides[rows, k], follows, negligible[k])
-            weights[member, k] = fit_difference(own, gram, groups, column)
+            found = fit_difference(own @ basis, basis.T @ gram @ basis, groups, largest, column)
+            weights[member, k] = basis @ found
     return torch.tensor(weights)
 
 
@@ -113,10 +125,11 @@ def refined(model: PlantModel) -> PlantModel:
     """The model with its difference fitted over several steps, if that predicts them better.
 
     A noisy sensor or a hidden state biases a fit to single steps, and a rollout adds the bias up.
+    A model with memory allows for both already.
     """
     (starts, steps), count = stretches(model), len(model.weights)
     too_wide = model.weights.nbytes * model.weights.shape[2] > MAX_REFINING_BYTES
-    if steps < 2 or too_wide or not model.weights.any():
+    if model.plant.layout.memory or steps < 2 or too_wide or not model.weights.any():
         return model
     members, rows = np.repeat(np.arange(count), len(starts)), np.tile(starts, count)
     held, real = model.held_out[rows] == members, model.arrivals[rows + np.arange(steps)[:, None]]

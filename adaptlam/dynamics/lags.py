@@ -90,6 +90,16 @@ class Lags:
         fewest = (means <= NEAR_BEST * means.min(axis=0)).argmax(axis=0)
         return self.memories[fewest[needed].max(initial=0)]
 
+    def acts_on_past(self) -> bool:
+        """Whether the past clearly helps to predict the controller's actions."""
+        size, seen = self.y.shape[1], self.raw[:, 0].copy()
+        seen[:, size:] = seen[:, size:].mean(axis=0)
+        base = self._units(seen)
+        x = np.hstack([base, self.x[:, 1:CAUSE_STEPS].reshape(len(base), -1)])
+        subsets = [np.arange(part.shape[1]) for part in (base, x)]
+        before, after = self.errors(x, subsets, self.x[:, 0, size:]) + NEGLIGIBLE
+        return bool(_lowers(before, after, WITH_PAST).any())
+
     def guess(self, now: np.ndarray) -> np.ndarray:
         """The changes `[N, D]` after these raw observations and actions, with no memory."""
         return self._units(now) @ self._memoryless

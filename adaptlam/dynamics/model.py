@@ -102,10 +102,10 @@ class PlantModel:
         """`[M, N, 1 + D]`: each logged effect less each member's, whose reward sees the arrival."""
         rewards, found = torch.tensor(self.logs.rewards, dtype=torch.float64), []
         known, logged = torch.tensor(self.logs.next_known[:, None]), torch.tensor(self.held_out > 0)
-        given = self._mean(self.inputs, 0 * self.weights[0])[1]
+        given = self._mean(self.inputs, 0 * self.weights[0])
         for member, weights in enumerate(self.weights):
             missed = logged * (rewards - self.rewards(self.inputs, self.arrivals, member))
-            expected = torch.where(logged[:, None], self._mean(self.inputs, weights)[1], given)
+            expected = torch.where(logged[:, None], self._mean(self.inputs, weights), given)
             moved = self.plant.layout.change(expected, self.arrivals)
             found.append(torch.cat([missed[:, None], known * moved], dim=1))
         return torch.stack(found) * torch.tensor(self.plant.fitted)
@@ -169,47 +169,54 @@ class PlantModel:
         Its noise is the residual of a logged row. So from a logged start, the logged actions
         reproduce the logs, and another policy meets the disturbances that they met.
         """
-        inputs, extra, following = self._advance(state, actions, noise)
+        inputs, following = self._advance(state, actions, noise)
         after = following.observations
-        rewards = self.rewards(inputs, after, state.members) + extra
+        rewards = self._earned(state, inputs[None], after[None], noise)[0]
         return Step(following, rewards, self.endings.chance(self.source, after))
 
     def roll_out(
         self, act: Callable[[State], Tensor], state: State, steps: int, noise: bool = True
     ) -> Trajectories[Tensor]:
         """`act` is called once a step, and row i of the state is always episode i."""
-        seen, taken, members = [state.observations], [], state.members
+        seen, taken, first = [state.observations], [], state
         for _ in range(steps):
             actions = act(state)
-            inputs, extra, state = self._advance(state, actions, noise)
+            inputs, state = self._advance(state, actions, noise)
             seen.append(state.observations)
-            taken.append((actions, inputs, extra))
+            taken.append((actions, inputs))
         # No step depends on rewards or endings, and all at once they take far fewer calls.
-        observations, (done, given, added) = (
-            torch.stack(seen),
-            map(torch.stack, zip(*taken, strict=True)),
-        )
-        after = observations[1:].flatten(0, 1)
-        each = members if isinstance(members, int) else members.repeat(steps)
-        rewards = self.rewards(given.flatten(0, 1), after, each).view_as(added) + added
-        going_on = 1 - self.endings.chance(self.source, after).view_as(added)
-        alive = torch.cat([torch.ones_like(going_on[:1]), going_on[:-1]]).cumprod(dim=0)
-        return Trajectories(observations, done, rewards, alive, given)
+        observations, (done, given) = torch.stack(seen), map(torch.stack, zip(*taken, strict=True))
+        rewards = self._earned(first, given, observations[1:], noise)
+        ending = self.endings.chance(self.source, observations[1:-1].flatten(0, 1))
+        alive = torch.cat([torch.ones_like(rewards[:1]), 1 - ending.view_as(rewards[1:])])
+        return Trajectories(observations, done, rewards, alive.cumprod(dim=0), given)
 
-    def _advance(self, state: State, actions: Tensor, noise: bool) -> tuple[Tensor, Tensor, State]:
-        """The step's inputs, what is added to its reward `[N]`, and the state that follows."""
+    def _earned(self, first: State, inputs: Tensor, after: Tensor, noise: bool) -> Tensor:
+        """`[H, N]`: the rewards of steps `[H, N, ...]` that began in the state `first`."""
+        members, steps = first.members, len(inputs)
+        each = members if isinstance(members, int) else members.repeat(steps)
+        rewards = self.rewards(inputs.flatten(0, 1), after.flatten(0, 1), each).view(steps, -1)
+        if self.reward is None:
+            return rewards
+        features = self.features(inputs.flatten(0, 1)).unflatten(0, rewards.shape)
+        rewards = rewards + (features * first.weights[..., 0, :]).sum(dim=2)
+        rows = (first.rows + torch.arange(steps)[:, None]) % len(self.logs)
+        return rewards + self.residuals[members, rows, 0] if noise else rewards
+
+    def _advance(self, state: State, actions: Tensor, noise: bool) -> tuple[Tensor, State]:
+        """The step's inputs, and the state that follows."""
         before, rows, plant = state.observations, state.rows, self.plant
         coded = plant.coded(actions)
         inputs = plant.joined(before, coded, state.past)
-        extra, after = self._mean(inputs, state.weights)
+        effects = self._effects(inputs, state.weights)
+        after = self._saturated(before + effects[:, 1:])
         if noise:
-            residuals = self.residuals[state.members, rows]
-            extra, after = extra + residuals[:, 0], after + residuals[:, 1:]
+            after = after + self.residuals[state.members, rows, 1:]
             if self.columns.restricted:
                 after = self.columns.shifted(before, after - before, self.dither[rows])
         after = self._possible(after, self.arrivals[rows] if plant.layout.disturbances else after)
         past = window.following(plant.layout, state.past, before, coded, after)
-        return inputs, extra, State(after, past, (rows + 1) % len(self.logs), *state[3:])
+        return inputs, State(after, past, (rows + 1) % len(self.logs), *state[3:])
 
     def play(
         self, act: Callable[[np.ndarray], np.ndarray], state: State, steps: int
@@ -229,7 +236,7 @@ class PlantModel:
     def predict(self, inputs: Tensor, member: int = 0) -> Tensor:
         """The mean effects `[N, 1 + D]`."""
         given, before = self.source.predict(inputs), inputs[:, : self.plant.size]
-        moved = self._mean(inputs, self.weights[member])[1]
+        moved = self._mean(inputs, self.weights[member])
         rewards = given[:, 0]
         if self.reward:
             rewards = self._moved_rewards(inputs, rewards, before + given[:, 1:], moved, member)
@@ -296,28 +303,36 @@ class PlantModel:
 
     def _possible(self, after: Tensor, replayed: Tensor) -> Tensor:
         """Within the columns' bounds, and with the disturbances of `replayed` `[N, D]`."""
-        after = self.plant.layout.wrapped(after).clamp(*self.columns.bounds)
-        return (
-            torch.where(self._predicted, after, replayed)
-            if self.plant.layout.disturbances
-            else after
-        )
+        after = self.plant.layout.wrapped(after)
+        if self.plant.layout.disturbances:
+            after = torch.where(self._predicted, after, replayed)
+        # The gradient passes the bounds by, so that it still leads back from them.
+        after.detach().clamp_(*self.columns.bounds)
+        return after
 
     @cached_property
     def _predicted(self) -> Tensor:
         return torch.tensor(self.plant.predicted)
 
-    def _mean(self, inputs: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
-        """What the weights add to the reward `[N]`, and the next observation `[N, D]`."""
-        shifts = (self.features(inputs)[:, None] @ weights.mT)[:, 0]
-        after = inputs[:, : self.plant.size] + (self.source.forward(inputs) + shifts)[:, 1:]
-        return shifts[:, 0], after.clamp(*self._saturation)
+    def _effects(self, inputs: Tensor, weights: Tensor) -> Tensor:
+        """`[N, 1 + D]`: the source's, plus what the weights add."""
+        return self.source.forward(inputs) + (self.features(inputs)[:, None] @ weights.mT).squeeze(
+            1
+        )
+
+    def _mean(self, inputs: Tensor, weights: Tensor) -> Tensor:
+        """The next observation `[N, D]`."""
+        return self._saturated(inputs[:, : self.plant.size] + self._effects(inputs, weights)[:, 1:])
+
+    def _saturated(self, after: Tensor) -> Tensor:
+        return after if self._saturation is None else after.clamp(*self._saturation)
 
     @cached_property
-    def _saturation(self) -> Tensor:
+    def _saturation(self) -> tuple[Tensor, ...] | None:
         """A column that saturates in the source does so here, at the furthest value in either."""
         given = self.source.saturation
-        return torch.where(given.isfinite(), self.columns.bounds, given)
+        limits = torch.where(given.isfinite(), self.columns.bounds, given)
+        return limits.unbind() if given.isfinite().any() else None
 
     @cached_property
     def dither(self) -> Tensor:

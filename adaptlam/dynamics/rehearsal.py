@@ -10,19 +10,18 @@ from torch import Tensor
 
 from adaptlam.data import splits
 from adaptlam.data.formula import formula_of
-from adaptlam.data.mixing import concatenate
 from adaptlam.data.transitions import Transitions
-from adaptlam.dynamics.columns import inverse, spread
+from adaptlam.dynamics.columns import extent, inverse, spread
 from adaptlam.dynamics.episodes import Episodes
 from adaptlam.dynamics.model import PlantModel, Trajectories
 from adaptlam.dynamics.network import Regression
 from adaptlam.dynamics.perturbations import Perturbations
+from adaptlam.dynamics.responses import settling_steps
 
 SOURCE_ROWS = 12_000
-MIN_STEPS, MAX_STEPS = 20, 120
-# A step response has settled once it has made this share of its whole way.
-SETTLED, STEP_SIZE, PROBES = 0.9, 0.05, 16
-# The share of the data's steps that lie beyond each end of the range that rollouts keep to.
+# Rollouts may go this share of the data's range beyond it.
+MARGIN = 0.25
+# The share of the data's rewards that lie below the floor.
 TAIL = 0.002
 
 
@@ -42,20 +41,33 @@ class Rehearsal:
     per_unit: Tensor
     """`[D]`: one over each predicted column's spread, and 0 for a disturbance."""
     reward_floor: float
-    """Rewards count from here, so that a trip never pays."""
+    """What a step after a trip earns. It is as bad as any step, so that a trip never pays."""
     reward_spread: float
+    cost_limit: float | None
+    """On the mean cost of a step."""
+    cost_spread: float
     fitted_cost: Regression | None
 
     @classmethod
-    def of(cls, perturbations: Perturbations, source: Transitions, horizon: int) -> Self:
+    def of(
+        cls,
+        perturbations: Perturbations,
+        source: Transitions,
+        horizon: int,
+        max_cost: float | None = None,
+    ) -> Self:
         own, plant = perturbations.model, perturbations.model.plant
         sample = splits.at_most(source, SOURCE_ROWS, own.source.seed)
         model, count = own.with_source_rows(sample), len(own.logs)
         both, rows = model.logs, np.arange(len(model.logs))
         firsts = np.flatnonzero(both.history.elapsed[both.history.places] == 0)
         after = model.arrivals.numpy()[~both.terminated]
-        safe = np.quantile(after, [TAIL, 1 - TAIL], axis=0)
-        safe = np.stack([np.minimum(safe[0], own.logs.visited.min(axis=0)), np.maximum(safe[1], own.logs.visited.max(axis=0))])
+        # The real plant may settle where neither a biased source nor a few episodes have been.
+        margin = MARGIN * np.array([[-1], [1]]) * np.ptp(after, axis=0)
+        safe = extent(after) + margin
+        stops = own.source.saturation.isfinite() | torch.tensor(own.columns.steps > 0)
+        wider = own.columns.bounds + 2 * torch.tensor(margin) * ~stops
+        model = replace(model, columns=replace(own.columns, bounds=wider))
         for limit in own.endings.limits:
             upper = int(limit.side > 0)
             safe[upper, limit.column] = (max, min)[upper](safe[upper, limit.column], limit.level)
@@ -69,16 +81,36 @@ class Rehearsal:
             per_unit=torch.tensor(inverse(spread(after)) * plant.predicted),
             reward_floor=min(float(np.quantile(both.rewards, TAIL)), 0),
             reward_spread=float(own.logs.rewards.std() or both.rewards.std() or 1),
+            cost_limit=None if max_cost is None else max_cost / horizon,
+            cost_spread=1 if both.costs is None else float(np.nanstd(both.costs)) or 1,
             fitted_cost=_fit_cost(model),
         )
 
-    def costs(self, paths: Trajectories[Tensor]) -> Tensor:
-        """`[H, N]`, with a slope even where the cost is a threshold."""
-        inputs, after = paths.inputs.flatten(0, 1), paths.observations[1:].flatten(0, 1)
-        if formula := formula_of("cost", self.model.plant.layout):
-            return self.model.plant.evaluate(formula, inputs, after).view_as(paths.alive)
-        assert self.fitted_cost
-        return self.fitted_cost(_costed(self.model, inputs, after)).view_as(paths.alive)
+    @property
+    def logged_reward(self) -> float:
+        """For a step of the logged episodes, as `rewards` counts it."""
+        episodes, logs = self.episodes, self.model.logs
+        above = episodes.by_step(logs.rewards - self.reward_floor).sum()
+        return self.reward_floor + above / (episodes.horizon - episodes.missing).sum()
+
+    def rewards(self, paths: Trajectories[Tensor]) -> Tensor:
+        """`[H, N]`"""
+        return self.reward_floor + (paths.rewards - self.reward_floor) * paths.alive
+
+    def costs(self, paths: Trajectories[Tensor], members: int) -> Tensor:
+        """`[H, N]`, of the episodes of some members, one after another."""
+        formula, found = formula_of("cost", self.model.plant.layout), []
+        # The slope of a threshold is scaled to the steps at hand, so members go one by one.
+        for both in zip(
+            *(x.chunk(members, 1) for x in (paths.inputs, paths.observations[1:])), strict=True
+        ):
+            inputs, after = (x.flatten(0, 1) for x in both)
+            if formula:
+                found.append(self.model.plant.evaluate(formula, inputs, after))
+            else:
+                assert self.fitted_cost
+                found.append(self.fitted_cost(_costed(self.model, inputs, after)))
+        return torch.cat([costs.view(len(paths.alive), -1) for costs in found], dim=1)
 
     def to(self, device: torch.device) -> Self:
         if device.type == "cpu":
@@ -86,21 +118,6 @@ class Rehearsal:
         # These are worked out with NumPy, so they must be there before the move.
         assert self.model.residuals is not None and self.model.dither is not None
         return _moved(self, device)
-
-
-def settling_steps(model: PlantModel) -> int:
-    """How long the slowest column takes to follow a step in any action, within the limits."""
-    plant, logs = model.plant, model.logs
-    count, rows = plant.layout.action_size, np.linspace(0, len(logs) - 1, PROBES).astype(int)
-    steps = STEP_SIZE * np.vstack([np.zeros(count), np.diag(model.source.forward.scale[plant.actions])])
-    held = torch.tensor((logs.actions[rows] + steps[:, None]).reshape(-1, count))
-    paths = model.roll_out(lambda _: held, model.reset(np.tile(rows, 1 + count)), 2 * MAX_STEPS, False)
-    seen = paths.observations.unflatten(1, (1 + count, PROBES))
-    responses = plant.layout.change(seen[:, :1], seen[:, 1:]).numpy()
-    columns = [measured for measured, _ in plant.layout.setpoints] or plant.predicted
-    way = np.abs(np.diff(responses[..., columns], axis=0)).cumsum(axis=0)
-    settled = np.median((way < SETTLED * way[-1]).sum(axis=0), axis=1).max()
-    return int(np.clip(2 * settled, MIN_STEPS, MAX_STEPS))
 
 
 def _costed(model: PlantModel, inputs: Tensor, after: Tensor) -> Tensor:

@@ -81,8 +81,8 @@ class Reward:
     """What the target pays on top of the source's function, where that is all that differs."""
 
     @classmethod
-    def fit(cls, source: SourceModel, logged: Logged) -> "Reward":
-        count = 1 + int(logged.held_out.max())
+    def fit(cls, source: SourceModel, logged: Logged, count: int) -> "Reward":
+        """For `count` members."""
         logged = logged.take(slice(None, None, -(-len(logged.rewards) // MAX_REFIT_ROWS)))
         arrival, departure = (
             logged.rewards - source.reward(x, logged.inputs, logged.after) for x in (True, False)

@@ -21,6 +21,8 @@ from adaptlam.runs.arrays import Storable
 
 # Steps for a source of USUAL_ROWS. They follow the square root of its size.
 STEPS, USUAL_ROWS = 1200, 20_000
+# The many inputs of a past take this many times the steps to sort out.
+WITH_MEMORY = 3
 MIN_SOURCE_ROWS, MAX_SOURCE_ROWS, SAMPLE_ROWS = 50, 200_000, 1000
 # Observation columns plus action columns or choices. The difference costs their cube to fit.
 MAX_INPUTS = 256
@@ -65,19 +67,25 @@ class SourceModel(Storable):
         seed: int = 0,
         device: str = "cpu",
         effort: float = 1,
+        usable: np.ndarray | None = None,
     ) -> "SourceModel":
-        """Train the networks on `device`. `effort` scales their steps, and so the time taken."""
+        """Train the networks on `device`. `effort` scales their steps, and so the time taken.
+
+        `usable` `[N]` marks the only rows that it may see.
+        """
         rng = np.random.default_rng([seed, 0xD1])
         # Each row is as wide as its past, so with memory fewer are held.
         most = max(MAX_SOURCE_ROWS // (1 + plant.layout.memory), USUAL_ROWS)
-        rows = rng.permutation(len(source))[:most]
+        rows = rng.permutation(len(source))
+        rows = (rows if usable is None else rows[usable[rows]])[:most]
         data, tripped, inputs = source.take(rows), source.tripped[rows], plant.inputs(source, rows)
         steps = round(effort * STEPS * np.sqrt(len(data) / USUAL_ROWS))
+        longer = WITH_MEMORY * steps if plant.layout.memory else steps
         outputs, after, known = plant.effects(data), data.next_observations, data.next_known
         saturation = find_saturation(after[known] if known.any() else data.observations)
         saturation = np.where(plant.predicted, saturation, [[-np.inf], [np.inf]])
         sides, width = censoring(after, known, saturation), 96 if plant.size <= 16 else 160
-        forward = Regression.fit(inputs.numpy(), outputs, width, steps, rng, device, sides)
+        forward = Regression.fit(inputs.numpy(), outputs, width, longer, rng, device, sides)
         # Rewards and endings depend on where a step arrives, so an unknown arrival is predicted.
         after[~known] = data.observations[~known] + forward(inputs[~known])[:, 1:].numpy()
         arrived = torch.tensor(after, dtype=torch.float64)

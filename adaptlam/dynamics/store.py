@@ -2,11 +2,12 @@
 
 import hashlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import numpy as np
 
+from adaptlam.data import splits
 from adaptlam.data.pair import Layout
 from adaptlam.data.transitions import Transitions
 from adaptlam.dynamics.fitting import fit_model
@@ -33,6 +34,8 @@ class Models:
     effort: float = 1.0
     """Scales the training steps of a source's model."""
     folds: int = 5
+    half: int | None = None
+    """0 or 1, to fit on that half of every dataset alone. One can then judge what the other taught."""
     _fitted: dict[tuple[str, tuple[Transitions, ...]], Any] = field(
         default_factory=dict, repr=False
     )
@@ -41,19 +44,25 @@ class Models:
     def layout(self) -> Layout:
         return self.plant.layout
 
+    def judges(self) -> "Models":
+        """Those that may judge a policy which has learnt from these."""
+        return self if self.half is None else replace(self, half=1)
+
     def of_source(self, source: Transitions) -> SourceModel:
         def fit() -> SourceModel:
-            return SourceModel.fit(source, self.plant, self.seed, self.device, self.effort)
+            rows, seed = splits.half(source, self.half), self.seed + (self.half or 0)
+            return SourceModel.fit(source, self.plant, seed, self.device, self.effort, rows)
 
-        return self.once(f"source-{self.layout.memory}", SourceModel, fit, source)
+        which = "" if self.half is None else f"-half-{self.half}"
+        return self.once(f"source-{self.layout.memory}{which}", SourceModel, fit, source)
 
     def of_target(self, target: Transitions, source: Transitions) -> PlantModel:
         """The source's model, plus the difference that these rows of the target show."""
         return self.validated(target, source).model
 
     def validated(self, target: Transitions, source: Transitions) -> Validation:
-        if (key := (f"target-{self.folds}", (target, source))) not in self._fitted:
-            model = fit_model(self.plant, self.of_source(source), target, self.folds)
+        if (key := (f"target-{self.folds}-{self.half}", (target, source))) not in self._fitted:
+            model = fit_model(self.plant, self.of_source(source), target, self.folds, self.half)
             self._fitted[key] = Validation(model)
         return self._fitted[key]
 

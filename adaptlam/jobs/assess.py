@@ -4,7 +4,7 @@ import copy
 import os
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -54,10 +54,14 @@ def assess(
         )
     settings = dict(options)
     target: Dataset | None = settings.pop("target", None)
+    if isinstance(policy, Policy) and policy.memory and settings.get("memory", "auto") == "auto":
+        settings["memory"] = policy.memory
     inputs = prepare(target, settings.pop("source", None), settings)
+    models = inputs.models()
     if isinstance(policy, Policy):
+        models = replace(models, half=0 if policy.improved else None)
         policy = _in_data_order(policy, inputs.pair.layout)
-    assessor = inputs.assessor(inputs.models())
+    assessor = inputs.assessor(models)
     if reason := assessor.objection:
         return assessor.unknown(reason)
     with progress.stage("Assessing", 1):

@@ -5,12 +5,16 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from adaptlam.data.pair import Layout
-from adaptlam.data.plant import as_stated
+from adaptlam.data.plant import MAX_PAST, as_stated
 from adaptlam.data.transitions import Transitions
-from adaptlam.dynamics.lags import dead_times, lags_of, memory_needed, suggestions, unaffected
+from adaptlam.dynamics.lags import Lags, dead_times, lags_of, memory_needed, suggestions, unaffected
 from adaptlam.networks.past import usual_action
 from adaptlam.runs.results import DeadTime
+from adaptlam.settings.groups import DIRECT
 from adaptlam.settings.spec import Spec
+
+# Enough for a PID law with a filter, and to tell a disturbance from the plant's own response.
+CONTROLLER_MEMORY = 6
 
 
 class Described(NamedTuple):
@@ -31,9 +35,19 @@ def describe(layout: Layout, datasets: Sequence[Transitions], spec: Spec) -> Des
     layout = replace(layout, disturbances=tuple(sorted(clocks.union(layout.disturbances))))
     ignored = [*layout.disturbances, *(set(suspects) - measured)]
     found = memory_needed(lags, ignored) if spec.memory == "auto" else 0
+    if spec.memory == "auto" and _is_a_controller(lags, layout, spec):
+        width = layout.observation_shape[0] + layout.action_size
+        found = max(found, min(CONTROLLER_MEMORY, MAX_PAST // width))
     if memory := max(found, layout.memory):
         layout = replace(layout, memory=memory, usual_action=usual_action(layout, datasets[0]))
         datasets = [replace(data, kept_history=data.history) for data in datasets]
     notes = suggestions(lags, layout, suspects)
     datasets[0] = replace(datasets[0], warnings=(*datasets[0].warnings, *notes))
     return Described(layout, datasets, tuple(dead_times(lags, layout, ignored)))
+
+
+def _is_a_controller(lags: Sequence[Lags], layout: Layout, spec: Spec) -> bool:
+    """Whether the policy needs a past of its own, as a PID does, whatever the plant needs."""
+    if spec.algo not in DIRECT or layout.observation_kind != "vector":
+        return False
+    return spec.algo == "model" or bool(spec.max_change) or any(x.acts_on_past() for x in lags[:1])

@@ -35,6 +35,7 @@ from adaptlam.runs.results import DeadTime
 from adaptlam.runs.rundir import RunDir
 from adaptlam.runs.storage.folder import Folder
 from adaptlam.settings.candidate import ACTOR_LAM, AUTO, CORRECTED, PLAIN
+from adaptlam.settings.groups import DIRECT
 from adaptlam.settings.plant import SIMULATOR, is_simulator
 from adaptlam.settings.spec import TUNE_SETTINGS, Spec, make_spec
 from adaptlam.training.algorithms.registry import has_actor
@@ -72,13 +73,18 @@ class Inputs:
         # Many sources share the time that a few would take.
         effort = min(1, FULLY_MODELLED_SOURCES / len(self.sources))
         spec = on_driver(self.spec)
-        return Models(Plant(self.pair.layout), spec.seed, spec.device, folder, effort, spec.folds)
+        plant, half = Plant(self.pair.layout), 0 if spec.algo == "model" else None
+        return Models(plant, spec.seed, spec.device, folder, effort, spec.folds, half)
+
+    @property
+    def horizon(self) -> int | None:
+        """The most steps in an episode, where the user or the environment says."""
+        return self.env.time_limit() if self.env else self.spec.horizon
 
     def assessor(self, models: Models) -> Assessor:
-        horizon = self.env.time_limit() if self.env else self.spec.horizon
         names = self.target_name, *self.source_names
-        limits = horizon, self.spec.max_cost, self.can_model
-        return Assessor(self.pair.target, self.sources, models, names, *limits)
+        limits = self.horizon, self.spec.max_cost, self.can_model
+        return Assessor(self.pair.target, self.sources, models.judges(), names, *limits)
 
     @cached_property
     def _fingerprints(self) -> dict[str, str]:
@@ -228,9 +234,13 @@ def _settle_actor(spec: Spec, layout: Layout) -> Spec:
 def _settle_method(inputs: Inputs) -> Inputs:
     """Auto is plain for data that cannot be modelled. A method that cannot work is refused."""
     spec = inputs.spec
+    if spec.algo == "model" and (reason := inputs.assessor(inputs.models()).objection):
+        raise InputError(f"The model learner cannot be used. {reason} Use another --algo.")
     if spec.method == (AUTO,):
         plain = spec.model_copy(update={"method": (PLAIN,)})
-        return inputs if inputs.can_model else replace(inputs, spec=plain)
+        return (
+            inputs if inputs.can_model and spec.algo not in DIRECT else replace(inputs, spec=plain)
+        )
     for name in spec.method:
         if reason := method_named(name).objection(inputs.pair.layout):
             raise InputError(f"The method {name} cannot be used: {reason}. Use --method plain.")

@@ -27,7 +27,8 @@ from adaptlam.settings.candidate import (
 )
 from adaptlam.settings.groups import LearnerSettings, PredictorSettings
 from adaptlam.training.allocator import keep_freed_memory
-from adaptlam.training.build import make_pack
+from adaptlam.training.build import AnyPack, make_pack
+from adaptlam.training.model_pack import CLONING_LAMBDA, ModelPack
 from adaptlam.training.pack import Member
 from adaptlam.training.policies.policy import to_bytes
 from adaptlam.training.policies.ranges import ColumnRange, extremes
@@ -113,7 +114,11 @@ class PackObjective:
             for candidate in candidates
             for seed in training.seeds
         ]
-        self._pack = make_pack(data.pair, self._members, settings)
+        self._pack: AnyPack
+        if data.rehearsals:
+            self._pack = ModelPack(data.pair, self._members, settings, data.rehearsals_for(first))
+        else:
+            self._pack = make_pack(data.pair, self._members, settings)
         self._scheduler: schedules.LambdaScheduler | None = None
         if first.schedule:
             self._scheduler = schedules.Scheduled(first.schedule)
@@ -157,6 +162,8 @@ class PackObjective:
         each = sum((scorer.cost for scorer in scorers if scorer), Cost())
         seconds = (time.process_time() - started) / count
 
+        remarks = dict(enumerate(pack.remarks())) if isinstance(pack, ModelPack) else {}
+
         outcomes = []
         for members in np.arange(len(pack)).reshape(count, -1).tolist():
             healthy = [k for k in members if not reasons[k]]
@@ -175,6 +182,7 @@ class PackObjective:
                 curve=curve if on_curve else None,
                 scores={pack.seeds[k]: scores[k] for k in healthy if k in scores},
                 diverged={pack.seeds[k]: why for k in members if scored and (why := reasons[k])},
+                remarks={pack.seeds[k]: why for k in healthy if (why := remarks.get(k))},
                 schedule=self._schedule(healthy or members) if scored and self._scheduler else None,
             )
             kept = healthy if training.keep and round_ == rounds else []
@@ -214,6 +222,7 @@ class PackObjective:
     def _policy(self, member: int) -> bytes:
         pack = self._pack
         policy = pack.actors().policy(member, self._lam(member), pack.seeds[member])
+        policy.improved = isinstance(pack, ModelPack)
         if logged := self._training.logged:
             columns = observation_names(pack.pair.layout)
             trained = extremes(self._trained_on(member))
@@ -225,6 +234,7 @@ class PackObjective:
         own, pair = self._members[member], self._pack.pair
         weights = [lambdas[member] for _, lambdas in self._lambdas_from] or [own.lam]
         weights += [] if own.actor_lam is None else [own.actor_lam]
+        weights += [CLONING_LAMBDA] if isinstance(self._pack, ModelPack) else []
         used = (pair.target, min(weights) < 1), (own.source or pair.source, max(weights) > 0)
         return [data for data, has_weight in used if has_weight]
 

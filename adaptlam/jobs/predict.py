@@ -31,7 +31,7 @@ from adaptlam.runs.rundir import RunDir
 from adaptlam.settings.candidate import AUTO, CORRECTED
 from adaptlam.settings.groups import NO_HISTORY
 from adaptlam.training import features
-from adaptlam.training.build import AnyPack
+from adaptlam.training.build import ValuePack
 from adaptlam.training.footprint import check_memory
 from tuners.checkpoints import Checkpoint, Pacer
 
@@ -61,7 +61,7 @@ def predict_with(
     models = replace(models, folds=spec.folds)
     may_correct = CORRECTED in spec.methods
     # Several sources are checked with any method, so that a useless one gets no share.
-    wanted = may_correct or (len(inputs.sources) > 1 and inputs.can_model)
+    wanted = may_correct or spec.algo == "model" or (len(inputs.sources) > 1 and inputs.can_model)
     reviews = _reviews(inputs, models, progress, wanted)
     helped = [review.corrects for review in reviews.values()]
     correct = to_correct(spec, helped) if may_correct else ()
@@ -145,7 +145,7 @@ def _reviews(inputs: Inputs, models: Models, progress: Progress, wanted: bool) -
     return dict(zip(inputs.source_names, reviews, strict=True))
 
 
-def _train_pilots(checkpoints: Checkpoints, pack: AnyPack, steps: int, advance: Advance) -> None:
+def _train_pilots(checkpoints: Checkpoints, pack: ValuePack, steps: int, advance: Advance) -> None:
     for checkpoint in checkpoints.read():
         pack.restore(checkpoint.state[PACK_FILE])
         advance(pack.step)

@@ -144,5 +144,5 @@ def _scorer_name(inputs: Inputs, must_score: bool) -> str | None:
 
 
 def _setup(inputs: Inputs, models: Models | None = None) -> ScorerSetup:
-    given = inputs.pair, inputs.sources, inputs.spec, models or inputs.models()
+    given = inputs.pair, inputs.sources, inputs.spec, (models or inputs.models()).judges()
     return ScorerSetup(*given, inputs.env, inputs.scorer, can_model=inputs.can_model)

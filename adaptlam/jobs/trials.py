@@ -2,10 +2,14 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from adaptlam.data.transitions import Transitions
+from adaptlam.dynamics.episodes import horizon_of
+from adaptlam.dynamics.rehearsal import Rehearsal
 from adaptlam.errors import InputError, RunError
 from adaptlam.jobs.context import JobContext
 from adaptlam.jobs.objective import Training
@@ -20,6 +24,7 @@ from adaptlam.scoring import summaries
 from adaptlam.scoring.racing import race
 from adaptlam.scoring.rollouts import Purpose, episode_seeds, rollouts
 from adaptlam.settings.candidate import Candidate
+from adaptlam.settings.groups import MAX_HORIZON
 from adaptlam.training.policies.policy import stack
 from adaptlam.training.policies.ranges import extremes
 from tuners.history import History, Point
@@ -38,12 +43,23 @@ def training_for(
     """`options` are further fields of `Training`."""
     as_given = job.decision.as_given(job.spec)
     data = prepare_sources(scoring.pair, job.inputs.sources, methods, job.models, as_given)
+    if job.spec.algo == "model":
+        data = replace(data, rehearsals=_rehearsals(job, scoring.pair.target))
     options["threads"] = math.ceil(job.resources.cpus) if job.resources else None
     if scoring.pair.layout.observation_kind == "vector":
         options["logged"] = extremes([job.inputs.pair.target])
     return Training(
         data, job.spec, seeds, scoring.scorer, curve_scorer=scoring.curve_scorer, **options
     )
+
+
+def _rehearsals(job: JobContext, target: Transitions) -> tuple[Rehearsal, ...]:
+    found = []
+    for source in job.inputs.sources:
+        horizon = min(horizon_of(job.inputs.pair.target, source, job.inputs.horizon), MAX_HORIZON)
+        perturbations = job.models.validated(target, source).perturbations
+        found.append(Rehearsal.of(perturbations, source, horizon, job.spec.max_cost))
+    return tuple(found)
 
 
 def grid_of(

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from adaptlam.data.mixing import mixture
 from adaptlam.data.pair import Pair
 from adaptlam.data.transitions import Transitions
+from adaptlam.dynamics.rehearsal import Rehearsal
 from adaptlam.dynamics.store import Models
 from adaptlam.methods import method_named
 from adaptlam.settings.candidate import Candidate
@@ -17,6 +18,12 @@ class TrainingData:
     """The target's training rows, and the source as given."""
     prepared: Mapping[str, Sequence[Transitions]] = field(default_factory=dict)
     """What each method has made of each source. With no entry, a method leaves it as given."""
+    rehearsals: tuple[Rehearsal, ...] = ()
+    """For the model learner, one for each source."""
+
+    def rehearsals_for(self, candidate: Candidate) -> dict[Rehearsal, float]:
+        both = zip(self.rehearsals, candidate.shares or [1.0], strict=True)
+        return {rehearsal: share for rehearsal, share in both if share}
 
     def source_for(self, candidate: Candidate) -> Transitions:
         return mixture(self.prepared.get(candidate.method, [self.pair.source]), candidate.shares)

@@ -124,19 +124,16 @@ class Incremental(nn.Module):
         linear = torch.baddbmm(self.bias, observations, self.direct)
         return torch.baddbmm(linear, x, self.last, beta=MOVE_UNIT, alpha=MOVE_UNIT)
 
-    def limited(self, observations: Tensor, moves: Tensor) -> Tensor:
-        """The actions in [−1, 1]. An episode's first is free of the rate limit."""
-        last, running = signals.last_action(self.shape.layout, observations)
-        most = torch.where(running, self.max_move, WHOLE_RANGE)
-        return (last + moves.clamp(-most, most)).clamp(-1, 1)
-
-    def achieved(self, observations: Tensor, moves: Tensor) -> Tensor:
-        """What the limits leave of the moves."""
-        last = signals.last_action(self.shape.layout, observations)[0]
-        return self.limited(observations, moves) - last
+    def limited(self, last: Tensor, running: Tensor | None, moves: Tensor) -> Tensor:
+        """The actions in [−1, 1]. The rate limit holds where the episode is `running`, if given."""
+        if running is not None:
+            most = torch.where(running, self.max_move, WHOLE_RANGE)
+            moves = moves.clamp(-most, most)
+        return functional.hardtanh(last + moves)
 
     def forward(self, observations: Tensor) -> Tensor:
-        return self.limited(observations, self.moves(observations))
+        last, running = signals.last_action(self.shape.layout, observations)
+        return self.limited(last, running, self.moves(observations))
 
 
 PolicyNet = Net | Screened | Incremental

@@ -101,7 +101,9 @@ class Scaler(nn.Module):
         elif self.layout.observation_kind == "state":
             scaled = (raw[..., None] == torch.arange(self.layout.states, device=raw.device)).float()
         elif self.derived:
-            scaled = signals.of(self.layout, raw.expand(len(self.signals), -1, -1), self.signals)
+            shared = len(raw) < len(self.signals)
+            each = raw.expand(len(self.signals), -1, -1) if shared else raw
+            return signals.of(self.layout, each, self.signals)
         else:
             scaled = (raw - self.observation_mean) / self.observation_spread
             scaled.clamp_(-LARGEST_INPUT, LARGEST_INPUT)

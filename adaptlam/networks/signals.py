@@ -2,8 +2,8 @@
 
 The *signals* are the standardised columns, with a cosine in place of a cyclic one; those columns'
 sines; each set-point's error at two scales; and of the past, the share filled, then each step's
-changes and action. Earlier actions are given as moves. Every signal is the asinh of a linear
-function, so that small values show, large ones stay in reach, and all take one product.
+changes and action. Earlier actions are given as moves. Every signal is sign(x)·log(1 + |x|) of
+a linear function x, so that small values show, large ones stay in reach, and all take one product.
 """
 
 from collections.abc import Callable
@@ -33,14 +33,16 @@ def shape(layout: Layout) -> tuple[int, int]:
 
 def of(layout: Layout, raw: Tensor, matrix: Tensor) -> Tensor:
     """`[K, B, signals]`, from observations `[K, B, ...]` that are each followed by their past."""
-    return torch.baddbmm(matrix[:, -1:], _extended(layout, raw), matrix[:, :-1]).asinh()
+    x = torch.baddbmm(matrix[:, -1:], _extended(layout, raw), matrix[:, :-1])
+    return x.abs().log1p() * x.detach().sign()
 
 
 def last_action(layout: Layout, signals: Tensor) -> tuple[Tensor, Tensor]:
     """In [−1, 1], and whether the episode has had one."""
     start = shape(layout)[1] - layout.past_size
     first = start + 1 + layout.observation_shape[0]
-    return signals[..., first : first + layout.action_size].sinh(), signals[..., start, None] > 0
+    own = signals[..., first : first + layout.action_size]
+    return (own.abs().exp() - 1) * own.sign(), signals[..., start, None] > 0
 
 
 def fit(

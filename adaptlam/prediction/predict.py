@@ -13,6 +13,7 @@ from adaptlam.data.pair import Pair
 from adaptlam.data.transitions import Transitions
 from adaptlam.dynamics.model import PlantModel
 from adaptlam.dynamics.store import Models
+from adaptlam.prediction.direct import predict_directly
 from adaptlam.prediction.predictor import (
     MAX_ROWS,
     Pilots,
@@ -26,7 +27,7 @@ from adaptlam.prediction.review import Review
 from adaptlam.prediction.shares import predicted_shares
 from adaptlam.progress import Progress
 from adaptlam.runs.results import Cost, MixPrediction, Prediction
-from adaptlam.settings.groups import PredictorSettings
+from adaptlam.settings.groups import DIRECT, PredictorSettings
 
 # Each of several sources is sampled down to its part of `MAX_ROWS`, but no further than this.
 MIN_SAMPLE_ROWS = 4000
@@ -92,6 +93,8 @@ def predict_lambda(
     started, sources = time.process_time(), sources or [pair.source]
     splits.check_can_hold_out(pair.target, settings.folds)
     reviews, correct = reviews or [Review()] * len(sources), correct or [False] * len(sources)
+    if settings.algo in DIRECT:
+        return predict_directly(pair, settings, sources, reviews)
     places = [k for k, review in enumerate(reviews) if not review.useless] or range(len(sources))
     if len(places) > 1:
         # So that nothing depends on the order in which the sources were given.

@@ -23,7 +23,7 @@ from adaptlam.prediction.theory.bounds import optimal_lambda
 from adaptlam.progress import Advance
 from adaptlam.runs.results import Estimate, Interval, MixPrediction
 from adaptlam.settings.groups import PredictorSettings
-from adaptlam.training.build import AnyPack, make_pack
+from adaptlam.training.build import ValuePack, make_pack
 from adaptlam.training.pack import Member
 
 MAX_PILOT_STEPS = 1000
@@ -36,7 +36,7 @@ WIDE = 0.5
 
 Backups = tuple[np.ndarray, np.ndarray]
 """Of the target `[N]`, and of the source as `Regressions.from_source` takes them."""
-Train = Callable[[AnyPack, int, Advance], object]
+Train = Callable[[ValuePack, int, Advance], object]
 """Takes some steps with a new pack. A job's own keeps checkpoints on the way."""
 
 
@@ -74,7 +74,7 @@ class Predictor:
             )
         self.cells = {"mean": np.zeros_like(self.fold), "max": self.fits.cells()}
 
-    def backups(self, pack: AnyPack, data: Transitions) -> np.ndarray:
+    def backups(self, pack: ValuePack, data: Transitions) -> np.ndarray:
         """For each member, y = r + γ(1 − terminated)·V(s') `[K, N]` at the rows of `data`."""
         data = stacked(self.pair.layout, data)
         values = pack.values(data.frames)[:, data.next_frame_index].astype(np.float64)
@@ -104,7 +104,7 @@ class Predictor:
             beta_given=given is not None,
         )
 
-    def lambdas(self, pack: AnyPack) -> np.ndarray:
+    def lambdas(self, pack: ValuePack) -> np.ndarray:
         """By the settings, for each member's present values; NaN where they cannot tell."""
         method, form, beta = self.settings.estimator, self.settings.form, self.settings.beta
         both = (self.backups(pack, data) for data in (self.pair.target, self.pair.source))
@@ -119,7 +119,7 @@ class Predictor:
 class Pilots:
     """Policies trained briefly and frozen. The one at λ = 0.5 gives every backup its V."""
 
-    pack: AnyPack
+    pack: ValuePack
     middle: int
     all_healthy: bool
 
@@ -185,10 +185,10 @@ def predict_mix(
         shortfall_lambda=shortfall,
         alternatives=tuple(estimates.values()),
     )
-    return found, _warnings(predictor, chosen, resampled)
+    return found, warnings_of(predictor, chosen, resampled)
 
 
-def _warnings(predictor: Predictor, chosen: Estimate, resampled: Interval) -> list[str]:
+def warnings_of(predictor: Predictor, chosen: Estimate, resampled: Interval) -> list[str]:
     notes, overlap = [], predictor.density.overlap
     if not chosen.informed:
         notes.append(

@@ -7,7 +7,7 @@ import numpy as np
 
 from adaptlam.prediction.predictor import Predictor
 from adaptlam.settings.candidate import Schedule
-from adaptlam.training.build import AnyPack
+from adaptlam.training.build import AnyPack, ValuePack
 
 ADAPTIVE_UPDATES = 10
 # The share of the way to a new estimate that λ moves.
@@ -37,6 +37,7 @@ class Adaptive:
 
     def update(self, pack: AnyPack) -> float:
         if pack.step and pack.step % self._interval == 0:
+            assert isinstance(pack, ValuePack)
             now = np.array(pack.lambdas)
             wanted = self._predictor.lambdas(pack)
             pack.set_lambdas(

@@ -59,6 +59,14 @@ class Forecast(_Record):
     """That the verdict would be `better`."""
 
 
+class Travel(_Record):
+    """How far an actuator moves in an episode, in its own units, or how often a choice changes."""
+
+    column: str
+    policy: float
+    logged: float
+
+
 class Replay(_Record):
     """One column of a logged stretch, predicted from its first observation and its actions."""
 
@@ -102,6 +110,7 @@ class Assessment(_Record):
     candidate: str | None = None
     """In a run, the name of the policy's row in the comparison."""
     seed: int | None = None
+    travel: tuple[Travel, ...] = ()
     uncovered: tuple[Uncovered, ...] = ()
     tests: tuple[ActionTest, ...] = ()
     forecast: Forecast | None = None

@@ -33,6 +33,8 @@ class Round(Record):
     """By seed, in the rounds that are scored."""
     diverged: dict[int, str] = Field(default_factory=dict)
     """The reason, by seed, in the rounds that are scored."""
+    remarks: dict[int, str] = Field(default_factory=dict)
+    """By seed, why the model learner has left a policy as the clone."""
     schedule: Schedule | None = None
     """The λ so far, where it moves."""
     raced: bool = False

@@ -113,11 +113,11 @@ def comparison(
 
 def _curve(rows: list[TrialRow]) -> LearningCurve:
     points = {each.step: each.curve for each in map(round_of, rows) if each.curve}
-    names = next(iter(points.values())).losses
+    names = dict.fromkeys(name for point in points.values() for name in point.losses)
     return LearningCurve(
         steps=tuple(points),
         returns=tuple(point.mean_return for point in points.values()),
-        losses={name: tuple(point.losses[name] for point in points.values()) for name in names},
+        losses={name: tuple(point.losses.get(name) for point in points.values()) for name in names},
     )
 
 
@@ -138,7 +138,7 @@ def first_failure(trials: Trials) -> str:
 
 
 def failures(trials: Trials, stage: str) -> list[str]:
-    """A warning for each candidate that lost a seed or failed altogether."""
+    """A warning for each candidate that lost a seed, failed altogether or stayed a clone."""
     notes = []
     for row in trials.final_rows():
         if row.error:
@@ -148,6 +148,9 @@ def failures(trials: Trials, stage: str) -> list[str]:
                 f"{stage}, {described(row)} diverged on seed {', '.join(map(str, diverged))}, "
                 f"so it ranks below those that did not: {next(iter(diverged.values()))}."
             )
+        elif remarks := round_of(row).remarks:
+            seeds, why = ", ".join(map(str, remarks)), next(iter(remarks.values()))
+            notes.append(f"{stage}, for {described(row)} on seed {seeds}, {why}.")
     return notes
 
 

@@ -27,7 +27,10 @@ PAPER_GRID = (0.0, 0.2, 0.4, 0.5, 0.6, 0.8, 1.0)
 NO_HISTORY = "none"
 MAX_HORIZON = 10_000
 MAX_SOURCES = 16
+# The learners that have no value function, and take the sources as they are.
+DIRECT = ("bc", "model")
 
+Limits = Annotated[Shares, Field(max_length=256)]
 Searches = Annotated[dict[str, tuple[float, float]], BeforeValidator(searchable.parse)]
 
 
@@ -44,7 +47,7 @@ class LearnerSettings(DeviceSettings):
     """How a policy is trained."""
 
     algo: Literal["cql", "iql", "bcq", "td3bc", "bc", "model", "tabular"] = "cql"
-    """bcq is for discrete actions, td3bc for continuous ones, tabular for integer observations."""
+    """model improves a clone (bc) of the logged controller through a model of the plant."""
     preset: Literal["paper", "locomotion"] | None = None
     """Start from named settings: the paper's Table 5, or those usual for MuJoCo robots."""
     steps: int = Field(5000, ge=1, le=10**9)
@@ -89,6 +92,8 @@ class LearnerSettings(DeviceSettings):
     """TD3+BC: weight of Q against imitating the data."""
     policy_delay: int = Field(1, ge=1, le=1000)
     """TD3+BC: the actor and the target networks move once in this many steps."""
+    max_change: Limits = ()
+    """bc, model: the most that an action may change in a step. One number, or one for each."""
     seeds: int = Field(3, ge=1, le=100)
     """How many seeds to train for each λ. Unless it is given, train takes 1."""
     seed: int = Field(0, ge=0, lt=2**31)
@@ -172,7 +177,7 @@ class ScoringSettings(LearnerSettings):
     horizon: int | None = Field(None, ge=1, le=MAX_HORIZON)
     """With no environment: the most steps in a real episode (as in the logs, at most 1000)."""
     max_cost: float | None = None
-    """Keep the best policy whose costs in an episode sum, on average, to at most this."""
+    """The most that an episode's costs may sum to, on average. The model learner trains for it."""
     score_by: str | None = None
     """The scorer by name, in place of the first that the job can use."""
 

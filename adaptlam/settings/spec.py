@@ -9,6 +9,7 @@ from adaptlam.settings import searchable
 from adaptlam.settings.candidate import ACTOR_LAM, AUTO, CORRECTED, PLAIN, Rule
 from adaptlam.settings.data import DataSettings, ReadSettings
 from adaptlam.settings.groups import (
+    DIRECT,
     MAX_SOURCES,
     PAPER_GRID,
     ClusterSettings,
@@ -26,6 +27,7 @@ PLACEMENT = {"target", "source", "source_names", "device", *CLUSTER_SETTINGS}
 # A run's id leaves these out while they have their defaults, as runs from before them did.
 LATER_SETTINGS = (
     *(ACTOR_LAM, "actor_learning_rate", "actor_decay", "policy_delay", "cql_stride"),
+    "max_change",
     *PlantSettings.model_fields,
     *(ReadSettings.model_fields.keys() - {"action_kind", "columns", "encoding"}),
 )
@@ -99,6 +101,7 @@ class Spec(
                 "The method auto cannot be in a list. Give it alone, or name the others."
             )
         self._check_sources()
+        self._check_learner()
         searchable.check_used(self.also_search, self.algo)
         if ACTOR_LAM in self.also_search and self.actor_lam != AUTO and len(self.actor_lams) > 1:
             raise ValueError("actor_lam is a list, and is in also_search too. Give only one.")
@@ -109,6 +112,23 @@ class Spec(
         if self.grid != PAPER_GRID and self.trials:
             raise ValueError("grid and trials both say which λ to try. Give only one.")
         return self
+
+    def _check_learner(self) -> None:
+        if self.algo not in DIRECT:
+            if self.max_change:
+                raise ValueError(
+                    f"{self.algo} cannot train for max_change. Use --algo model or bc, or limit the "
+                    "export with export --guard --max-change."
+                )
+            return
+        if self.lam == "adaptive" or self.compare_adaptive:
+            raise ValueError(f"Adaptive λ follows a value function, and {self.algo} has none.")
+        if self.method not in ((AUTO,), (PLAIN,)) or not self.is_default("form"):
+            raise ValueError(f"{self.algo} takes no method and no form. Leave them out.")
+        if self.memory == 0 and (self.algo == "model" or self.max_change):
+            raise ValueError("This policy moves from its last action. Give a memory of 1 or more.")
+        if 0 in self.max_change:
+            raise ValueError("max_change is 0, so an action could never move. Raise it.")
 
     def _check_sources(self) -> None:
         count = self.source_count

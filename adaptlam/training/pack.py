@@ -91,6 +91,9 @@ class Pack:
             _best_constant(mixture, settings.gamma) / self.scaler.reward_scale[:, 0],
         )
         self.algorithm = (algorithm or algorithm_for(settings.algo, pair.layout))(setup)
+        if settings.max_change:
+            limits = torch.tensor(settings.max_change) / self.scaler.action_radius
+            self.algorithm.policy_net().get_buffer("max_move")[:] = limits
         self._weights = nn.ModuleDict({"scaler": self.scaler, "algorithm": self.algorithm})
         self._mean_policy: PolicyNet | None = None
         self._averaged_from = settings.steps - round((settings.average_last or 0) * settings.steps)

@@ -18,6 +18,7 @@ from adaptlam.prediction.history.entries import Entry, JobFeatures
 from adaptlam.prediction.theory.bounds import optimal_lambda
 from adaptlam.runs.results import Interval
 from adaptlam.settings.candidate import CORRECTED, PLAIN
+from adaptlam.settings.groups import DIRECT
 
 PRIOR = Path(__file__).with_name("prior.json")
 CORRECTED_PRIOR = Path(__file__).with_name("corrected_prior.json")
@@ -127,14 +128,19 @@ class Calibrator:
         return (blend + to_middle * (0.5 - blend) + shift).clip(0, 1)
 
     def _similarity(self, job: JobFeatures, other: JobFeatures) -> float:
-        if (job.algo == "tabular", job.observation_kind) != (
-            other.algo == "tabular",
+        if (_family(job), job.observation_kind) != (
+            _family(other),
             other.observation_kind,
         ):
             return 0.0
         distance = np.linalg.norm(_place(job) - _place(other)) / self._hyperparameters.reach
         # Exactly 0 beyond some distance, or many far jobs would add up to a near one.
         return float(max(1 - (distance / 2) ** 2, 0) ** 2)
+
+
+def _family(job: JobFeatures) -> str:
+    """Learners whose ς and ξ are of one kind, so that each can learn from the others' jobs."""
+    return job.algo if job.algo in ("tabular", *DIRECT) else "neural"
 
 
 def _task(job: JobFeatures) -> tuple[object, ...]:

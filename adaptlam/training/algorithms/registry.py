@@ -16,6 +16,8 @@ ALGORITHMS: dict[str, dict[ActionKind, type[Algorithm]]] = {
     "bcq": {"discrete": BCQ},
     "td3bc": {"continuous": TD3BC},
     "bc": {"discrete": BC, "continuous": BC},
+    # It begins as a clone. `ModelPack` does the rest.
+    "model": {"continuous": BC},
 }
 
 

@@ -127,6 +127,8 @@ class Policy:
         """What its run found of it, if it is the policy that the run chose."""
         self.ranges: tuple[ColumnRange, ...] = ()
         """Of each column in order, where observations are vectors."""
+        self.improved = False
+        """It learnt in models of the first half of the data, so the second half must judge it."""
         self.source_as_given = False
         """Its run shows that it had one source, which no method changed."""
 
@@ -266,6 +268,7 @@ def to_bytes(policy: Policy) -> bytes:
         "outputs": actors.net.outputs,
         "lambda": policy.lam,
         "seed": policy.seed,
+        "improved": policy.improved,
         "ranges": [asdict(column) for column in policy.ranges],
         "checksum": _checksum(actors.state_dict()),
     }
@@ -292,6 +295,7 @@ def read_policy(path: Path, in_run: str | None = None) -> Policy:
             shape = TypeAdapter(Architecture).validate_python(about["architecture"])
             actors = _rebuild(shape, about["outputs"], state)
             policy = Policy(actors, about["lambda"], about["seed"])
+            policy.improved = about.get("improved", False)
             ranges = about.get("ranges", ())
             policy.ranges = TypeAdapter(tuple[ColumnRange, ...]).validate_python(ranges)
             return policy

@@ -1,0 +1,120 @@
+"""Corollary 2 for the learners that have no Bellman backup, and so need no pilot.
+
+Its ς and ξ are errors in whatever a learner takes from the data. A clone takes the controller's
+actions, and the model learner takes the plant's response to an action.
+"""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from adaptlam.data.pair import Pair
+from adaptlam.data.transitions import Transitions
+from adaptlam.dynamics.columns import inverse
+from adaptlam.dynamics.responses import PROBES, settling_steps, step_responses
+from adaptlam.dynamics.validation import Validation
+from adaptlam.prediction import decomposition
+from adaptlam.prediction.predictor import MARGIN, Predictor, warnings_of
+from adaptlam.prediction.review import Review
+from adaptlam.prediction.theory.bounds import optimal_lambda
+from adaptlam.runs.results import Cost, Estimate, Prediction
+from adaptlam.settings.groups import PredictorSettings
+
+PAIRS = 6
+
+
+def predict_directly(
+    pair: Pair,
+    settings: PredictorSettings,
+    sources: Sequence[Transitions],
+    reviews: Sequence[Review],
+) -> Prediction:
+    """Each source's share falls with its ξ, and a useless one has none."""
+    started, blind = time.process_time(), settings.algo == "bc"
+    useful = np.array([blind or not review.useless for review in reviews])
+    pairs = [pair.replacing(source=source) for source in sources]
+    predictors = [Predictor(_blind(own) if blind else own, settings) for own in pairs]
+    if blind:
+        each, groups = list(map(_cloning_terms, predictors)), predictors[0].groups
+    else:
+        each, groups = [_response_terms(r) for r in reviews], np.arange(PROBES)
+    xis = np.array([max(np.nanmean(terms[1]), 1e-30) for terms in each])
+    shares = (useful if useful.any() else 1) * xis.min() / xis
+    shares /= shares.sum()
+    terms, main = np.tensordot(shares, each, 1), predictors[shares.argmax()]
+    cells, beta = np.zeros(terms.shape[1], int), settings.beta or main.density.beta
+    varsigma, xi = decomposition.errors(terms, cells)
+    chosen = Estimate(
+        lam=float(optimal_lambda(varsigma, xi, beta)),
+        varsigma=varsigma,
+        xi=xi,
+        beta=beta,
+        method="held-out",
+        form="mean",
+        beta_given=settings.beta is not None,
+    )
+    low, high = decomposition.bootstrap(
+        terms, cells, groups, beta, np.random.default_rng(settings.seed)
+    )
+    return Prediction(
+        **dict(chosen),
+        interval=(
+            max(min(low, chosen.lam) - MARGIN["neural"], 0),
+            min(max(high, chosen.lam) + MARGIN["neural"], 1),
+        ),
+        overlap=main.density.overlap,
+        shortfall_lambda=None,
+        alternatives=(chosen,),
+        shares=tuple(shares.tolist()) if len(sources) > 1 else (),
+        warnings=tuple(warnings_of(main, chosen, (low, high))) if blind else (),
+        cost=Cost(cpu_seconds=time.process_time() - started),
+    )
+
+
+def _blind(pair: Pair) -> Pair:
+    """With each row's action set to 0. Its history keeps the action, which is to be predicted."""
+    both = pair.target, pair.source
+    return pair.replacing(
+        *(replace(d, actions=0 * d.actions, kept_history=d.history) for d in both)
+    )
+
+
+def _cloning_terms(predictor: Predictor) -> np.ndarray:
+    """`[2, N]`, summed over the actions in units of their spread, or over the choices."""
+    layout, both = predictor.pair.layout, (predictor.pair.target, predictor.pair.source)
+    ours, theirs = (1.0 * data.history.actions[data.history.places] for data in both)
+    if layout.discrete:
+        ours, theirs = (
+            1.0 * (x[:, None] == np.unique(np.append(ours, theirs))) for x in (ours, theirs)
+        )
+    per_unit = 1 if layout.discrete else inverse(np.vstack([ours, theirs]).std(axis=0))
+    columns = zip((ours * per_unit).T, (theirs * per_unit).T, strict=True)
+    return np.sum([predictor.fits.terms(*pair) for pair in columns], axis=0)
+
+
+def _response_terms(review: Review) -> np.ndarray:
+    """`[2, PROBES]`: squared errors of step responses, as shares of the responses' own squares.
+
+    ς is how far the corrected model's varies with the fold that is held out, and with what the logs
+    cannot rule out. ξ is how far the source's lies from it. A steady offset counts in neither, as
+    the policy has integral action.
+    """
+    found = review.validation
+    assert isinstance(found, Validation)
+    model, rng = found.model, np.random.default_rng(0)
+    folds, whole = model.weights[1:], model.weights[:1]
+    refitted = whole + np.sqrt(len(folds) - 1) * (folds - whole)
+    doubted = whole + found.perturbations.draw(PAIRS, rng)
+    weights = torch.cat([whole, 0 * whole, refitted, doubted])
+    responses = step_responses(model, weights, settling_steps(model) // 4)
+    size = (
+        np.square(responses[:, :2]).mean(axis=(0, 1, 3), keepdims=True).max(axis=2, keepdims=True)
+    )
+    apart = (np.square(responses - responses[:, :1]) * inverse(size)).mean(axis=(0, 2, 4))
+    by_fold, by_doubt = (np.median(x, axis=0) for x in np.split(apart[2:], [len(folds)]))
+    # Where the logs contradict the source, either may be the one that misleads.
+    varsigma = apart[1] if review.contradicted else by_fold + by_doubt
+    return np.stack([varsigma, apart[1]])
