@@ -20,7 +20,12 @@ SpecFile = Annotated[
 ]
 
 # By name, since importing the groups of settings would slow --help.
-READING = {"Reading": ("action_kind", "columns", "encoding")}
+READING = {
+    "Reading": (
+        *("action_kind", "columns", "encoding", "header", "tags", "date_format", "period"),
+        *("max_gap", "resample", "bad_readings", "bad_values", "action_bounds", "action_scale"),
+    )
+}
 DATA = {
     "Data": (
         *("target", "source", "source_names", "target_size", "source_size"),

@@ -1,6 +1,7 @@
 """Checks on single arrays. Each refusal names the array and, where there is one, the row."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,15 @@ from adaptlam.errors import InputError
 MAX_MAGNITUDE = 1e12
 # Discrete actions and state ids each cost a network a row of weights.
 MAX_CATEGORIES = 10_000
+
+
+@contextmanager
+def within(part: str) -> Iterator[None]:
+    """Refusals start with the name of this dataset, file or episode."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{part}: {error}") from None
 
 
 def numeric(name: str, values: Any) -> np.ndarray:

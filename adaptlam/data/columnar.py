@@ -1,10 +1,13 @@
 """Parquet and Arrow files, and their columns as NumPy arrays."""
 
+import json
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+from pyarrow import compute, parquet, types
 
 from adaptlam.data import containers
 from adaptlam.data.budget import Budget
@@ -16,24 +19,17 @@ _ROWS_AT_ONCE = 1024
 
 def _opened(path: Path) -> Any:
     """Given as text, a path must be UTF-8 for pyarrow."""
-    import pyarrow as pa
-
     return pa.OSFile(bytes(path))
 
 
 def schema(path: Path) -> Any:
     """That of a Parquet file."""
-    from pyarrow import ArrowException, parquet
-
-    with containers.damage_reported(ArrowException), _opened(path) as stream:
+    with containers.damage_reported(pa.ArrowException), _opened(path) as stream:
         return parquet.ParquetFile(stream).schema_arrow
 
 
 def read(path: Path, wanted: Collection[str], budget: Budget) -> Any:
     """A pyarrow table of those of the `wanted` columns that the file has."""
-    import pyarrow as pa
-    from pyarrow import parquet
-
     with containers.damage_reported(pa.ArrowException):
         if not containers.head(path).startswith(PARQUET):
             budget.spend(path.name, [path.stat().st_size], 1)
@@ -54,21 +50,34 @@ def read(path: Path, wanted: Collection[str], budget: Budget) -> Any:
             return pa.Table.from_batches(batches) if batches else pa.table({})
 
 
-def is_list(kind: Any) -> bool:
-    from pyarrow import types
+def with_tensors(table: Any) -> Any:
+    """Ray Data stores arrays flat, with their shape in a type that only Ray knows."""
+    for place, field in enumerate(table.schema):
+        marks = field.metadata or {}
+        if not marks.get(b"ARROW:extension:name", b"").startswith(b"ray.data.arrow_tensor"):
+            continue
+        with containers.damage_reported(pa.ArrowException):
+            if (shape := marks[b"ARROW:extension:metadata"]).startswith(b"["):
+                kind = pa.fixed_shape_tensor(field.type.value_type, json.loads(shape))
+                flat = table[place].combine_chunks().cast(kind.storage_type)
+                table = table.set_column(place, field.name, kind.wrap_array(flat))
+    return table
 
+
+def is_list(kind: Any) -> bool:
     return types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind)
 
 
 def to_numpy(name: str, column: Any) -> Any:
     """Lists become further axes, structs dicts, and missing numbers NaN."""
-    import pyarrow as pa
-    from pyarrow import compute, types
-
     if isinstance(column, pa.ChunkedArray):
         column = column.combine_chunks()
     if isinstance(column, pa.ExtensionArray):
-        column = column.storage
+        values, shape = to_numpy(name, column.storage), getattr(column.type, "shape", None)
+        if not shape or not isinstance(values, np.ndarray):
+            return values
+        order = getattr(column.type, "permutation", None) or range(len(shape))
+        return values.reshape(-1, *shape).transpose(0, *np.add(order, 1))
     kind = column.type
     if types.is_struct(kind):
         return {

@@ -1,5 +1,6 @@
 """Files of named arrays, npz and HDF5, recognised by content and read on demand."""
 
+import json
 import math
 import struct
 import zipfile
@@ -17,24 +18,14 @@ from adaptlam.errors import InputError
 from adaptlam.files import atomic
 
 SMALLEST_MAPPED_BYTES = 2**20
-DEEPEST_GROUP = 6
+DEEPEST_GROUP, MAX_METADATA_BYTES = 6, 2**26
 SUFFIXES = (".npz", ".h5", ".hdf5")
 CONVERT_PICKLE = "If you trust it, load it yourself and save its arrays with numpy.savez."
 _NPZ, _HDF5 = b"PK", b"\x89HDF"
 # What zipfile, NumPy, h5py and json raise on a damaged file.
 _DAMAGE = (
-    zipfile.BadZipFile,
-    zlib.error,
-    EOFError,
-    OSError,
-    ValueError,
-    KeyError,
-    RuntimeError,
-    TypeError,
-    AttributeError,
-    OverflowError,
-    SyntaxError,
-    TokenError,
+    *(zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, KeyError, RuntimeError),
+    *(TypeError, AttributeError, OverflowError, SyntaxError, TokenError),
 )
 
 
@@ -63,10 +54,12 @@ class LazyArrays(Mapping[str, Any]):
         return len(self._keys)
 
 
-def attributes(arrays: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of an HDF5 file."""
+def metadata(path: Path) -> dict[str, Any]:
+    """A JSON object that describes a folder."""
+    if path.stat().st_size > MAX_METADATA_BYTES:
+        raise InputError(f"Its {path.name} is over {MAX_METADATA_BYTES >> 20} MiB, the limit.")
     with damage_reported():
-        return dict(getattr(arrays, "attributes", None) or {})
+        return dict(json.loads(path.read_bytes()))
 
 
 @contextmanager

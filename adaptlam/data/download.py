@@ -1,11 +1,8 @@
 """Fetching a large file over HTTP, going on from where an earlier attempt stopped."""
 
-import re
-from http.client import HTTPException
 from pathlib import Path
-from urllib.error import HTTPError
-from urllib.request import Request, urlopen
 
+import httpx
 from filelock import FileLock, Timeout
 
 from adaptlam import files
@@ -13,7 +10,6 @@ from adaptlam.errors import InputError, RunError
 from adaptlam.progress import Progress
 
 GEN_DGRL = "https://dl.fbaipublicfiles.com/DGRL/1M"
-CHUNK = 2**20
 TIMEOUT_SECONDS = 60
 
 
@@ -32,29 +28,31 @@ def download(url: str, path: Path, progress: Progress) -> None:
             note.unlink()
     except Timeout:
         raise InputError(f"Another command is downloading {path}. Wait for it.") from None
-    except (OSError, HTTPException) as error:
-        if isinstance(error, HTTPError) and error.code < 500:
-            raise InputError(f"{url} answered {error.code}. Check the name and --mirror.") from None
+    except (OSError, httpx.HTTPError, httpx.InvalidURL) as error:
         raise RunError(f"The download of {url} stopped: {error}. Repeat it to resume.") from None
     lock.unlink(missing_ok=True)
 
 
 def _fetch(url: str, part: Path, note: Path, progress: Progress) -> None:
-    headers, have = {}, 0
+    headers, have = {"Accept-Encoding": "identity"}, 0
     if part.exists() and note.exists():
         origin, _, version = note.read_text().partition("\n")
         # Without a version, there is no knowing that the rest belongs to the same file.
         if origin == url and version:
             # Asking again for the last byte keeps the range valid when all had arrived.
             have = max(part.stat().st_size - 1, 0)
-            headers = {"Range": f"bytes={have}-", "If-Range": version}
-    with urlopen(Request(url, headers=headers), timeout=TIMEOUT_SECONDS) as answer:
-        if answer.status != 206:
+            headers |= {"Range": f"bytes={have}-", "If-Range": version}
+    with httpx.stream(
+        "GET", url, headers=headers, timeout=TIMEOUT_SECONDS, follow_redirects=True
+    ) as answer:
+        if answer.is_client_error:
+            raise InputError(f"{url} answered {answer.status_code}. Check the name and --mirror.")
+        if answer.raise_for_status().status_code != 206:
             have = 0
-        elif not re.match(rf"bytes {have}-", answer.headers.get("Content-Range", "")):
+        elif not answer.headers.get("Content-Range", "").startswith(f"bytes {have}-"):
             note.unlink()
-            raise HTTPException("the server sent another part of the file")
-        total = have + (answer.length or 0)
+            raise OSError("the server sent another part of the file")
+        total = have + int(answer.headers.get("Content-Length", 0))
         with part.open("ab") as file, progress.stage("Downloading", total or 1, have) as advance:
             file.truncate(have)
             if not have:
@@ -62,9 +60,5 @@ def _fetch(url: str, part: Path, note: Path, progress: Progress) -> None:
                 # A weak tag does not promise the same bytes.
                 version = tag if tag.startswith('"') else answer.headers.get("Last-Modified", "")
                 files.write(note, f"{url}\n{version}")
-            while chunk := answer.read(CHUNK):
-                file.write(chunk)
-                have += len(chunk)
-                advance(len(chunk))
-            if have < total:
-                raise HTTPException(f"{have:,} of {total:,} bytes arrived")
+            for chunk in answer.iter_raw():
+                advance(file.write(chunk))

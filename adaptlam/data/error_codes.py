@@ -1,4 +1,4 @@
-"""Finding values that are probably a sensor's error code, which would swamp the scaling."""
+"""Finding values that would be spoilt in training: sensors' error codes, and large offsets."""
 
 from collections.abc import Callable
 
@@ -35,11 +35,30 @@ def warnings(
         found.append(
             f"'{title(int(column))}' has {own[row]:g} in {where(row)}{more}, while its other "
             f"values lie between {np.nanmin(rest):g} and {np.nanmax(rest):g}. If that is a "
-            "sensor's error code, mend or remove those rows: it swamps the scaling of the column."
+            f"sensor's error code, pass --bad-values={own[row]:g} and --bad-readings drop or hold."
         )
         if len(found) == MAX_WARNINGS:
             break
     return found
+
+
+def lost_digits(title: str, values: np.ndarray) -> list[str]:
+    """A warning if the 32 bits that training has are too few to show a column's steps."""
+    if values.ndim > 2 or values.dtype.itemsize < 8 or len(values) < 3:
+        return []
+    table = np.nan_to_num(values[:4096].reshape(min(len(values), 4096), -1), posinf=0, neginf=0)
+    table = table.clip(-1e12, 1e12)
+    error = np.abs(table - table.astype(np.float32)).mean(axis=0)
+    moves = np.abs(np.diff(table, axis=0)).mean(axis=0)
+    # A constant with noise in its last digits loses nothing that matters.
+    spoilt = np.flatnonzero(
+        (error > 0.05 * moves) & (moves > 1e-10 * np.abs(table[0])) & (error > 1e-5)
+    )
+    return [
+        f"'{title}' is near {table[0, column]:.3g} and moves by {moves[column]:.2g} a step, which "
+        "32-bit precision cannot hold. Subtract a fixed offset from it in every dataset."
+        for column in spoilt[:1]
+    ]
 
 
 def _far_from_the_rest(values: np.ndarray, rewards: bool) -> np.ndarray:

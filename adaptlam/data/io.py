@@ -1,39 +1,41 @@
 """Loading a dataset in any format, and saving one."""
 
 import os
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from adaptlam.data import columnar, containers, splits
+import numpy as np
+
+from adaptlam.data import checks, columnar, containers, episodes, names, parts, resampling, splits
 from adaptlam.data.budget import Budget
 from adaptlam.data.formats import (
     d3rlpy,
     exorl,
     flat,
     gen_dgrl,
+    groups,
     imitation,
     lerobot,
     minari,
     native,
     rllib,
-    robomimic,
     stable_baselines,
     table,
 )
 from adaptlam.data.levels import parse_levels
+from adaptlam.data.matching import with_stated_actions
 from adaptlam.data.transitions import Transitions
 from adaptlam.errors import InputError, printable
 from adaptlam.settings.data import ReadSettings
-from adaptlam.settings.fields import ActionKind
 
 Dataset: TypeAlias = Any
 """Whatever `load` takes. Most of those types belong to packages that need not be installed."""
 
-# Layouts of arrays whose names are fixed. In any other, the names have to give the roles.
-LAYOUTS = (native, minari, d3rlpy, imitation, stable_baselines)
+# Layouts of arrays that their names show. Any other has a row for each step.
+LAYOUTS = (native, minari, d3rlpy, imitation, stable_baselines, groups)
 _OTHER_FILES = {
     b"\x80": f"It is a pickle, which is never loaded. {containers.CONVERT_PICKLE}",
     b"\x93NUMPY": "It is a single array. Save the dataset's arrays together with numpy.savez.",
@@ -41,8 +43,8 @@ _OTHER_FILES = {
     columnar.ARROW: "It is a lone Arrow file. Save it as Parquet.",
 }
 _UNKNOWN_FILE = (
-    "It is in no known format. Save it as npz, HDF5, CSV or Parquet. If it is text in UTF-16 with "
-    "no byte-order mark, pass --encoding utf-16-le."
+    "It is in no known format. Save it as npz, HDF5, MAT, CSV or Parquet. If it is text in UTF-16 "
+    "with no byte-order mark, pass --encoding utf-16-le."
 )
 
 
@@ -59,39 +61,39 @@ class Reading:
 def load(
     data: Dataset,
     *,
-    action_kind: ActionKind | None = None,
-    columns: str | Mapping[str, Any] | None = None,
     size: int | None = None,
     levels: str | int | None = None,
     seed: int = 0,
-    encoding: str | None = None,
+    **settings: Any,
 ) -> Transitions:
     """Read and check a dataset.
 
-    `data` is a path, a local Minari id, a dict of arrays, a DataFrame, a Minari dataset or a
-    d3rlpy buffer. `action_kind` overrides the inference of discrete or continuous actions, and
-    `columns` says which columns or arrays are what. `size` cuts the data to that many
-    transitions, drawing episodes with `seed`. `levels`, such as "100-199", filters gen_dgrl data.
-    `encoding`, such as "cp1252", is that of a text file which is not in UTF-8.
+    Args:
+        data: A file, folder or glob, a local Minari id, a dict of arrays, a DataFrame, a Minari
+            dataset or a d3rlpy buffer. A list of those is one dataset.
+        size: Cut the data to this many transitions, drawing episodes with `seed`.
+        levels: Those of gen_dgrl data to keep, such as "100-199".
+        settings: `columns`, `encoding`, `header`, `tags`, `date_format`, `period`, `max_gap`,
+            `resample`, `bad_readings`, `bad_values`, `action_kind`, `action_bounds` and
+            `action_scale`, as docs/data.md describes them.
     """
-    if size is not None and size < 1:
-        raise InputError(f"size cannot be {size}: ask for 1 or more transitions.")
-    given = {"action_kind": action_kind, "columns": columns or {}, "encoding": encoding}
-    return load_as("data", data, Reading(ReadSettings.checked(given), size, levels, seed))
+    given = ReadSettings.checked({k: v for k, v in settings.items() if v is not None})
+    return with_stated_actions(load_as("data", data, Reading(given, size, levels, seed)), (), given)
 
 
 def load_as(role: str, data: Dataset, how: Reading, by_role: bool = False) -> Transitions:
-    """`load`, where messages call a dataset by its `role` if asked to or if it has no name."""
-    is_path = isinstance(data, str | os.PathLike)
-    name = data.name if isinstance(data, Transitions) else str(data) if is_path else role
-    name = role if by_role else printable(name)
+    """One dataset of a job, which `matched_sources` then checks against the others.
+
+    Messages call it by its `role` if asked to or if it has no name.
+    """
+    if how.size is not None and how.size < 1:
+        raise InputError(f"size cannot be {how.size}: ask for 1 or more transitions.")
+    name = role if by_role else _name(data, role)
     try:
-        found = _from_path(data, how) if is_path else _from_object(data, how)
-    except InputError as error:
-        raise InputError(f"{name}: {error}") from None
+        with checks.within(name):
+            found = replace(_read(data, how), name=name).with_placeholders_marked()
     except MemoryError:
         raise InputError(f"{name}: It does not fit in memory. Save a part of it.") from None
-    found = replace(found, name=name).with_placeholders_marked()
     return splits.cut(found, how.size, how.seed) if how.size and how.size != len(found) else found
 
 
@@ -104,72 +106,100 @@ def check_format(path: Path, encoding: str | None = None) -> None:
     raise InputError(next(known, _UNKNOWN_FILE))
 
 
+def _name(data: Dataset, otherwise: str) -> str:
+    if isinstance(data, Transitions):
+        return data.name
+    return printable(str(data)) if isinstance(data, str | os.PathLike) else otherwise
+
+
+def _read(data: Dataset, how: Reading) -> Transitions:
+    if isinstance(data, list | tuple):
+        return _from_parts(data, [_name(own, f"part {k + 1}") for k, own in enumerate(data)], how)
+    if isinstance(data, str | os.PathLike):
+        found = _from_path(data, how)
+    else:
+        _refuse_levels(how)
+        found = _from_object(data, how.settings)
+    period, wanted = found.period or how.settings.period, how.settings.resample
+    if period and wanted and not resampling.same_period(period, wanted):
+        return resampling.resampled(found, wanted, np.full(len(found), period))
+    return replace(found, period=period)
+
+
+def _from_parts(given: Sequence[Dataset], titles: Sequence[str], how: Reading) -> Transitions:
+    if not 0 < len(given) <= parts.MAX_FILES:
+        raise InputError(f"A dataset has 1 to {parts.MAX_FILES:,} files. Name some, or join them.")
+    found, budget = [], Budget()
+    for data, title in zip(given, titles, strict=True):
+        with checks.within(title):
+            found.append(replace(_read(data, replace(how, size=None)), name=title))
+        budget.spend(title, found[-1].frames.shape, 2 * found[-1].frames.itemsize)
+    if len({part.action_kind for part in found}) == 1:
+        return parts.joined(found)
+    # A valve that stood at whole numbers throughout one file is still an amount.
+    settings = how.settings.model_copy(update={"action_kind": "continuous"})
+    return _from_parts(given, titles, replace(how, settings=settings))
+
+
 def _from_path(given: str | os.PathLike[str], how: Reading) -> Transitions:
-    path = Path(given).expanduser()
+    path, settings = Path(given).expanduser(), how.settings
     if not os.path.lexists(path):
+        if re.search(r"[*?]|\[.+\]", str(path)):
+            files = parts.matching_glob(str(path))
+            return _from_parts(files, [printable(str(file)) for file in files], how)
         path = minari.local_dataset(str(given)) or path
     if not path.is_dir():
-        check_format(path, how.settings.encoding)
-    if (read := _reader(path, how)) is None:
+        check_format(path, settings.encoding)
+    of_arrays = not path.is_dir() and containers.matches(path)
+    if (
+        gen_dgrl.has_episodes(path)
+        if path.is_dir()
+        else not (of_arrays or table.matches(path, settings.encoding))
+    ):
         levels = None if how.levels is None else parse_levels(how.levels)
-        data = gen_dgrl.read(path, levels, how.size, how.seed)
-        return _from_object(data, replace(how, levels=None))
+        return _from_object(gen_dgrl.read(path, levels, how.size, how.seed), settings)
     _refuse_levels(how)
-    return read()
-
-
-def _reader(path: Path, how: Reading) -> Callable[[], Transitions] | None:
-    """What reads this file or folder, unless only gen_dgrl is left."""
-    kind = how.settings.action_kind
     if folder := minari.data_folder(path):
-        return partial(minari.read_folder, folder, kind)
-    if not path.is_dir():
-        if containers.matches(path):
-            return partial(_from_file_of_arrays, path, how)
-        if table.matches(path, how.settings.encoding):
-            return partial(table.read, path, how.settings.columns, kind, how.settings.encoding)
-    elif lerobot.matches(path):
-        return partial(lerobot.read, path, kind, how.settings.columns)
-    elif gen_dgrl.has_episodes(path):
-        return None
-    elif files := exorl.episode_files(path):
-        return partial(exorl.read, files, kind)
-    elif files := rllib.recordings(path):
-        return partial(rllib.read, files, kind, how.settings.columns, how.settings.encoding)
-    return None
-
-
-def _from_file_of_arrays(path: Path, how: Reading) -> Transitions:
+        return minari.read_folder(folder, settings)
+    if path.is_dir():
+        return _from_folder(path, how)
+    if not of_arrays:
+        return episodes.transitions(table.file_log(path, settings))
     with containers.open_arrays(path, Budget()) as arrays:
-        return _from_arrays(arrays, how)
+        return _from_object(arrays, settings)
 
 
-def _from_object(data: Any, how: Reading) -> Transitions:
-    _refuse_levels(how)
-    kind = how.settings.action_kind
+def _from_folder(folder: Path, how: Reading) -> Transitions:
+    if lerobot.matches(folder):
+        return lerobot.read(folder, how.settings)
+    files, others = parts.in_folder(folder)
+    for layout in (exorl, rllib):
+        if chosen := layout.chosen(files):
+            return layout.read(chosen, how.settings)
+    if not files:
+        raise InputError("The folder has no files of data. Name a file, or a glob such as 'a/*.x'.")
+    data = _from_parts(files, [printable(str(file.relative_to(folder))) for file in files], how)
+    note = f"These files were not read: {printable(names.listed(others))}."
+    return replace(data, warnings=(*data.warnings, note)) if others else data
+
+
+def _from_object(data: Any, settings: ReadSettings) -> Transitions:
     if isinstance(data, Transitions):
-        same = kind in (None, data.action_kind)
-        return data if same else native.read(native.to_arrays(data), kind)
+        if settings.stated_kind in (None, data.action_kind):
+            return data
+        data = native.to_arrays(data)
     if isinstance(data, Mapping):
-        return _from_arrays(data, how)
+        return next((own for own in LAYOUTS if own.matches(data)), flat).read(data, settings)
     if minari.is_dataset(data):
-        return minari.read_dataset(data, kind)
+        return minari.read_folder(Path(data.storage.data_path), settings, data.episode_indices)
     if d3rlpy.is_buffer(data):
-        return d3rlpy.read_buffer(data, kind)
+        return d3rlpy.read_buffer(data, settings)
     if table.is_frame(data):
-        return table.read_frame(data, how.settings.columns, kind)
+        return episodes.transitions(table.frame_log(data, settings))
     raise InputError(
         f"A {type(data).__name__} is not a dataset. Give a path, a dict of arrays, a DataFrame, "
         "a Minari dataset or a d3rlpy buffer."
     )
-
-
-def _from_arrays(arrays: Mapping[str, Any], how: Reading) -> Transitions:
-    for layout in LAYOUTS:
-        if layout.matches(arrays):
-            return layout.read(arrays, how.settings.action_kind)
-    read = robomimic.read if robomimic.matches(arrays) else flat.read
-    return read(arrays, how.settings.action_kind, how.settings.columns)
 
 
 def _refuse_levels(how: Reading) -> None:

@@ -1,7 +1,7 @@
 """Observations in the three forms that the learners take, and their shared storage."""
 
 import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -14,9 +14,7 @@ CHANNEL_COUNTS = (1, 3, 4)
 SMALLEST_GREY_IMAGE = 16
 
 
-def parts(
-    name: str, stored: Any, check: Callable[[str, Any], np.ndarray] = checks.numbers
-) -> dict[str, np.ndarray]:
+def parts(name: str, stored: Any) -> dict[str, np.ndarray]:
     """The checked arrays of nested observations by their paths. A plain array has the path ""."""
     if isinstance(stored, list) and stored and isinstance(stored[0], Mapping):
         # One dict for each step, as an environment gives them.
@@ -24,20 +22,14 @@ def parts(
         if any(row.keys() != rows[0].keys() for row in rows):
             raise InputError(f"'{name}' has rows with different keys. Give them all the same.")
         stored = {path: [row[path] for row in rows] for path in rows[0]}
-    found = {path: check(f"{name}.{path}".rstrip("."), part) for path, part in names.leaves(stored)}
+    found = {
+        path: checks.numeric(f"{name}.{path}".rstrip("."), part)
+        for path, part in names.leaves(stored)
+    }
     if not found:
         raise InputError(f"'{name}' is empty. Give one row per transition.")
     checks.same_length(**found)
     return found
-
-
-def joined(
-    name: str, found: Mapping[str, np.ndarray], choices: names.Choices | None = None
-) -> tuple[np.ndarray, names.Names]:
-    """The parts in canonical form, with the names of the columns if there were several parts."""
-    if "" in found and not choices:
-        return canonical(name, found[""]), ()
-    return names.flatten(found, choices)
 
 
 def canonical(name: str, array: np.ndarray) -> np.ndarray:
@@ -107,20 +99,13 @@ def share(
     Within an episode the next observation is the next row's. At an end it comes from
     `following`; without that the row points at itself, which only a terminal step may keep.
     """
-    frames, index = observations, np.arange(len(observations))
+    index, finals = np.arange(len(observations)), observations[:0]
     next_index = np.where(ends, index, index + 1)
     if following is not None:
-        frames = np.concatenate([observations, following[ends]])
-        next_index[ends] = np.arange(len(observations), len(frames))
-    return distinct(frames, index, next_index)
-
-
-def distinct(
-    frames: np.ndarray, index: np.ndarray, next_index: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """With each image kept once."""
-    if frames.ndim < 4:
-        return np.ascontiguousarray(frames), index, next_index
+        finals = following[ends]
+        next_index[ends] = len(observations) + np.arange(len(finals))
+    if observations.ndim < 4:
+        return np.ascontiguousarray(np.concatenate([observations, finals])), index, next_index
     store = FrameStore()
-    rows = np.array([store.add(frame) for frame in frames])
+    rows = np.array([store.add(frame) for frame in (*observations, *finals)])
     return store.frames(), rows[index], rows[next_index]

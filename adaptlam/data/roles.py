@@ -13,6 +13,7 @@ from adaptlam.errors import InputError, suggestion
 from adaptlam.settings.fields import PLANT_ROLES, Columns
 
 MAX_COLUMNS = 20_000
+TOO_WIDE = f"It has over {MAX_COLUMNS:,} columns, the limit. Use an npz file."
 REQUIRED = ("actions", "observations")
 # Where a dataset has several of a role's names, the earliest here is taken.
 NAMES = {
@@ -55,14 +56,8 @@ TENTATIVE_NAMES = {
     "mask": ("mask", "masks", "attention_mask", "valid", "is_valid"),
     "step_type": ("step_type",),
     "time": (
-        "timestamp",
-        "timestamps",
-        "datetime",
-        "date_time",
-        "time",
-        "time_s",
-        "time_ms",
-        "date",
+        *("timestamp", "timestamps", "datetime", "date_time"),
+        *("time", "time_s", "time_ms", "date"),
     ),
 }
 PREFIXES = {
@@ -86,6 +81,8 @@ class Roles:
     """For each role that is present, its columns' places and their names within the role."""
     stated: set[str] = field(default_factory=set)
     """The roles that --columns gave."""
+    absent: dict[str, str] = field(default_factory=dict)
+    """Those that it gave for other datasets, as `Interpretation` has them."""
     tentative: set[str] = field(default_factory=set)
     """The roles that are given up if their values do not fit them."""
     late: set[str] = field(default_factory=set)
@@ -93,6 +90,8 @@ class Roles:
     ignored: set[int] = field(default_factory=set)
     described: dict[int, str] = field(default_factory=dict)
     """The observations that --columns names as disturbances, set-points or cyclic."""
+    remaining: bool = False
+    """No column is named as an observation, so those with no other role are."""
     warnings: list[str] = field(default_factory=list)
 
     @property
@@ -125,34 +124,27 @@ def named_in(header: Sequence[str], mapping: Columns) -> int:
     return count
 
 
-def of_table(header: Sequence[str], mapping: Columns) -> Roles:
-    """The roles of a table's columns. With no column named as an observation, the rest are."""
+def of_table(header: Sequence[str], mapping: Columns, dated: Sequence[int] = ()) -> Roles:
+    """The roles of a table's columns, of which those at the places `dated` hold dates."""
     search = _Search(header)
-    for role, wanted in mapping.items():
-        if role not in PLANT_ROLES:
-            search.take_stated(role, wanted)
-    search.reserve_described(mapping)
+    search.take_stated(mapping, "column")
     search.take_named(plural_first=False)
     for role in PREFIXES:
         search.take(role, search.prefixed(role))
     if "observations" in search.roles.places:
         search.take_tentative(words_too=True)
-    else:
+    elif "observations" not in search.roles.absent:
         search.take_remaining()
+    # pandas gives an index of dates no name.
+    index = [place for place in dated if is_bookkeeping(header[place])]
+    if "step" not in search.roles.places and search.take("time", search.free(index[:1])):
+        search.roles.tentative.add("time")
     return search.finish("column")
 
 
 def of_arrays(header: Sequence[str], mapping: Columns) -> Roles:
-    """The roles of named arrays.
-
-    One mapping serves all the datasets of a job, so a role is passed over if it names no array.
-    """
     search = _Search(header)
-    for role, wanted in mapping.items():
-        found_all = all(search.matching(role, name) for name in wanted)
-        if role == "ignore" or (found_all and role not in PLANT_ROLES):
-            search.take_stated(role, wanted)
-    search.reserve_described(mapping)
+    search.take_stated(mapping, "array")
     search.take_named(plural_first=True)
     for role, prefixes in PREFIXES.items():
         search.take(role, search.first_of(prefixes) or search.prefixed(role))
@@ -174,7 +166,7 @@ class _Search:
 
     def __init__(self, header: Sequence[str]) -> None:
         if len(header) > MAX_COLUMNS:
-            raise InputError(f"It has over {MAX_COLUMNS:,} columns, the limit. Use an npz file.")
+            raise InputError(TOO_WIDE)
         self.roles, self._keys = Roles(header), [key_of(name) for name in header]
         self._free = dict(enumerate(self._keys))
 
@@ -187,6 +179,9 @@ class _Search:
         for place in found:
             self._free.pop(place, None)
         return True
+
+    def free(self, places: Sequence[int]) -> dict[int, str]:
+        return {place: "" for place in places if place in self._free}
 
     def first_of(self, spellings: Sequence[str]) -> dict[int, str]:
         present = next((name for name in spellings if name in self._free.values()), None)
@@ -207,14 +202,30 @@ class _Search:
         exact = [place for place, own in keys if own.startswith(f"{key}_")]
         return exact or [place for place, own in keys if re.fullmatch(rf"{key}\d*", own)]
 
-    def take_stated(self, stated: str, wanted: Sequence[str]) -> None:
-        role, header = stated.removeprefix("previous_"), self.roles.header
+    def take_stated(self, mapping: Columns, noun: str) -> None:
+        """One mapping serves all the datasets of a job, so a role may be absent from this one."""
+        for role in (role for role in mapping if role not in PLANT_ROLES):
+            missing = [name for name in mapping[role] if not self.matching(role, name)]
+            if role == "ignore" or not missing:
+                self._take_stated(role, mapping[role])
+                continue
+            remedy = (
+                suggestion(key_of(missing[0]), self._keys)
+                or f" It has {listed(self.roles.header)}."
+            )
+            lack = (
+                f"It has no column '{missing[0]}' for {role}.{remedy}" if noun == "column" else ""
+            )
+            if lack and len(missing) < len(mapping[role]):
+                raise InputError(lack)
+            self.roles.absent[role] = lack
+        self._reserve_described(mapping)
+
+    def _take_stated(self, stated: str, wanted: Sequence[str]) -> None:
+        role = stated.removeprefix("previous_")
         found: dict[int, str] = {}
         for name in wanted:
             places = self.matching(role, name)
-            if not places and role != "ignore":
-                remedy = suggestion(key_of(name), self._keys) or f" It has {listed(header)}."
-                raise InputError(f"It has no column '{name}' for {stated}.{remedy}")
             keys = {place: self._keys[place] for place in places}
             found |= _in_order({p: _within(role, key) or key for p, key in keys.items()})
         # A date and a time of day make one step.
@@ -234,7 +245,7 @@ class _Search:
             if role != "final" and not (role == "costs" and observed):
                 self._free.pop(place, None)
 
-    def reserve_described(self, mapping: Columns) -> None:
+    def _reserve_described(self, mapping: Columns) -> None:
         """Keeps disturbances, set-points and cyclic columns from any role but observation."""
         wanted = list(mapping.get("disturbances", ()))
         for entry in mapping.get("setpoints", ()):
@@ -265,9 +276,8 @@ class _Search:
             ranked.sort(key=lambda name: not (nested and name.startswith("next_")))
             self.take(role, self.first_of(ranked))
 
-    def take_tentative(self, words_too: bool) -> list[int]:
+    def take_tentative(self, words_too: bool) -> None:
         """Without `words_too`, an everyday word such as `discount` is left to be an observation."""
-        taken = []
         for role, spellings in TENTATIVE_NAMES.items():
             places = {key.replace("_", ""): place for place, key in self._free.items()}
             present = [
@@ -282,12 +292,9 @@ class _Search:
                 present = present[:1]
             if self.take(role, dict.fromkeys(present, "")):
                 self.roles.tentative.add(role)
-                taken += present
-        return taken
 
     def take_remaining(self) -> None:
-        header = self.roles.header
-        others = [header[place] for place in self.take_tentative(words_too=False)]
+        self.take_tentative(words_too=False)
         final = self.roles.places.get("final", ())
         rest = {
             place: key
@@ -295,14 +302,7 @@ class _Search:
             if not (_NEXT.search(key) or _BOOKKEEPING.fullmatch(key) or place in final)
         }
         rest |= {place: self._keys[place] for place in self.roles.described}
-        self.take("observations", rest := dict(sorted(rest.items())))
-        note = (
-            "No column is named as an observation, so the remaining ones were taken: "
-            f"{listed([header[place] for place in rest])}. --columns chooses others."
-        )
-        if others := [name for name in others if not is_bookkeeping(name)]:
-            note += f" These describe the episodes and are not observations: {listed(others)}."
-        self.roles.warnings.append(note)
+        self.roles.remaining = self.take("observations", dict(sorted(rest.items())))
 
     def prefixed(self, role: str) -> dict[int, str]:
         now = {place: key for place, key in self._free.items() if not _NEXT.search(key)}
@@ -330,7 +330,13 @@ class _Search:
         places, header = self.roles.places, self.roles.header
         for role in REQUIRED:
             if role not in places:
-                raise InputError(_missing(role, header, noun))
+                long = noun == "column" and "value" in self._keys
+                hint = (
+                    " For a row for each tag and time, pass --tags TIME,TAG,VALUE." if long else ""
+                )
+                raise InputError(
+                    (self.roles.absent.get(role) or _missing(role, header, noun)) + hint
+                )
         for place, name in self.roles.described.items():
             places["observations"].setdefault(place, name)
         self._pair_next_observations()

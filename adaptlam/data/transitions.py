@@ -24,6 +24,12 @@ class Interpretation:
     """How terminal steps were told from time-outs."""
     dropped: dict[str, int] = field(default_factory=dict)
     """For each reason, the number of rows that gave no transition."""
+    stated: tuple[str, ...] = ()
+    """The roles of --columns that it has."""
+    absent: dict[str, str] = field(default_factory=dict)
+    """Those that it lacks. A table has a message for each."""
+    interval: float | None = None
+    """Between its times, where they have no unit."""
 
 
 def kind_of(shape: tuple[int, ...]) -> ObservationKind:

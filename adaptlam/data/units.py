@@ -20,6 +20,13 @@ def unit_of(title: str) -> str:
     return match[0].strip()[1:-1].strip() if match else ""
 
 
+def titled(title: str, unit: str) -> str:
+    """With a unit that the file gives elsewhere than in the title."""
+    full = f"{title} [{unit.strip('[]')}]" if unit.count("(") > unit.startswith("(") else ""
+    full = full or f"{title} ({unit.strip('[]()')})"
+    return full if title and unit_of(full) and not unit_of(title) else title
+
+
 @cache
 def _registry() -> Any:
     import pint

@@ -70,6 +70,7 @@ def _reading(found: Interpretation) -> list[tuple[str, str]]:
         ("Layout", found.layout),
         *((f"  {role}", listed(names, MAX_NAMES)) for role, names in found.roles.items()),
         ("Left out", listed(found.left_out, MAX_NAMES) or "nothing"),
+        *_under("Not found", [", ".join(found.absent)] if found.absent else []),
         *_under("Episodes", found.episodes or ["Nothing marks an end, so it is one episode."]),
         ("Ends", found.terminals),
         *_under("Dropped", dropped or ["nothing"]),

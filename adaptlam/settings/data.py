@@ -1,9 +1,25 @@
 """Which datasets a job takes, and how their files are read."""
 
-from pydantic import Field
+from typing import Self
+
+from pydantic import Field, model_validator
 
 from adaptlam.settings.base import Settings
-from adaptlam.settings.fields import ActionKind, Columns, Encoding, PathText, SourceNames, Sources
+from adaptlam.settings.fields import (
+    ActionKind,
+    BadReadings,
+    Columns,
+    DateFormat,
+    Encoding,
+    Header,
+    Numbers,
+    PathText,
+    Ranges,
+    Seconds,
+    SourceNames,
+    Sources,
+    Tags,
+)
 
 
 class ReadSettings(Settings):
@@ -15,6 +31,39 @@ class ReadSettings(Settings):
     """What a table's columns are, as in 'observations=x,v; actions=force; rewards=gain'."""
     encoding: Encoding = None
     """The encoding of a text file that is not in UTF-8, such as cp1252."""
+    header: Header = ()
+    """The names of the columns of a file that has no header, as in time,temp,valve."""
+    tags: Tags = ()
+    """For a row for each tag and time, those two columns and the value's: Time,Tag,Value."""
+    date_format: DateFormat = None
+    """How dates are written, as in '%d.%m.%Y %H:%M'."""
+    period: Seconds = None
+    """The time from one step to the next in data that does not show it, such as 15min."""
+    max_gap: Seconds = None
+    """The longest time between two rows that does not end an episode."""
+    resample: Seconds = None
+    """Make steps of this length from shorter ones, averaging actions and summing rewards."""
+    bad_readings: BadReadings = "refuse"
+    """What to do with a blank, NaN or text where a number belongs."""
+    bad_values: Numbers = ()
+    """Numbers that stand for a bad reading, such as -999."""
+    action_bounds: Ranges = Field(default_factory=dict)
+    """The actuators' limits in the target's units, as in 0:100 or valve=0:100,fan=0:1."""
+    action_scale: Ranges = Field(default_factory=dict)
+    """The range that stands for those limits in a dataset, as in source=-1:1."""
+
+    @model_validator(mode="after")
+    def _check_actions(self) -> Self:
+        if self.action_scale and not self.action_bounds:
+            raise ValueError("action_scale needs action_bounds, which say what to scale to.")
+        if self.action_bounds and self.action_kind == "discrete":
+            raise ValueError("Discrete actions have no action_bounds. Leave one of the two out.")
+        return self
+
+    @property
+    def stated_kind(self) -> ActionKind | None:
+        """Only amounts have bounds."""
+        return "continuous" if self.action_bounds else self.action_kind
 
 
 class DataSettings(ReadSettings):

@@ -1,7 +1,9 @@
 """The kinds of value that settings hold, and the ways a user may write them."""
 
 import math
+import re
 from collections.abc import Mapping
+from datetime import timedelta
 from numbers import Real
 from pathlib import PurePath
 from typing import Annotated, Any, Literal
@@ -78,6 +80,59 @@ def _with_valid_entries(roles: dict[str, tuple[str, ...]]) -> dict[str, tuple[st
     return roles
 
 
+def _as_seconds(value: Any) -> Any:
+    """Let `15min` and `00:15:00` stand for 900."""
+    if isinstance(value, str) and math.isnan(_number(value)):
+        import pandas as pd
+
+        try:
+            return pd.Timedelta(value).total_seconds()
+        except (ValueError, OverflowError):
+            raise ValueError("give seconds, or a time such as 100ms, 15min or 1h") from None
+    return value.total_seconds() if isinstance(value, timedelta) else value
+
+
+def _as_ranges(value: Any) -> Any:
+    """Let `0:100`, `(0, 100)`, `0:100,0:1` and `valve=0:100,fan=0:1` stand for a mapping.
+
+    A lone range has the name "", and several without names have their places.
+    """
+    if isinstance(value, str):
+        value = value.split(",")
+    if isinstance(value, list | tuple):
+        entries = [value] if value and isinstance(value[0], Real) else value
+        value = {}
+        for place, entry in enumerate(entries):
+            name, _, span = entry.rpartition("=") if isinstance(entry, str) else ("", "", entry)
+            value[name.strip() or (str(place) if len(entries) > 1 else "")] = span
+    spans = {}
+    for name, span in value.items() if isinstance(value, Mapping) else [("", None)]:
+        ends = span.split(":") if isinstance(span, str) else span
+        ends = [_number(str(end)) for end in ends] if isinstance(ends, list | tuple) else []
+        if len(ends) != 2 or not -1e12 <= ends[0] < ends[1] <= 1e12:
+            raise ValueError("write a range as LOW:HIGH, such as 0:100, and in quotes in YAML")
+        spans[str(name)] = ends
+    return spans
+
+
+def _three_or_none(names: tuple[str, ...]) -> tuple[str, ...]:
+    if names and (len(names) != 3 or len(set(names)) != 3):
+        raise ValueError("name the columns of the time, the tag and the value, in that order")
+    return names
+
+
+def _of_dates(form: str | None) -> str | None:
+    if form is None:
+        return None
+    import pandas as pd
+
+    try:
+        pd.to_datetime(["1"], format=form if "%" in form else "%", errors="coerce")
+    except (ValueError, re.error):
+        raise ValueError("write it with strftime's codes, such as %d.%m.%Y %H:%M") from None
+    return form
+
+
 def _of_text(encoding: str | None) -> str | None:
     try:
         "".encode(encoding or "utf-8")
@@ -125,6 +180,15 @@ _ColumnNames = Annotated[
 Columns = Annotated[
     dict[str, _ColumnNames], BeforeValidator(_as_roles), AfterValidator(_with_valid_entries)
 ]
+Header = Annotated[
+    tuple[Annotated[str, Field(coerce_numbers_to_str=True)], ...], BeforeValidator(_as_sequence)
+]
+Tags = Annotated[Header, AfterValidator(_three_or_none)]
+DateFormat = Annotated[str | None, AfterValidator(_of_dates)]
+Seconds = Annotated[Annotated[float, Field(ge=1e-9, le=1e12)] | None, BeforeValidator(_as_seconds)]
+Numbers = Annotated[tuple[float, ...], Field(max_length=100), BeforeValidator(_as_sequence)]
+Ranges = Annotated[dict[str, tuple[float, float]], BeforeValidator(_as_ranges)]
+BadReadings = Literal["refuse", "drop", "hold"]
 Encoding = Annotated[str | None, AfterValidator(_of_text)]
 ActionKind = Literal["discrete", "continuous"]
 EncoderName = Literal["nature", "impala", "whitened", "learned"]

@@ -42,14 +42,14 @@ class Datasets:
     def source(self, task: Task) -> Transitions:
         path = self._source_input(task)
         if task.source != ACTOR:
-            return at_most(adaptlam.load(path), self.source_rows, seed=0)
+            return at_most(published(path), self.source_rows, seed=0)
         return self._record(path, task.robot, None, self.source_rows, seed=0)
 
     def target(self, task: Task, seed: int) -> Transitions:
         """The actor's logs are drawn again for each seed. Published ones cannot be."""
         path = self._target_input(task)
         if task.logs != ACTOR:
-            whole = adaptlam.load(path)
+            whole = published(path)
             return whole.take(np.arange(min(len(whole), self.target_rows)))
         return self._record(path, task.robot, task.change, self.target_rows, seed + 1)
 
@@ -87,6 +87,15 @@ class Datasets:
         return adaptlam.load(path)
 
 
+def published(path: Path) -> Transitions:
+    """Some files run on across time limits, with a false step from one episode to the next."""
+    data = adaptlam.load(path)
+    first = np.flatnonzero(data.starts_episode)[data.episode_ids]
+    at_limit = (np.arange(len(data)) - first) % EPISODE_STEPS == EPISODE_STEPS - 1
+    false = at_limit & ~data.terminated & ~data.truncated
+    return data.take(np.flatnonzero(~false)) if false.any() else data
+
+
 def read_actor(path: Path) -> Callable[[np.ndarray], np.ndarray]:
     """A TQC agent of Stable-Baselines3, or its actor's arrays w0, b0 to w2, b2."""
     if path.suffix == ".zip":
@@ -108,5 +117,5 @@ def read_actor(path: Path) -> Callable[[np.ndarray], np.ndarray]:
 def logged_return(data: Transitions) -> float:
     """The mean over whole episodes, where there are any: recording stops part-way through one."""
     ids, returns = data.episode_ids, data.returns()
-    whole = (np.bincount(ids) >= EPISODE_STEPS) | (np.bincount(ids, data.terminated) > 0)
+    whole = (np.bincount(ids) >= EPISODE_STEPS - 1) | (np.bincount(ids, data.terminated) > 0)
     return float(returns[whole].mean() if whole.any() else returns.mean())

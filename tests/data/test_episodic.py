@@ -56,6 +56,8 @@ def test_imitation_has_one_more_observation_in_each_episode():
 def test_imitation_time_outs_that_look_terminal_are_a_warning():
     equal = imitation(obs=SEEN[:6], acts=[0, 1] * 2, rews=np.ones(4), terminal=[True, True])
     assert "2 episodes of the greatest length" in load(equal).warnings[0]
+    data = load(equal, columns="timeouts=terminal")
+    assert (data.truncated.tolist(), data.terminated.any(), data.warnings) == ([0, 1] * 2, 0, ())
 
 
 @pytest.mark.parametrize(
@@ -63,12 +65,14 @@ def test_imitation_time_outs_that_look_terminal_are_a_warning():
     [
         (imitation(obs=SEEN[:5]), "do not divide"),
         (imitation(indices=[9]), "do not divide"),
-        ({k: v for k, v in imitation().items() if k != "rews"}, "with their rewards"),
         (d3rlpy((SEEN, True)) | {"num_episodes": 10**9}, "no 'observations_1'"),
         (d3rlpy((SEEN, True)) | {"rewards_0": SEEN[:8]}, "Episode 0: 'rewards' has 8 rows"),
-        (d3rlpy((SEEN, True), (SEEN, True)) | {"observations_1": np.eye(9)}, "Episode 1 has obs"),
-        (d3rlpy((SEEN, True)) | {"actions_0": SEEN + np.inf}, "Episode 0: 'actions' has inf in"),
-        (d3rlpy((SEEN[:1], False)), "no transitions"),
+        (
+            d3rlpy((SEEN, True), (SEEN, True)) | {"observations_1": np.eye(9)},
+            "Episode 1: It has obs",
+        ),
+        (d3rlpy((SEEN, True)) | {"actions_0": SEEN + np.inf}, "inf in row 0 of episode 0"),
+        (d3rlpy((SEEN[:1], False)), "No row is followed"),
     ],
 )
 def test_refusals(arrays, message):

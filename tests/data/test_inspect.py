@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from adaptlam.cli.inspect import inspect
+from tests.commands import invoke
 
 LOG = """run,obs_débit,\x1b[31mnote,action,reward,terminated
 7,0.1,a,1,1.5,0
@@ -13,17 +13,17 @@ LOG = """run,obs_débit,\x1b[31mnote,action,reward,terminated
 
 
 @pytest.fixture
-def shown(tmp_path, capsys):
-    def shown(**options):
+def shown(tmp_path):
+    def shown(*flags):
         (tmp_path / "log.csv").write_text(LOG, "cp1252")
-        inspect(str(tmp_path / "log.csv"), columns="episode=run", encoding="cp1252", **options)
-        return capsys.readouterr().out
+        reading = "--columns=episode=run", "--encoding=cp1252"
+        return invoke("inspect", tmp_path / "log.csv", *reading, *flags).stdout
 
     return shown
 
 
 def test_it_reports_what_it_understood(shown):
-    found = json.loads(shown(json=True))
+    found = json.loads(shown("--json"))
     reading, first = found["interpretation"], found["first_transitions"]
     assert reading["roles"] == {
         "observations": ["obs_débit"],

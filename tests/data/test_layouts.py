@@ -31,7 +31,7 @@ def test_a_flag_that_stays_set_until_the_demonstration_stops_is_one_end(tmp_path
 
 def test_lerobot_says_what_it_leaves_out_or_lacks(tmp_path):
     root = layouts.lerobot(tmp_path, EPISODES, "v2.1")
-    assert {"observation.image", "observation.top"} < set(load(root).interpretation.left_out)
+    assert {"observation.image", "observation.top"} <= set(load(root).interpretation.left_out)
     last = max(root.rglob("*.parquet"))
     last.write_text("version https://git-lfs.github.com/spec/v1")
     with pytest.raises(InputError, match=f"{last.name}: It is a Git LFS pointer"):
@@ -102,13 +102,9 @@ def test_pickles_are_refused_with_the_way_to_convert_them(tmp_path):
 
 def test_folders_and_batches_that_mix_things_are_refused(tmp_path):
     for name in "ab":
-        containers.write_parquet(
-            tmp_path / f"tables/{name}.parquet", list(map(structures.flagged, STEPS))
-        )
         layouts.exorl(tmp_path / "exorl" / name, EPISODES[:1])
     (tmp_path / "two").write_text(json.dumps({"policy_batches": {"a": {}, "b": {}}}))
     for name, cause in (
-        ("tables", "not RLlib's"),
         ("exorl", "several folders"),
         ("two", "several"),
     ):
@@ -180,3 +176,43 @@ def test_torchrl_keeps_the_outcome_under_next():
     stored = {"observation": own["obs"], "action": own["action"], "done": own["done"] & False}
     data = load(stored | {"next": outcome | {"observation": own["next_obs"]}})
     assert known.contents(data) == known.expected(EPISODES, True)
+
+
+def test_rllib_writes_every_row_so_far_again(tmp_path):
+    rows = [layouts.rllib_row(s) | {"eps_id": f"e{s.episode}"} for s in STEPS]
+    for number, end in enumerate((5, 11, len(rows)), 9):
+        containers.write_parquet(tmp_path / f"run-1-{number}/0.parquet", rows[:3])
+        containers.write_parquet(tmp_path / f"run-1-{number}/1.parquet", rows[3:end])
+    assert known.contents(load(tmp_path)) == known.expected(EPISODES, True)
+
+
+def test_images_in_tensor_columns_keep_their_shape(tmp_path):
+    images = np.random.default_rng(0).integers(256, size=(3, 5, 6, 3), dtype=np.uint8)
+    steps = {"action": [0, 1, 0], "terminal": [1, 1, 1]}
+    marks = {"ARROW:extension:name": "ray.data.arrow_tensor", "ARROW:extension:metadata": "[5,6,3]"}
+    flat = pa.table({"obs": list(images.reshape(3, -1))} | steps)
+    field = flat.schema.field(0).with_metadata(marks)
+    parquet.write_table(flat.cast(flat.schema.set(0, field)), tmp_path / "ray")
+    own = pa.table({"obs": pa.FixedShapeTensorArray.from_numpy_ndarray(images)} | steps)
+    for given in (tmp_path / "ray", own):
+        assert np.array_equal(load(given).observations, images)
+
+
+def test_a_group_for_each_episode_with_its_final_observation(tmp_path):
+    stored = {}
+    for number, episode in enumerate(EPISODES):
+        own = containers.arrays(list(map(structures.flagged, episode)))
+        own["obs"] = np.vstack([own["obs"], episode[-1].next_obs])
+        stored |= {f"run{number * 7}/{key}": values for key, values in own.items()}
+    data = load(containers.write_hdf5(tmp_path / "runs", stored))
+    assert known.contents(data) == known.expected(EPISODES, True)
+
+
+def test_next_observations_that_run_on_across_resets_are_named_and_cut(tmp_path):
+    from experiments.robots.datasets import published
+
+    seen = (np.arange(2501) % 1000).astype(float)[:, None]
+    stored = {"observations": seen[:-1], "next_observations": seen[1:], "actions": seen[1:] / 7}
+    path = containers.write_npz(tmp_path / "log", stored | {"terminals": np.zeros(2500)})
+    assert "jumps after 2 rows that have no end flag, first at row 999" in load(path).warnings[0]
+    assert np.bincount(published(path).episode_ids).tolist() == [999, 999, 500]

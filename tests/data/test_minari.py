@@ -175,7 +175,7 @@ def test_version_0_4_keeps_its_metadata_in_the_file_and_no_environment_is_built(
         ("observations", lambda a: a[:-1], "It has 4 observations for 4 steps"),
         ("observations", lambda a: a[:, :2], r"shape \(2,\), but the dataset declares"),
         ("rewards", lambda a: a[:-1], "'rewards' has 3 rows but 'actions' has 4"),
-        ("rewards", lambda a: a * [1, np.nan, 1, 1], "'rewards' has NaN in row 1"),
+        ("rewards", lambda a: a * [1, np.nan, 1, 1], "'rewards' has NaN in row 1 of episode 2"),
         ("actions", None, "It has no 'actions'"),
         ("actions", lambda a: h5py.ExternalLink("other.h5", "/a"), "never followed"),
     ],
@@ -187,7 +187,7 @@ def test_one_bad_episode_is_named(key, change, message, root):
         del file["episode_2"][key]
         if change:
             file["episode_2"][key] = change(stored)
-    with pytest.raises(InputError, match=f"Episode 2: .*{message}"):
+    with pytest.raises(InputError, match=f"(?i)(?=.*episode 2).*{message}"):
         load("lab/rig-v0")
 
 

@@ -121,9 +121,11 @@ def test_another_encoding_is_named_or_marked(saved, given, read):
         read(content, encoding="zip")
 
 
-def test_a_unit_in_every_cell_is_dropped_with_a_warning(read):
+def test_a_unit_in_every_cell_or_in_a_row_joins_the_title(read):
     data = read(FRAME.assign(obs_v=FRAME.obs_v.map("{} m/s".format)).to_csv())
-    assert (data.fingerprint(), "has the unit 'm/s'" in data.warnings[0]) == (EXPECTED, True)
+    assert (data.fingerprint(), data.observation_titles) == (EXPECTED, ("obs_x", "obs_v (m/s)"))
+    data = read("".join([HEADER, ",s,[kW],J/(kg K),-,EUR,\n", *LINES]))
+    assert data.observation_titles == ("obs_x (kW)", "obs_v [J/(kg K)]")
 
 
 def test_a_star_stands_for_what_follows_the_whole_prefix(read):
@@ -262,6 +264,10 @@ def test_limits_hold_for_what_is_compressed(read, monkeypatch):
     monkeypatch.setattr(text, "MAX_BYTES", 2000)
     with pytest.raises(InputError, match="of text, the limit"):
         read(gzip.compress((CLEAN + "\n" * 3000).encode()))
+    with pytest.raises(InputError, match="of text, the limit"):
+        read(gzip.compress(CLEAN.encode() * 30) + gzip.compress(b"\n"))
+    with pytest.raises(InputError, match="of text, the limit"):
+        read(gzip.compress(CLEAN.encode() * 9)[:-4] + (3000).to_bytes(4, "little"))
     monkeypatch.setattr(table, "Budget", lambda: Budget(10**6))
     zeros = pa.table(dict.fromkeys(("obs", "action", "reward"), np.zeros(10**5)))
     parquet.write_table(zeros, content := io.BytesIO())

@@ -1,33 +1,33 @@
 """From logged rows to transitions. Tables and arrays alike pass through `transitions`."""
 
-import numpy as np
-
-from adaptlam.data.episodes import alignment, clock, flags, order, padding, successors, values
+from adaptlam.data.episodes import alignment, flags, order, padding, successors, values
 from adaptlam.data.episodes.log import Log
 from adaptlam.data.transitions import Transitions
-from adaptlam.settings.fields import ActionKind
 
 
-def transitions(log: Log, action_kind: ActionKind | None) -> Transitions:
+def transitions(log: Log) -> Transitions:
     """Order the rows, find the episodes, drop the rows that are no steps, and pair the rest."""
     padding.drop_masked(log)
     values.check(log)
     flags.mark_ends(log)
-    clock.read(log)
+    values.find_copies(log)
     order.arrange(log)
     padding.drop_zeros(log)
     flags.mark_terminals(log)
+    values.mend(log)
     alignment.align(log)
     order.restore_file_order(log)
-    return successors.pair(log, action_kind)
+    return successors.pair(log, suspicious=True)
 
 
-def as_stored(log: Log, action_kind: ActionKind | None) -> Transitions:
+def as_stored(log: Log) -> Transitions:
     """For rows that are known to be steps in episode order, so that nothing is inferred."""
     values.check(log)
+    flags.mark_ends(log)
+    log["boundary"] = log.flag("cut")
+    log["boundary"][-1] = True
+    flags.mark_terminals(log)
+    values.mend(log)
     for role in log.roles.places:
         log.refuse_blanks(role)
-    flags.mark_ends(log)
-    log["boundary"] = np.arange(len(log)) == len(log) - 1
-    flags.mark_terminals(log)
-    return successors.pair(log, action_kind)
+    return successors.pair(log, suspicious=False)

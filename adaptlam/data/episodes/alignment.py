@@ -10,7 +10,7 @@ from adaptlam.data.checks import is_whole
 from adaptlam.data.episodes import lateness, resets
 from adaptlam.data.episodes.flags import ENDING
 from adaptlam.data.episodes.lateness import only_there
-from adaptlam.data.episodes.log import Log, starts_of
+from adaptlam.data.episodes.log import BAD_READINGS, Log, starts_of
 from adaptlam.data.episodes.successors import warn_of_lost_reward
 from adaptlam.errors import InputError
 
@@ -69,6 +69,7 @@ def _opening_rows(log: Log, blank: np.ndarray) -> np.ndarray:
     starts = starts_of(marked if marked[:-1].any() else log["ends"])
     if "actions" in log.roles.late:
         return blank & (starts | ~marked[:-1].any())
+    # Without rewards, one missing action is no sign of a layout.
     if not log.has_rewards and starts.sum() < 2:
         return none
     # A closing row may also follow an end flag or carry the next id, but it never comes first.
@@ -82,7 +83,7 @@ def _closing_rows(log: Log, blank: np.ndarray) -> np.ndarray:
     if not blank.any():
         return blank
     ends, starts = log["ends"], starts_of(log["ends"])
-    unlabelled = not log["boundary"][:-1].any() and blank[-1]
+    unlabelled = not log["boundary"][:-1].any() and blank[-1] and not log.is_continuous
     stray = ~(ends | np.roll(log["flagged"], 1) | unlabelled)
     stray |= np.append(True, blank[:-1]) | ("actions" in log.roles.late)
     few = 2 * blank.sum() < np.count_nonzero(ends & ~np.roll(blank, -1))
@@ -97,9 +98,8 @@ def _closing_rows(log: Log, blank: np.ndarray) -> np.ndarray:
             log.refuse_blanks("actions", ~stray)
         raise InputError(
             f"'{log.title('actions')}' has no action in {log.where(stray.argmax())}. Only a row "
-            "that opens or closes an episode, with no reward, may lack one: fill it in, or remove "
-            "the row. If each row holds the action that led to it, pass --columns "
-            "previous_actions=NAME."
+            f"that opens or closes an episode, with no reward, may lack one. {BAD_READINGS} If "
+            "each row holds the action that led to it, pass --columns previous_actions=NAME."
         )
     if few:
         log.warnings.append(

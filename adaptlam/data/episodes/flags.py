@@ -75,16 +75,24 @@ def mark_terminals(log: Log) -> None:
             )
     else:
         log["terminated"], rule = np.zeros(len(log), bool), ""
-        log.warnings.append(
-            "No column says where the task ended, so no step was read as terminal. If one does, "
-            "name it with --columns as terminals, or as not_done if it is 0 there."
-        )
+        _warn_if_the_task_may_end(log)
     log.terminal_rule = (
         f"A step is terminal where {rule}. Every other end is a time-out."
         if rule
         else "Every end is a time-out."
     )
     log["ends"] = log["flagged"] | log["boundary"]
+
+
+def _warn_if_the_task_may_end(log: Log) -> None:
+    """A plant that never stops has no such column, and runs of one length have no use for it."""
+    lengths = np.diff(np.flatnonzero(log["flagged"] | log["boundary"]), prepend=-1)
+    alike = len(lengths) > 1 and len(set(lengths[:-1])) == 1 and lengths[-1] <= lengths[0]
+    if not (log.is_continuous or alike or "timeouts" in log.roles.stated):
+        log.warnings.append(
+            "No column says where the task ended, so no step was read as terminal. If one does, "
+            "name it with --columns as terminals, or as not_done if it is 0 there."
+        )
 
 
 def _check_not_on_first_rows(log: Log) -> None:

@@ -1,22 +1,27 @@
 """A dataset's rows by role, while they are being made into transitions."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, NoReturn
 
 import numpy as np
 
-from adaptlam.data import checks, names
+from adaptlam.data import checks, error_codes, names
 from adaptlam.data.roles import MAX_COLUMNS, Roles, is_bookkeeping, key_of
 from adaptlam.data.transitions import Interpretation
 from adaptlam.errors import InputError
+from adaptlam.settings.data import ReadSettings
 
 OBSERVED = ("observations", "next_observations")
 MEASURED = (*OBSERVED, "actions", "rewards", "costs")
 FLAGS = ("terminals", "timeouts", "done", "last", "first", "final", "valid", "mask")
 LABELS, TIMES = ("episode", "env"), ("step", "time")
-NO_LABEL = -1
+BAD_READINGS = "Fill it in, or pass --bad-readings drop or hold."
 # The values that a role may hold, other than blanks.
 _ALLOWED = dict.fromkeys(FLAGS, (0, 1)) | {"step_type": (0, 1, 2)}
+
+
+class UnreadableDate(InputError):
+    """No reason to give up a column of dates: without it, the rows might run backwards."""
 
 
 class Column(NamedTuple):
@@ -25,7 +30,7 @@ class Column(NamedTuple):
     name: str
     """Within its role; empty for a role's only column."""
     values: np.ndarray
-    """`[N, ...]`, with NaN or NaT in blank cells. Ids are integers from 0, or `NO_LABEL`."""
+    """`[N, ...]`, with NaN or NaT in blank cells. Ids are integers from 0."""
 
 
 class Log:
@@ -52,10 +57,17 @@ class Log:
         roles: Roles,
         read: Callable[[str], list[Column]],
         where: Callable[[int], str],
-        is_table: bool,
+        settings: ReadSettings,
+        is_table: bool = True,
+        one_hot: names.Choices | None = None,
     ) -> None:
         """`read` gives a role's columns, and `where` a row as the user would look it up."""
         self.layout, self.roles, self._where, self.is_table = layout, roles, where, is_table
+        self.settings, self._one_hot = settings, one_hot
+        self.period: float | None = None
+        self.interval: float | None = None
+        self.not_read: list[str] = []
+        """What the file has beside the header's names."""
         self.preallocated = False
         """It is a buffer of a fixed size, whose end may be unused."""
         self.warnings: list[str] = []
@@ -65,12 +77,14 @@ class Log:
         self.names: dict[str, names.Names] = {}
         self._arrays: dict[str, np.ndarray] = {}
         self._titles: dict[str, list[str]] = {}
-        for role in sorted(roles.places, key=lambda role: (role != OBSERVED[0], role in LABELS)):
+        for role in sorted(roles.places, key=lambda role: role != OBSERVED[0]):
             try:
                 self._add(role, read(role))
-            except InputError:
-                if role not in roles.tentative:
+            except InputError as error:
+                if role not in roles.tentative or isinstance(error, UnreadableDate):
                     raise
+                if role in TIMES and is_table:
+                    self.warnings.append(f"The rows were taken in the file's order. {error}")
                 self.give_up(role)
         self["row"] = np.arange(len(self))
         self.has_rewards = "rewards" in self
@@ -85,7 +99,13 @@ class Log:
         sizes = ((column.title, min(column.values[0].size, MAX_COLUMNS)) for column in columns)
         self._titles[role] = [own for title, size in sizes for own in names.elements(title, size)]
         if role in (*OBSERVED, "actions"):
-            self[role], self.names[role] = _side_by_side(columns)
+            self[role], self.names[role] = _side_by_side(
+                columns, self._one_hot if role in OBSERVED else None
+            )
+            if role == OBSERVED[0]:
+                self.warnings += [
+                    own for c in columns for own in error_codes.lost_digits(c.title, c.values)
+                ][:3]
             if role == "actions" and all(column.values.dtype.kind != "f" for column in columns):
                 # Several integer columns may be choices or amounts, which calls for a warning.
                 whole = [column.values.reshape(len(self), -1) for column in columns]
@@ -105,22 +125,12 @@ class Log:
         if role in FLAGS and (parts[0] == 1).any() and not (parts[0] == 0).any():
             # Such a flag is written only where it is set.
             parts[0] = parts[0] == 1
-        if role in LABELS:
-            parts = [self._filled(c.title, part) for c, part in zip(columns, parts, strict=True)]
         if role == "not_done" and ((parts[0] < 0) | (parts[0] > 1)).any():
             raise InputError(f"'{columns[0].title}' is not between 0 and 1. Mend it.")
         if len(parts) == 1:
             self[role] = parts[0]
         else:
             self[role] = combined(*parts) if role in LABELS else np.fmax.reduce(parts)
-
-    def _filled(self, title: str, labels: np.ndarray) -> np.ndarray:
-        """A row that only closes an episode may leave its id to the row above."""
-        blank = labels == NO_LABEL
-        if (wrong := blank & (~self.blank("actions") | starts_of(blank))).any():
-            where = self._where(int(wrong.argmax()))
-            raise InputError(f"'{title}' has a blank in {where}. Fill in its id.")
-        return np.where(blank, np.roll(labels, 1), labels)
 
     def __len__(self) -> int:
         return len(self["observations"])
@@ -208,7 +218,10 @@ class Log:
         if blank.any():
             row, column = np.argwhere(blank)[0]
             fault = "a blank or NaN" if self.is_table else "NaN"
-            self.refuse(role, row, column, fault, "Fill it in, or remove its episode." + hint)
+            remedy = BAD_READINGS if role in MEASURED else "Fill it in, or remove the row."
+            if self.settings.tags and not self.settings.resample:
+                remedy += " If tags are logged at different times, pass --resample."
+            self.refuse(role, row, column, fault, remedy + hint)
 
     def refuse(self, role: str, row: int, column: int, fault: str, remedy: str) -> NoReturn:
         title = self.column_title(role, column)
@@ -227,13 +240,34 @@ class Log:
 
     def left_out(self) -> list[str]:
         used = set(self.roles.used)
-        return [name for place, name in enumerate(self.roles.header) if name and place not in used]
+        return [
+            name for place, name in enumerate(self.roles.header) if name and place not in used
+        ] + self.not_read
+
+    @property
+    def is_continuous(self) -> bool:
+        """It is a plant's record over time, in which nothing marks episodes."""
+        marks = self.roles.places.keys() & {*FLAGS, *LABELS, "not_done"}
+        return not marks and ("seconds" in self or self.interval is not None)
 
     def all_warnings(self) -> list[str]:
-        ignored = {self.roles.header[place] for place in self.roles.ignored}
+        notes = []
+        if self.roles.remaining and not self.is_continuous:
+            notes.append(
+                "No column is named as an observation, so the remaining ones were taken: "
+                f"{names.listed(self.roles.titles('observations'))}. --columns chooses others."
+            )
+        ignored = {*(self.roles.header[place] for place in self.roles.ignored), *self.not_read}
         unused = [n for n in self.left_out() if n not in ignored and not is_bookkeeping(n)]
-        notes = [f"These columns were not used: {names.listed(unused)}."] * bool(unused)
-        return [*self.roles.warnings, *notes * self.is_table, *self.warnings]
+        if self.roles.remaining and "env" in self.roles.tentative:
+            notes.append(
+                f"These tell systems apart, and are not observations: {self.title('env')}."
+            )
+        # A historian has many tags, and the user has chosen among them.
+        chosen = self.is_continuous and "observations" in self.roles.stated
+        if unused and self.is_table and not chosen:
+            notes.append(f"These columns were not used: {names.listed(unused)}.")
+        return [*self.roles.warnings, *notes, *self.warnings]
 
     def interpretation(self) -> Interpretation:
         def shown(role: str) -> str:
@@ -248,6 +282,11 @@ class Log:
             episodes=tuple(self.rules),
             terminals=self.terminal_rule,
             dropped=self.dropped,
+            stated=tuple(
+                r for r in self.settings.columns if r.removeprefix("previous_") in self.roles.stated
+            ),
+            absent=self.roles.absent,
+            interval=self.interval,
         )
 
 
@@ -266,15 +305,28 @@ def counted(rows: np.ndarray, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
+def located(parts: Sequence[str], lengths: Iterable[int]) -> Callable[[int], str]:
+    """Names a row by its place in one of these files or episodes, which follow each other."""
+    starts = np.cumsum([0, *lengths])
+
+    def where(row: int) -> str:
+        part = int(np.searchsorted(starts, row, "right")) - 1
+        return f"row {row - starts[part]} of {parts[part]}"
+
+    return where
+
+
 def starts_of(ends: np.ndarray) -> np.ndarray:
     """The first rows of episodes, from their last."""
     return np.append(True, ends[:-1])
 
 
-def _side_by_side(columns: Sequence[Column]) -> tuple[np.ndarray, names.Names]:
+def _side_by_side(
+    columns: Sequence[Column], one_hot: names.Choices | None
+) -> tuple[np.ndarray, names.Names]:
     """A role's columns as one array. A single unnamed one keeps its shape, as an image must."""
-    if len(columns) == 1 and (not columns[0].name or columns[0].values.ndim == 1):
+    if len(columns) == 1 and not one_hot and (not columns[0].name or columns[0].values.ndim == 1):
         return columns[0].values, (columns[0].name,) * bool(columns[0].name)
     # A value too large for float32 is refused later, as infinite.
     with np.errstate(over="ignore"):
-        return names.flatten({column.name: column.values for column in columns})
+        return names.flatten({column.name: column.values for column in columns}, one_hot)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from adaptlam.data.episodes import motion, steps
+from adaptlam.data.episodes import clock, motion, steps
 from adaptlam.data.episodes.log import Log, combined, counted
 from adaptlam.errors import InputError
 
@@ -11,9 +11,7 @@ _NAME_THE_ENVIRONMENT = "name the column that tells them apart with --columns en
 
 def arrange(log: Log) -> None:
     """Sorts the log, and sets 'boundary', 'gap' and 'position'."""
-    if "env" not in log and "episode" not in log:
-        _find_turns(log)
-    steps.settle(log, log.groups())
+    steps.settle(log)
     env = log["env"] if "env" in log else np.zeros(len(log), np.int64)
     order = _Order(log, env, "episode" in log, "step" in log)
     log["position"] = _plain_positions(log, order)
@@ -58,11 +56,8 @@ class _Order:
             (combined(env, log["episode"]) if env.any() else log["episode"]) if by_id else env
         )
         self.rows = np.arange(len(log))
-        if self._steps is not None:
-            moves = steps.moves_within(log, self._steps, self.runs)
-            mostly_falls = np.count_nonzero(moves < 0) > 0.75 * len(moves)
-            if mostly_falls or (not by_id and steps.fall_between_restarts(self._steps, env)):
-                self.rows = self.rows[::-1]
+        if self._steps is not None and steps.newest_first(log, self._steps, self.runs):
+            self.rows = self.rows[::-1]
         self.rows = self.rows[np.argsort(env[self.rows], kind="stable")]
         if by_id:
             self._follow_ids()
@@ -151,8 +146,12 @@ class _Order:
             # Fragments have an end flag on the last of each id and on no other.
             closed = again & ~np.append(again[1:], False) & log["flagged"][last[by_id[1:]]]
             joined = unflagged & ((unflagged == again).all() and closed.sum() >= 2)
-            if unflagged.any():
-                self._warn_of_repeated_ids(after[unflagged.argmax()], joined.any())
+            if unflagged.any() and not joined.any():
+                self._warnings.append(
+                    f"An id in '{log.title('episode')}' comes again after other rows, first in "
+                    f"{log.where(after[unflagged.argmax()])}, and was read as a new episode. If it "
+                    f"goes on, pass --columns 'env={log.title('episode')}'."
+                )
         # Each episode takes the place of its first fragment.
         heads = np.append(True, ~joined)
         episode = np.empty(len(first), np.int64)
@@ -163,61 +162,29 @@ class _Order:
         if joined.any():
             self._rules.append(f"{joined.sum():,} fragments continue an earlier one of their id.")
 
-    def _warn_of_repeated_ids(self, row: int, joined: bool) -> None:
-        name = self._log.title("episode")
-        self._warnings.append(
-            f"An id in '{name}' comes again after other rows, first in {self._log.where(row)}, "
-            + (
-                "and was read as going on with its episode. A step column would confirm that."
-                if joined
-                else f"and was read as a new episode. If it goes on, pass --columns 'env={name}'."
-            )
-        )
-
-
-def _find_turns(log: Log) -> None:
-    """Environments that take turns with no label show in their next observations."""
-    if "next_observations" not in log or log["observations"].ndim != 2:
-        return
-    seen, following = log["observations"], log["next_observations"]
-    rows = np.flatnonzero(~log["flagged"][:-1])[: motion.MAX_ROWS]
-
-    def share_continued(count: int) -> float:
-        own = rows[rows + count < len(log)]
-        return float(motion.same(following[own], seen[own + count]).mean()) if len(own) > 3 else 0
-
-    if not len(rows) or share_continued(1) > 0.5:
-        return
-    later = seen[rows[0] + 2 : rows[0] + 2 + motion.MAX_ROWS]
-    for count in 2 + np.flatnonzero((later == following[rows[0]]).all(axis=1))[:8]:
-        if share_continued(count) > 0.8:
-            log["env"] = np.arange(len(log)) % count
-            log.rules.append(f"{count} environments take turns, as the next observations show.")
-            return
-
 
 def _mark_boundaries(log: Log) -> None:
     inside = np.diff(log["run"]) == 0
     if "env" in log.roles.places:
         log.rules.append(f"A row is followed by the next with the same '{log.title('env')}'.")
-    if "episode" in log:
+    if "episode" in log.roles.places:
         log.rules.append(f"An episode ends where '{log.title('episode')}' changes.")
     if "first" in log:
         inside &= ~log.flag("first")[1:]
         log.rules.append(f"An episode starts where '{log.title('first')}' marks a first row.")
     inside &= ~log.flag("cut")[:-1]
-    gaps = np.zeros_like(inside)
     if "step" in log:
         inside &= _rises(log, inside)
-        gaps = steps.gaps(log, inside)
         log.rules.append(
             f"Rows follow '{log.title('step')}', and an episode ends where it goes back or skips."
         )
+    clock.read(log, inside & ~log["flagged"][:-1])
+    gaps = clock.gaps(log, inside)
     if (missing := gaps & ~log["flagged"][:-1]).any():
         log.warnings.append(
             f"Steps are missing in {counted(missing, 'place')}, first after "
             f"{log.where(missing.argmax())}; each was read as a time-out. If the rows do follow "
-            f"each other, pass --columns 'ignore={log.title('step')}'."
+            f"each other, pass --max-gap, or --columns 'ignore={log.title('step')}'."
         )
     log["gap"], log["boundary"] = np.append(gaps, False), np.append(~inside | gaps, True)
 

@@ -1,15 +1,12 @@
-"""A column of step counts or times: whether to trust it, its blanks, and its gaps."""
+"""A column of step counts or times: whether to order the rows by it."""
 
 import numpy as np
 
-from adaptlam.data.episodes.log import Log, starts_of
-from adaptlam.data.episodes.motion import same
+from adaptlam.data.episodes.log import Log
 from adaptlam.errors import InputError
 
 # A gap is longer than the usual interval by half of it, or by this many times the jitter.
 JITTER_FACTOR = 20
-# With fewer intervals than this, an episode is taken to have the sampling rate of the rest.
-MIN_INTERVALS = 5
 
 
 def is_dated(values: np.ndarray) -> bool:
@@ -32,87 +29,14 @@ def moves_within(log: Log, steps: np.ndarray, group: np.ndarray) -> np.ndarray:
     return moves[moves == moves]
 
 
-def fall_between_restarts(steps: np.ndarray, group: np.ndarray, tolerance: float = 0.01) -> bool:
-    """Whether steps fall regularly, apart from moves to and from the lowest of them.
-
-    Short episodes, listed newest first, restart so often that the share of falls hides it.
-    """
+def newest_first(log: Log, steps: np.ndarray, group: np.ndarray) -> bool:
+    """Whether steps fall from row to row, but for the leaps between episodes."""
     rows = np.argsort(group, kind="stable")
-    above = steps[rows] > np.fmin.reduce(steps)
-    inside = (np.diff(group[rows]) == 0) & above[:-1] & above[1:]
-    return is_regular(-np.diff(steps[rows])[inside], tolerance)
-
-
-def settle(log: Log, group: np.ndarray) -> None:
-    """Leaves 'step' filled in and fit to order the rows by, or removes it.
-
-    `group` `[N]` labels the rows of one environment and episode id.
-    """
-    if "step" in log:
-        _check_is_a_step(log, group)
-    if "time" in log and "step" not in log:
-        _use_time(log, group)
-    log.give_up("time")
-    if "step" in log and log.blank("step").any():
-        _fill_blanks(log, group)
-
-
-def _check_is_a_step(log: Log, group: np.ndarray) -> None:
-    """A column named T may as well be a temperature, and sorting by that would go unseen."""
-    values, tentative = log["step"], "step" in log.roles.tentative
-    unexplained = log.blank("step") & ~log.blank("actions")
-    if log.blank("step").all() or (tentative and unexplained.any()):
-        return log.give_up("step")
-    log.refuse_blanks("step", ~unexplained)
-    if not np.isfinite(as_floats(values)[~log.blank("step")]).all():
-        raise InputError(f"'{log.title('step')}' has an infinite value. Mend it.")
-    if is_dated(values):
-        return None
-    steps, known = as_floats(values), values[values == values]
-    moves = moves_within(log, steps, group)
-    if np.count_nonzero(moves <= 0) <= len(moves) / 4:
-        return None
-    if tentative:
-        newest_first = _can_be_sorted(steps, moves, group, 0.01)
-        return (
-            None
-            if newest_first and _flags_allow_sorting(log, steps, group)
-            else log.give_up("step")
-        )
-    counts = known.min() in (0, 1) and (known % 1 == 0).all()
-    named_well = "step" in log.roles.stated or log.key("step") != "t"
-    if counts or named_well or _is_evenly_spaced(steps, group, 0.01):
-        return None
-    raise InputError(
-        f"'{log.title('step')}' was taken for the step or time, but it does not rise within "
-        "episodes. If it is the time, pass --columns step=NAME. If not, give it another role."
-    )
-
-
-def _can_be_sorted(
-    steps: np.ndarray, moves: np.ndarray, group: np.ndarray, tolerance: float
-) -> bool:
-    """Whether values that do not rise are spaced as steps are, newest first or shuffled."""
-    return (
-        is_regular(-moves, tolerance)
-        or fall_between_restarts(steps, group, tolerance)
-        or _is_evenly_spaced(steps, group, tolerance)
-    )
-
-
-def _flags_allow_sorting(log: Log, steps: np.ndarray, group: np.ndarray) -> bool:
-    """An end flag lies on its episode's highest step, but on the lowest of a countdown."""
-    rows = np.argsort(group, kind="stable")
-    falls = (np.diff(group[rows]) == 0) & (np.diff(steps[rows]) < 0)
-    flagged = log["flagged"][rows]
-    return bool(np.count_nonzero(falls & flagged[:-1]) >= flagged.sum() / 4)
-
-
-def _is_evenly_spaced(steps: np.ndarray, group: np.ndarray, tolerance: float) -> bool:
-    """Whether, once sorted within groups, nearly all steps are one interval apart."""
-    rows = np.lexsort((steps, group))
     moves = np.diff(steps[rows])[np.diff(group[rows]) == 0]
-    return is_regular(moves[moves == moves], tolerance)
+    inside = moves_within(log, steps, group)
+    falls = -moves[moves < 0]
+    steady = len(falls) > len(moves) / 2 and is_regular(falls, 0.01)
+    return bool(steady or np.count_nonzero(inside < 0) > 0.75 * len(inside))
 
 
 def is_regular(moves: np.ndarray, tolerance: float) -> bool:
@@ -121,58 +45,7 @@ def is_regular(moves: np.ndarray, tolerance: float) -> bool:
     return bool(np.mean(np.abs(moves - usual) <= tolerance * usual) >= 0.8)
 
 
-def _use_time(log: Log, group: np.ndarray) -> None:
-    """A time that --columns did not name may be a wall clock, a duration or a countdown."""
-    times, name, dated = as_floats(log["time"]), log.title("time"), is_dated(log["time"])
-    if (~np.isfinite(times) & ~log.blank("actions")).any():
-        return
-    if not len(moves := moves_within(log, times, group)):
-        return
-    undo = f"--columns 'ignore={name}' leaves the time out."
-    if np.count_nonzero(moves < 0) > len(moves) / 4:
-        spaced = dated or _can_be_sorted(times, moves, group, 0.5)
-        if spaced and _flags_allow_sorting(log, times, group):
-            log.reassign("time", "step")
-            log.warnings.append(
-                f"The rows were not in the order of '{name}', and were sorted. {undo}"
-            )
-        return
-    breaks = np.count_nonzero((moves < 0) | (moves > _longest_interval(moves[moves > 0])))
-    if not breaks or "next_observations" in log:
-        return
-    # Samples on a fixed grid come from a controller's own clock, not from a wall clock.
-    if is_regular(moves, 0.01) and not ("episode" in log and (moves < 0).any() and not dated):
-        log.reassign("time", "step")
-        return
-    log.warnings.append(
-        f"'{name}' leaps or goes back in {breaks:,} places inside episodes, and the rows were "
-        f"joined across them. --columns 'step={name}' ends an episode at each, and {undo}"
-    )
-
-
-def _fill_blanks(log: Log, group: np.ndarray) -> None:
-    """A row with no action and no step goes after the row above it, or else before the next."""
-    rows = np.argsort(group, kind="stable")
-    steps, own = as_floats(log["step"])[rows], group[rows]
-    moves = moves_within(log, as_floats(log["step"]), group)
-    interval = np.median(np.abs(moves[moves != 0])) if moves.any() else 1.0
-    first, blank = starts_of(np.append(np.diff(own) != 0, True)), np.isnan(steps)
-    if np.count_nonzero(moves < 0) > len(moves) / 4:
-        # The rows are out of order, so it can only be taken to close its episode.
-        beside = np.fmax.reduceat(steps, np.flatnonzero(first))[np.cumsum(first) - 1] + interval
-    elif blank[0]:
-        beside = np.roll(steps, -1) - interval
-    else:
-        beside = np.roll(steps, 1) + interval
-    filled = np.empty(len(log))
-    filled[rows] = np.where(blank, beside, steps)
-    if is_dated(log["step"]):
-        filled = np.fmin.reduce(log["step"]) + filled * np.timedelta64(10**6, "us")
-    log["step"] = filled
-    log.refuse_blanks("step")
-
-
-def _longest_interval(moves: np.ndarray) -> float:
+def longest_interval(moves: np.ndarray) -> float:
     """The longest of these positive moves that is not a gap."""
     if not len(moves):
         return np.inf
@@ -181,23 +54,99 @@ def _longest_interval(moves: np.ndarray) -> float:
     return float(usual + max(usual / 2, JITTER_FACTOR * jitter))
 
 
-def gaps(log: Log, inside: np.ndarray) -> np.ndarray:
-    """Of the rows `[N - 1]` that are `inside` an episode, those after which steps are missing."""
-    moves = np.diff(as_floats(log["step"]))
-    rising = inside & (moves > 0)
-    if not rising.any():
-        return rising
-    if log["step"].dtype.kind in "iu" and np.median(moves[rising]) == 1:
-        return rising & (moves > 1)
-    # Episodes may have been logged at different rates.
-    episode, own = np.cumsum(~inside)[rising], moves[rising]
-    _, first, inverse, sizes = np.unique(episode, True, True, True)
-    medians = own[np.lexsort((own, episode))][first + (sizes - 1) // 2]
-    overall = np.quantile(own, 0.5, method="lower")
-    relative = own / np.where(sizes >= MIN_INTERVALS, medians, overall)[inverse]
-    found = np.zeros_like(rising)
-    found[rising] = relative > _longest_interval(relative)
-    if "next_observations" in log:
-        rows = np.flatnonzero(found)
-        found[rows] = ~same(log["next_observations"][rows], log["observations"][rows + 1])
-    return found
+def settle(log: Log) -> None:
+    """Leaves 'step' filled in and fit to order the rows by, or removes it."""
+    group = log.groups()
+    for role in (role for role in ("step", "time") if role in log):
+        blank = ~np.isfinite(as_floats(log[role]))
+        # A row that only opens or closes an episode needs no step.
+        if not (unexplained := blank & ~log.blank("actions")).any() and not blank.all():
+            continue
+        fault = f"'{log.title(role)}' has no value in {log.where(unexplained.argmax())}"
+        if role not in log.roles.tentative and not blank.all():
+            raise InputError(f"{fault}. Fill it in, or remove the row.")
+        log.warnings.append(f"{fault}, so it was not used to order the rows or to find gaps.")
+        log.give_up(role)
+    if "step" in log:
+        _check_is_a_step(log, group)
+    if "time" in log and "step" not in log:
+        _use_time(log, group)
+    if "step" in log and log.blank("step").any():
+        _fill_blanks(log, group)
+
+
+def _check_is_a_step(log: Log, group: np.ndarray) -> None:
+    """A column named T may as well be a temperature, and sorting by that would go unseen."""
+    values, steps = log["step"], as_floats(log["step"])
+    moves = moves_within(log, steps, group)
+    if is_dated(values) or np.count_nonzero(moves <= 0) <= len(moves) / 4:
+        return
+    if "step" in log.roles.tentative:
+        if not _can_be_sorted(log, steps, group, 0.01):
+            log.give_up("step")
+        return
+    counts = np.nanmin(values) in (0, 1) and not np.nan_to_num(values % 1).any()
+    named_well = "step" in log.roles.stated or log.key("step") != "t"
+    if not (counts or named_well or _can_be_sorted(log, steps, group, 0.01)):
+        raise InputError(
+            f"'{log.title('step')}' was taken for the step or time, but it does not rise within "
+            "episodes. If it is the time, pass --columns step=NAME. If not, give it another role."
+        )
+
+
+def _can_be_sorted(log: Log, steps: np.ndarray, group: np.ndarray, tolerance: float | None) -> bool:
+    """Whether values that do not rise are spaced as steps are. Dates have no `tolerance`."""
+    rows = np.argsort(group, kind="stable")
+    same = np.diff(group[rows]) == 0
+    moves, flagged = np.diff(steps[rows]), log["flagged"][rows]
+    # An end flag lies on its episode's highest step, but on the lowest of a countdown.
+    if np.count_nonzero(same & (moves < 0) & flagged[:-1]) < flagged.sum() / 4:
+        return False
+    in_order = np.diff(steps[np.lexsort((steps, group))])[same]
+    if tolerance is None or is_regular(in_order[in_order == in_order], tolerance):
+        return True
+    return newest_first(log, steps, group) and is_regular(-moves[same & (moves < 0)], tolerance)
+
+
+def _use_time(log: Log, group: np.ndarray) -> None:
+    """A time that --columns did not name may be a wall clock, a duration or a countdown."""
+    times, name, dated = as_floats(log["time"]), log.title("time"), is_dated(log["time"])
+    moves, undo = moves_within(log, times, group), f"--columns 'ignore={name}' leaves it out."
+    breaks = np.count_nonzero((moves < 0) | (moves > longest_interval(moves[moves > 0])))
+    # Samples on a fixed grid come from a controller's own clock, not from a wall clock.
+    ticks = is_regular(moves, 0.01) and not ("episode" in log and (moves < 0).any() and not dated)
+    if np.count_nonzero(moves < 0) > len(moves) / 4:
+        if _can_be_sorted(log, times, group, None if dated else 0.5):
+            log.reassign("time", "step")
+            log.warnings.append(f"The rows were put in the order of '{name}'. {undo}")
+        else:
+            log.give_up("time")
+            log.warnings.append(
+                f"'{name}' does not rise as a time does, so the rows were taken in the file's "
+                f"order. --columns 'step={name}' sorts them, and {undo}"
+            )
+    elif log.settings.max_gap or log.settings.resample:
+        log.reassign("time", "step")
+    elif breaks and "next_observations" not in log:
+        if ticks:
+            return log.reassign("time", "step")
+        log.warnings.append(
+            f"'{name}' leaps or goes back in {breaks:,} places inside episodes, and the rows were "
+            f"joined across them. --max-gap or --columns 'step={name}' ends episodes there; {undo}"
+        )
+
+
+def _fill_blanks(log: Log, group: np.ndarray) -> None:
+    """A row with no action and no step goes after the row above it, or else before the next."""
+    rows, values = np.argsort(group, kind="stable"), log["step"]
+    steps, moves = as_floats(values), moves_within(log, as_floats(values), group)
+    if np.count_nonzero(moves < 0) > len(moves) / 4:
+        log.refuse_blanks("step")
+    interval = np.median(np.abs(moves[moves != 0])) if moves.any() else 1.0
+    side = -1 if np.isnan(steps[rows[0]]) else 1
+    steps[rows] = np.where(
+        np.isnan(steps[rows]), np.roll(steps[rows], side) + side * interval, steps[rows]
+    )
+    dated = is_dated(values)
+    log["step"] = np.fmin.reduce(values) + steps * np.timedelta64(10**6, "us") if dated else steps
+    log.refuse_blanks("step")

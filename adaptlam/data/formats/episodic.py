@@ -1,114 +1,80 @@
-"""What the formats that store whole episodes have in common."""
+"""What the formats that store each episode apart have in common."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
-from adaptlam.data import checks, error_codes, names, observations
-from adaptlam.data.outcomes import Outcomes
-from adaptlam.data.transitions import Interpretation, Transitions
+from adaptlam.data import checks, names
+from adaptlam.data.episodes.log import Log, located
+from adaptlam.data.formats import flat
 from adaptlam.errors import InputError
+from adaptlam.settings.data import ReadSettings
 from adaptlam.settings.fields import ActionKind
 
-
-@dataclass(frozen=True)
-class Episode:
-    """T checked steps, and T + 1 observations in their parts."""
-
-    name: str
-    parts: dict[str, np.ndarray]
-    fields: dict[str, np.ndarray]
+Episode = tuple[str, Mapping[str, Any]]
+"""What to call it, and its arrays with a row for each step. Observations may be in groups."""
 
 
-@contextmanager
-def named(name: object) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"Episode {name}: {error}") from None
+def declared(settings: ReadSettings, kind: ActionKind | None = None) -> ReadSettings:
+    """For a format that fixes the roles, but for the meaning of its flags, and maybe the `kind`."""
+    flags = {
+        r: own for r, own in settings.columns.items() if r in ("terminals", "timeouts", "done")
+    }
+    return settings.model_copy(
+        update={"columns": flags, "action_kind": settings.stated_kind or kind}
+    )
 
 
-def episode(
-    name: object, seen: Any, actions: Any, rewards: Any, terminals: Any, timeouts: Any = False
-) -> Episode:
-    """A single flag in place of an array is that of the last step. Call it within `named`."""
-    fields = {"actions": checks.numbers("actions", actions)}
-    fields["rewards"] = checks.column("rewards", rewards)
-    steps = len(fields["rewards"])
-    for key, flags in (("terminals", terminals), ("timeouts", timeouts)):
-        per_step = np.append(np.zeros(steps - 1), flags) if np.ndim(flags) == 0 else flags
-        fields[key] = checks.flags(key, per_step)
-    checks.same_length(**fields)
-    fields["timeouts"][-1] = True
-    parts = observations.parts("observations", seen)
-    if (count := len(next(iter(parts.values())))) != steps + 1:
+def on_last_step(flag: Any, steps: int) -> np.ndarray:
+    return np.append(np.zeros(max(steps - 1, 0)), np.ravel(flag)[:1])
+
+
+def with_next(key: str, seen: Any, steps: int) -> dict[str, Any]:
+    """Observations and next ones, from one more observation than steps."""
+    parts = {path: checks.numeric(key, part) for path, part in names.leaves(seen)}
+    for count in {len(part) for part in parts.values()} - {steps + 1}:
         raise InputError(
             f"It has {count:,} observations for {steps:,} steps, and should have one more than "
             "steps. Add the last observation, or remove the episode."
         )
-    return Episode(str(name), parts, fields)
+    rows = {key: slice(-1), f"next_{key}": slice(1, None)}
+    return {name: {path: part[own] for path, part in parts.items()} for name, own in rows.items()}
 
 
-def described(layout: str, terminals: str, /, **arrays: str) -> Interpretation:
-    """That of a format which stores each episode apart, with the array that has each role."""
-    return Interpretation(
-        layout,
-        {role: (name,) for role, name in arrays.items()},
-        episodes=("The format stores each episode apart.",),
-        terminals=terminals,
-    )
-
-
-def join(
+def as_log(
     episodes: Iterable[Episode],
-    kind: ActionKind | None,
-    interpretation: Interpretation,
-    choices: names.Choices | None = None,
-) -> Transitions:
-    found = list(episodes)
-    if not found:
+    settings: ReadSettings,
+    layout: str,
+    one_hot: names.Choices | None = None,
+) -> Log:
+    pieces, titles = list[dict[tuple[str, str], np.ndarray]](), []
+    for title, arrays in episodes:
+        with checks.within(title):
+            leaves = ((key, *leaf) for key in arrays for leaf in names.leaves(arrays[key]))
+            piece = {(key, path): checks.numeric(key, own) for key, path, own in leaves}
+            checks.same_length(**{"/".join(filter(None, k)): own for k, own in piece.items()})
+            if pieces and _shapes(piece) != _shapes(pieces[0]):
+                raise InputError(
+                    f"It has {_shapes(piece)}, but {titles[0].lower()} has {_shapes(pieces[0])}. "
+                    "Give them the same arrays and shapes."
+                )
+        pieces.append(piece)
+        titles.append(title)
+    if not pieces:
         raise InputError("It has no transitions. Collect it again.")
-    first = found[0]
-    for other in found:
-        if _shapes(other) != _shapes(first):
-            raise InputError(
-                f"Episode {other.name} has {_shapes(other)}, but episode {first.name} has "
-                f"{_shapes(first)}. Give them one shape."
-            )
-    fields = {key: np.concatenate([e.fields[key] for e in found]) for key in first.fields}
-    parts = {key: np.concatenate([e.parts[key] for e in found]) for key in first.parts}
-    lengths = [len(e.fields["rewards"]) for e in found]
-    titles = [e.name for e in found]
-    del found, first, other
-    frames, columns = observations.joined("observations", parts, choices)
-    index = np.arange(sum(lengths)) + np.repeat(np.arange(len(lengths)), lengths)
-    outcomes = Outcomes.checked(
-        fields["actions"], fields["rewards"], fields["terminals"], fields["timeouts"], kind
-    )
-    if frames.ndim == 2:
-        outcomes.warnings += _error_codes("observations", frames, titles, np.add(lengths, 1))
-    for key in ("actions", "rewards"):
-        outcomes.warnings += _error_codes(key, fields[key], titles, np.array(lengths))
-    data = outcomes.with_frames(*observations.distinct(frames, index, index + 1))
-    return replace(
-        data, observation_names=columns, observation_titles=columns, interpretation=interpretation
-    )
+    lengths = [len(next(iter(piece.values()))) for piece in pieces]
+    fields: dict[str, Any] = {}
+    for key, path in list(pieces[0]):
+        fields.setdefault(key, {})[path] = np.concatenate([own.pop((key, path)) for own in pieces])
+    fields = {key: parts.get("", parts) for key, parts in fields.items()}
+    where = located([title.replace("Episode", "episode") for title in titles], lengths)
+    log = flat.as_log(fields, settings, layout, where, one_hot)
+    log["episode"] = np.repeat(np.arange(len(lengths)), lengths)
+    log["cut"] = np.append(np.diff(log["episode"]) != 0, True)
+    log.rules.append("The format stores each episode apart.")
+    return log
 
 
-def _error_codes(key: str, values: np.ndarray, titles: list[str], lengths: np.ndarray) -> list[str]:
-    def where(row: int) -> str:
-        episode = int(np.searchsorted(lengths.cumsum(), row, "right"))
-        return f"row {row - lengths[:episode].sum()} of episode {titles[episode]}"
-
-    def title(column: int) -> str:
-        return f"{key}[{column}]" if values[0].size > 1 else key
-
-    return error_codes.warnings(values, title, where, key == "rewards")
-
-
-def _shapes(episode: Episode) -> str:
-    seen = [f"{key} {part.shape[1:]}".strip() for key, part in episode.parts.items()]
-    return f"observations {', '.join(seen)} and actions {episode.fields['actions'].shape[1:]}"
+def _shapes(piece: Mapping[tuple[str, str], np.ndarray]) -> str:
+    return ", ".join(f"{'/'.join(filter(None, k))} {own.shape[1:]}" for k, own in piece.items())

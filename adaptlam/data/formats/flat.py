@@ -7,54 +7,56 @@ from typing import Any
 
 import numpy as np
 
-from adaptlam.data import checks, containers, episodes, observations, roles
+from adaptlam.data import checks, containers, episodes, names, observations, roles
 from adaptlam.data.episodes.log import LABELS, OBSERVED, TIMES, Column, Log
 from adaptlam.data.formats import stacked
 from adaptlam.data.formats.table import labels
-from adaptlam.data.names import listed
 from adaptlam.data.transitions import Transitions
 from adaptlam.errors import InputError
-from adaptlam.settings.fields import ActionKind, Columns
+from adaptlam.settings.data import ReadSettings
 
-D4RL_NAMES = ("observations", "actions", "rewards", "terminals")
 _SHOW_ENDS = {"terminals", "done", "last", "not_done", "first", "final", "step_type"}
 _SHOW_ENDS |= {"episode", "step", "mask", "valid"}
 
 
-def read(
-    arrays: Mapping[str, Any], action_kind: ActionKind | None, mapping: Columns
-) -> Transitions:
-    return episodes.transitions(as_log(arrays, mapping), action_kind)
+def read(arrays: Mapping[str, Any], settings: ReadSettings) -> Transitions:
+    log = as_log(arrays, settings)
+    shown = log.roles.places.keys() & _SHOW_ENDS or "timeouts" in log.roles.stated
+    if not (shown or log.preallocated or "time" in log or settings.period):
+        raise InputError(
+            f"There is no 'terminals' array, nor another in its place; it has "
+            f"{names.listed(log.roles.header)}. Add one, name it with --columns 'terminals=NAME', "
+            "or give --period if it is one unbroken log."
+        )
+    return episodes.transitions(log)
 
 
 def as_log(
     arrays: Mapping[str, Any],
-    mapping: Columns,
+    settings: ReadSettings,
     layout: str = "arrays",
     where: Callable[[int], str] = "row {}".format,
+    one_hot: names.Choices | None = None,
 ) -> Log:
     """`where` names a row as the user would look it up."""
     arrays = _with_next_group(arrays)
-    found = roles.of_arrays(list(arrays), mapping)
+    found = roles.of_arrays(list(arrays), settings.columns)
 
     @cache
     def stored(role: str) -> list[Column]:
         places = found.places[role].items()
-        return [c for p, name in places for c in _columns(role, found.header[p], name, arrays)]
+        return [
+            c for p, name in places for c in _columns(role, found.header[p], name, arrays, settings)
+        ]
 
     if stack := stacked.find(found, stored, arrays):
-        return stack.as_log()
+        return stack.as_log(settings)
     starts = _starts(found, arrays, len(stored("actions")[0].values))
-    if found.places.keys().isdisjoint(_SHOW_ENDS) and "timeouts" not in found.stated:
-        raise InputError(
-            f"There is no 'terminals' array, nor another in its place; it has "
-            f"{listed(found.header)}. Add one, or name it with --columns 'terminals=NAME'."
-        )
 
     def read(role: str) -> list[Column]:
         return [starts] if starts and role == "first" else stored(role)
 
-    return Log(layout, found, read, where, is_table=False)
+    return Log(layout, found, read, where, settings, False, one_hot)
 
 
 def _with_next_group(arrays: Mapping[Any, Any]) -> Mapping[str, Any]:
@@ -66,17 +68,22 @@ def _with_next_group(arrays: Mapping[Any, Any]) -> Mapping[str, Any]:
     return containers.LazyArrays(owners, lambda name: getitem(*owners[name]))
 
 
-def _columns(role: str, title: str, name: str, arrays: Mapping[str, Any]) -> list[Column]:
+def _columns(
+    role: str, title: str, name: str, arrays: Mapping[str, Any], settings: ReadSettings
+) -> list[Column]:
     stored = arrays[title]
     if role in (*LABELS, *TIMES):
-        convert = labels.of_array if role in LABELS else labels.times_of_array
-        try:
-            return [Column(title, "", convert(title, stored))]
-        except labels.BadCell as error:
-            raise InputError(f"'{title}' is unfit in row {error.row}. {error.remedy}") from None
+        with containers.damage_reported(), checks.within(f"'{title}'"):
+            values = np.atleast_1d(stored)
+            if role in LABELS and values.size:
+                return [Column(title, "", labels.of_array(values))]
+            if values.dtype.kind in "OSUT" and values.ndim == 1 and values.size:
+                values = np.asarray(labels.times(labels.as_text(values), settings.date_format)[0])
+        if values.dtype.kind in "mM":
+            return [Column(title, "", values)]
     if role not in OBSERVED:
         return [Column(title, name, checks.numeric(title, stored))]
-    parts = observations.parts(title, stored, checks.numeric)
+    parts = observations.parts(title, stored)
     if "" in parts:
         return [Column(title, name, parts[""])]
     # A part is a measurement, even if it is one integer.

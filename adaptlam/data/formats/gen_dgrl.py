@@ -7,9 +7,7 @@ import lzma
 import re
 import tarfile
 import zipfile
-import zlib
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path, PurePath, PurePosixPath
@@ -19,9 +17,9 @@ import numpy as np
 
 from adaptlam.data import checks, containers, observations
 from adaptlam.data.budget import Budget
-from adaptlam.data.formats import episodic, safe_pickle
+from adaptlam.data.formats import safe_pickle
 from adaptlam.data.levels import GAMES
-from adaptlam.data.transitions import Transitions
+from adaptlam.data.transitions import Interpretation, Transitions
 from adaptlam.errors import InputError
 
 ACTIONS = 15
@@ -29,6 +27,7 @@ ACTIONS = 15
 MAX_EPISODE_BYTES = 2**28
 MAX_TRANSITIONS = 2_000_000
 _NAME = re.compile(r"[^.].*_\d+_\d+_(?P<level>-?\d+)_-?[\d.]+\.np[yz]")
+_DAMAGE = (tarfile.TarError, lzma.LZMAError)
 _NAMING = "<timestamp>_<index>_<length>_<level>_<return>.npy or .npz"
 
 
@@ -68,10 +67,8 @@ def read(path: Path, levels: range | None, size: int | None, seed: int) -> Trans
         priority = int.from_bytes(hashlib.sha256(f"{seed} {name}".encode()).digest()[:8])
         if size and rows >= size and priority < kept[0].priority:
             continue
-        try:
+        with checks.within(f"Episode {name}"):
             episode = _episode(priority, name, _arrays(content()))
-        except InputError as error:
-            raise InputError(f"Episode {name}: {error}") from None
         heapq.heappush(kept, episode)
         rows += len(episode.actions)
         while size and rows - len(kept[0].actions) >= size:
@@ -98,10 +95,7 @@ def _check_one_game(games: set[frozenset[str]]) -> None:
 
 def _nothing_found(levels: set[int]) -> str:
     if not levels:
-        return (
-            "It is no Minari, LeRobot, RLlib or ExORL folder, and has no gen_dgrl episodes "
-            f"({_NAMING}). Name a file."
-        )
+        return f"It has no gen_dgrl episodes ({_NAMING}). Extract it, and name a file or a folder."
     if levels == {-1}:
         return "Its episodes do not record their levels. Leave the level filter out."
     return f"It has no episode of those levels. Choose from {min(levels - {-1})}-{max(levels)}."
@@ -114,7 +108,7 @@ def _files(path: Path) -> Iterator[tuple[PurePath, Callable[[], bytes]]]:
             opener = partial(file.open, "rb")
             yield file.relative_to(path), partial(_bounded, opener, file.stat().st_size)
         return
-    with _archive_errors(), tarfile.open(path, "r|*") as archive:
+    with containers.damage_reported(*_DAMAGE), tarfile.open(path, "r|*") as archive:
         for member in archive:
             if member.isfile():
                 extractor = partial(archive.extractfile, member)
@@ -124,18 +118,10 @@ def _files(path: Path) -> Iterator[tuple[PurePath, Callable[[], bytes]]]:
             raise EOFError("no end marker")
 
 
-@contextmanager
-def _archive_errors() -> Iterator[None]:
-    try:
-        yield
-    except (tarfile.TarError, lzma.LZMAError, zlib.error, EOFError, OSError) as error:
-        raise InputError(f"The file is cut off or damaged ({error}). Fetch it again.") from None
-
-
 def _bounded(opener: Callable[[], Any], size: int) -> bytes:
     if size > MAX_EPISODE_BYTES:
         raise InputError(f"It is over {MAX_EPISODE_BYTES >> 20} MiB, the limit for an episode.")
-    with _archive_errors(), opener() as stream:
+    with containers.damage_reported(*_DAMAGE), opener() as stream:
         return stream.read()
 
 
@@ -196,11 +182,11 @@ def _join(episodes: list[_Episode]) -> Transitions:
         terminated=terminated,
         truncated=truncated,
         action_size=ACTIONS,
-        interpretation=episodic.described(
+        interpretation=Interpretation(
             "gen_dgrl",
-            "An episode's last step is terminal where 'dones' is 1.",
-            **{key: key for key in ("observations", "actions", "rewards")},
-            done="dones",
+            {key: (key,) for key in ("observations", "actions", "rewards")} | {"done": ("dones",)},
+            episodes=("The format stores each episode apart.",),
+            terminals="An episode's last step is terminal where 'dones' is 1.",
         ),
         warnings=(
             "gen_dgrl does not tell time-outs from terminals, so both were read as terminal.",

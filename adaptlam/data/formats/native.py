@@ -12,18 +12,25 @@ import numpy as np
 from pydantic import Field, TypeAdapter
 
 from adaptlam.data import checks, containers, episodes, observations
-from adaptlam.data.episodes.log import OBSERVED
 from adaptlam.data.formats import flat
-from adaptlam.data.outcomes import Outcomes
-from adaptlam.data.transitions import Interpretation, Transitions
+from adaptlam.data.transitions import Transitions
 from adaptlam.errors import InputError
+from adaptlam.settings.data import ReadSettings
 from adaptlam.settings.fields import ActionKind
 
 FORMAT = 1
 FORMAT_KEY = "adaptlam_format"
 _WEIGHTS = "row_weights"
 _LAYOUT = "adaptlam's own arrays"
-_OUTCOMES = ("actions", "rewards", "terminals", "timeouts")
+_STEPS = (
+    "observations",
+    "next_observations",
+    "actions",
+    "rewards",
+    "terminals",
+    "timeouts",
+    "costs",
+)
 
 
 @dataclass(frozen=True)
@@ -69,14 +76,15 @@ def matches(arrays: Mapping[str, Any]) -> bool:
     return FORMAT_KEY in arrays
 
 
-def read(arrays: Mapping[str, Any], action_kind: ActionKind | None) -> Transitions:
+def read(arrays: Mapping[str, Any], settings: ReadSettings) -> Transitions:
     version = checks.column(FORMAT_KEY, arrays[FORMAT_KEY])[0]
     if version != FORMAT:
         raise InputError(f"It has dataset format {version}, not {FORMAT}. Upgrade adaptlam.")
     actions = checks.numbers("actions", _need(arrays, "actions"))
     stored_kind: ActionKind = "discrete" if actions.dtype.kind in "iu" else "continuous"
-    reader = _read_images if "frames" in arrays else _read_rows
-    data = reader(arrays, action_kind or stored_kind)
+    stated = {"columns": {}, "action_kind": settings.stated_kind or stored_kind}
+    settings = settings.model_copy(update=stated)
+    data = (_read_images if "frames" in arrays else _read_rows)(arrays, settings)
     if "about" in arrays:
         with containers.damage_reported():
             about = TypeAdapter(_About).validate_json(bytes(arrays["about"]))
@@ -106,41 +114,29 @@ def read(arrays: Mapping[str, Any], action_kind: ActionKind | None) -> Transitio
     return data.within(bounds)
 
 
-def _read_rows(arrays: Mapping[str, Any], action_kind: ActionKind | None) -> Transitions:
-    present = [key for key in (*_OUTCOMES, *OBSERVED, "costs") if key in arrays]
-    log = flat.as_log({key: arrays[key] for key in present}, {}, _LAYOUT)
-    return episodes.as_stored(log, action_kind)
+def _read_rows(arrays: Mapping[str, Any], settings: ReadSettings) -> Transitions:
+    present = {key: arrays[key] for key in _STEPS if key in arrays}
+    return episodes.as_stored(flat.as_log(present, settings, _LAYOUT))
 
 
-def _read_images(arrays: Mapping[str, Any], action_kind: ActionKind | None) -> Transitions:
+def _read_images(arrays: Mapping[str, Any], settings: ReadSettings) -> Transitions:
     frames = observations.canonical("frames", checks.numbers("frames", arrays["frames"]))
-    keys = ("frame_index", "next_frame_index", *_OUTCOMES)
-    stored = {key: checks.numbers(key, _need(arrays, key)) for key in keys}
-    if "costs" in arrays:
-        stored["costs"] = checks.numbers("costs", arrays["costs"])
+    keys = ("frame_index", "next_frame_index", "timeouts")
+    stored = {key: checks.column(key, _need(arrays, key)) for key in keys}
     checks.same_length(**stored)
-    indices = [checks.column(key, stored[key]) for key in keys[:2]]
-    for key, index in zip(keys, indices, strict=False):
-        if index.dtype.kind not in "iu" or index.min() < 0 or index.max() >= len(frames):
+    for key in keys[:2]:
+        if stored[key].dtype.kind not in "iu" or not 0 <= stored[key].min() <= stored[
+            key
+        ].max() < len(frames):
             raise InputError(f"'{key}' points outside 'frames'. Collect the dataset again.")
-    index, next_index = (index.astype(np.int64) for index in indices)
-    outcomes = Outcomes.checked(
-        stored["actions"],
-        checks.column("rewards", stored["rewards"]),
-        checks.flags("terminals", stored["terminals"]),
-        checks.flags("timeouts", stored["timeouts"])
-        | np.append(next_index[:-1] != index[1:], True),
-        action_kind,
-        checks.column("costs", stored["costs"]) if "costs" in stored else None,
-    )
-    data = outcomes.with_frames(np.ascontiguousarray(frames), index, next_index)
-    interpretation = Interpretation(
-        _LAYOUT,
-        {"observations": ("frames",)} | {key: (key,) for key in stored if key not in keys[:2]},
-        episodes=("An episode ends where 'terminals' is 1 or 'timeouts' is 1.",),
-        terminals="A step is terminal where 'terminals' is 1. Every other end is a time-out.",
-    )
-    return replace(data, interpretation=interpretation)
+    index, next_index = (stored[key].astype(np.int64) for key in keys[:2])
+    # The frames may be mapped from disk, so zeros stand in for them while the rest is checked.
+    rows = {key: arrays[key] for key in _STEPS[2:] if key in arrays}
+    rows |= dict.fromkeys(_STEPS[:2], np.zeros((len(index), 1)))
+    log = flat.as_log(rows, settings.model_copy(update={"bad_readings": "refuse"}), _LAYOUT)
+    log["cut"] = np.append(next_index[:-1] != index[1:], True)
+    data, frames = episodes.as_stored(log), np.ascontiguousarray(frames)
+    return replace(data, frames=frames, frame_index=index, next_frame_index=next_index)
 
 
 def _need(arrays: Mapping[str, Any], key: str) -> Any:

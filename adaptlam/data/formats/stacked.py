@@ -12,6 +12,7 @@ from adaptlam.data.episodes.flags import ENDING
 from adaptlam.data.episodes.log import OBSERVED, Column, Log
 from adaptlam.data.roles import Roles
 from adaptlam.errors import InputError
+from adaptlam.settings.data import ReadSettings
 
 Reader = Callable[[str], list[Column]]
 _LENGTHS = ("lengths", "episode_lengths", "seq_lens")
@@ -52,7 +53,7 @@ class Stack:
     shape: tuple[int, int]
     warnings: list[str] = field(default_factory=list)
 
-    def as_log(self) -> Log:
+    def as_log(self, settings: ReadSettings) -> Log:
         """With the steps of one environment or episode after those of the other."""
         axis = self._time_axis()
         steps, count = self._steps(axis), self.shape[1 - axis]
@@ -84,7 +85,7 @@ class Stack:
 
         layout = f"arrays of ({('steps, environments', 'episodes, steps')[axis]})"
         self.roles.places.pop("env", None)
-        log = Log(layout, self.roles, read, where, is_table=False)
+        log = Log(layout, self.roles, read, where, settings, is_table=False)
         log["env"], log.preallocated = np.repeat(np.arange(count), len(steps)), True
         log.rules.append(f"Time runs along axis {axis}, and each {unit} is read by itself.")
         log.warnings += self.warnings

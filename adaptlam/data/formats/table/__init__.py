@@ -1,44 +1,41 @@
-"""Step logs with a row for each step: CSV, TSV, JSON lines, Parquet, or a table in memory."""
+"""Logs with a row for each step: CSV, TSV, JSON lines, Parquet, MAT, or a table in memory."""
 
-import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
-from adaptlam.data import columnar, containers, episodes, names, roles
+from adaptlam.data import checks, columnar, containers, names, roles
 from adaptlam.data.budget import Budget
 from adaptlam.data.episodes import flags
-from adaptlam.data.episodes.log import Log
-from adaptlam.data.formats.table import delimited, json_lines, nested, text
-from adaptlam.data.formats.table.cells import Cells
-from adaptlam.data.transitions import Transitions
+from adaptlam.data.episodes.log import Log, located
+from adaptlam.data.formats.table import delimited, json_lines, labels, long, matlab, nested, text
+from adaptlam.data.formats.table.cells import Cells, Where
 from adaptlam.errors import InputError
-from adaptlam.settings.fields import ActionKind, Columns
+from adaptlam.settings.data import ReadSettings
+
+_PICTURE = pa.struct([("bytes", pa.binary())])
 
 
 def matches(path: Path, encoding: str | None = None) -> bool:
-    return containers.head(path).startswith(columnar.PARQUET) or text.matches(path, encoding)
+    return _is_parquet(path) or matlab.matches(path) or text.matches(path, encoding)
 
 
-def read(
-    path: Path, mapping: Columns, action_kind: ActionKind | None, encoding: str | None
-) -> Transitions:
-    if containers.head(path).startswith(columnar.PARQUET):
-        log = parquet_log([path], mapping, "a Parquet table")
-    else:
-        log = _text_log(text.read(path, encoding), mapping)
-    return episodes.transitions(log, action_kind)
+def _is_parquet(path: Path) -> bool:
+    return containers.head(path).startswith(columnar.PARQUET)
 
 
-def _text_log(content: bytes, mapping: Columns) -> Log:
-    if json_lines.matches(content):
-        return _json_log([json_lines.read(content, mapping)], [""], mapping)
-    table = delimited.read(content, mapping)
-    log = _log("a table of text", table.roles, table.columns, table.where)
-    log.dropped |= table.dropped
-    return log
+def file_log(path: Path, settings: ReadSettings) -> Log:
+    if matlab.matches(path):
+        return arrow_log("a MAT-file", matlab.read(path, settings.header), settings)
+    if _is_parquet(path):
+        return arrow_log("a Parquet table", _read(path, settings, Budget()), settings)
+    if json_lines.matches(content := text.read(path, settings.encoding)):
+        table = json_lines.read(content, lambda header: _wanted(header, settings))
+        return arrow_log("JSON lines", table, settings, lambda row: f"record {row + 1}")
+    return _text_log(delimited.read(content, settings), settings)
 
 
 def is_frame(data: object) -> bool:
@@ -46,124 +43,124 @@ def is_frame(data: object) -> bool:
     return hasattr(data, "__arrow_c_stream__") and hasattr(data, "columns")
 
 
-def read_frame(frame: Any, mapping: Columns, action_kind: ActionKind | None) -> Transitions:
-    import pyarrow as pa
-
+def frame_log(frame: Any, settings: ReadSettings) -> Log:
     try:
         table = pa.table(frame)
     except (pa.ArrowException, ValueError, TypeError) as error:
         raise InputError(f"The table cannot be read ({error}). Store numbers in it.") from None
-    log = _arrow_log("a table in memory", table.schema, table, "row {}".format, mapping)
-    return episodes.transitions(log, action_kind)
+    return arrow_log("a table in memory", table, settings)
 
 
-def in_number_order(files: Iterable[Path]) -> list[Path]:
-    """With part-10 after part-9, and without the hidden files that some systems add."""
-
-    def key(file: Path) -> str:
-        return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), str(file))
-
-    return sorted((file for file in files if not file.name.startswith(".")), key=key)
-
-
-def parquet_log(files: Sequence[Path], mapping: Columns, layout: str) -> Log:
-    """The rows of these files, one after another. Only the columns with a role are read."""
-    titles = [file.name if len(files) > 1 else "" for file in files]
-    budget, tables = Budget(), list[Any]()
-    for file, title in zip(files, titles, strict=True):
-        with text.named(title):
-            containers.head(file)
-            if not tables:
-                schema = columnar.schema(file)
-                wanted = schema.names if nested.has_steps(schema) else _used(schema, mapping)
-            tables.append(columnar.read(file, wanted, budget))
-    table, where = _joined(tables, titles, "row {}".format)
-    return _arrow_log(layout, schema, table, where, mapping)
-
-
-def json_log(files: Sequence[Path], mapping: Columns, encoding: str | None) -> Log:
-    budget, tables = Budget(), []
+def read_files(files: Sequence[Path], settings: ReadSettings, budget: Budget) -> dict[Path, Any]:
+    tables = {}
     for file in files:
-        with text.named(file.name):
-            content = text.read(file, encoding)
-            budget.spend(file.name, [len(content)], 1)
-            tables.append(json_lines.read(content, mapping))
-    return _json_log(tables, [file.name for file in files], mapping)
+        with checks.within(file.name):
+            tables[file] = _read(file, settings, budget)
+    return tables
 
 
-def _json_log(tables: list[Any], titles: list[str], mapping: Columns) -> Log:
-    table, where = _joined(tables, titles, lambda row: f"record {row + 1}")
-    return _arrow_log("JSON lines", table.schema, table, where, mapping)
+def _read(path: Path, settings: ReadSettings, budget: Budget) -> Any:
+    """Parquet or JSON lines as an Arrow table. The columns with no role are not read."""
+    if not _is_parquet(path):
+        content = text.read(path, settings.encoding)
+        budget.spend(path.name, [len(content)], 1)
+        return json_lines.read(content, lambda header: _wanted(header, settings))
+    schema = columnar.schema(path)
+    whole = nested.has_steps(schema)
+    wanted = schema.names if whole else _wanted(schema.names, settings, schema)
+    table = columnar.with_tensors(columnar.read(path, wanted, budget))
+    present = dict(zip(table.column_names, table.columns, strict=True))
+    # An empty column keeps its type if that says why it has no role.
+    empty = {name: pa.nulls(len(table), _PICTURE) for name in _pictures(schema)}
+    blank = pa.nulls(len(table))
+    return pa.table([present.get(n, empty.get(n, blank)) for n in schema.names], schema.names)
 
 
-def _joined(
-    tables: list[Any], titles: list[str], within: Callable[[int], str]
-) -> tuple[Any, Callable[[int], str]]:
-    """One table, and a name for each of its rows from its file's title and its place `within`."""
-    import pyarrow as pa
-
-    starts = np.cumsum([0, *map(len, tables)])
-
-    def where(row: int) -> str:
-        file = int(np.searchsorted(starts, row, "right")) - 1
-        return within(row - starts[file]) + f" of {titles[file]}" * bool(titles[file])
-
-    if len(tables) == 1:
-        return tables[0], where
+def joined(tables: Sequence[Any]) -> Any:
     try:
-        return pa.concat_tables(tables, promote_options="permissive"), where
+        return pa.concat_tables(tables, promote_options="permissive")
     except pa.ArrowException as error:
         raise InputError(f"Its files have different columns ({error}). Name one file.") from None
 
 
-def _roles(schema: Any, mapping: Columns) -> roles.Roles:
-    """Encoded pictures, as Hugging Face stores them, get no role."""
-    import pyarrow as pa
+def joined_log(layout: str, tables: Mapping[Path, Any], settings: ReadSettings) -> Log:
+    """The rows of these files' tables, one after another."""
+    where = located([file.name for file in tables], map(len, tables.values()))
+    return arrow_log(layout, joined(list(tables.values())), settings, where)
 
-    if schema.names == ["item"]:
+
+def _pictures(schema: Any) -> list[str]:
+    """Encoded ones, as Hugging Face stores them."""
+    structs = (field for field in schema if pa.types.is_struct(field.type))
+    return [field.name for field in structs if field.type.get_field_index("bytes") >= 0]
+
+
+def _roles(header: Sequence[str], settings: ReadSettings, schema: Any = ()) -> roles.Roles:
+    if list(header) == ["item"]:
         raise InputError(
             "It holds RLlib's packed episodes, which only RLlib can read. Record it with "
             "output_write_episodes=False and output_compress_columns=[]."
         )
-    structs = (field for field in schema if pa.types.is_struct(field.type))
-    if not (pictures := [f.name for f in structs if f.type.get_field_index("bytes") >= 0]):
-        return roles.of_table(schema.names, mapping)
-    found = roles.of_table(
-        schema.names, mapping | {"ignore": (*mapping.get("ignore", ()), *pictures)}
-    )
-    found.warnings.append(
-        f"Encoded images are not read, and were left out: {names.listed(pictures)}."
-    )
+    mapping, pictures = settings.columns, _pictures(schema)
+    mapping = mapping | {"ignore": (*mapping.get("ignore", ()), *pictures)}
+    dated = [place for place, field in enumerate(schema) if pa.types.is_timestamp(field.type)]
+    found = roles.of_table(header, mapping, dated)
+    if pictures:
+        found.warnings.append(f"Encoded images were left out: {names.listed(pictures)}.")
     return found
 
 
-def _used(schema: Any, mapping: Columns) -> list[str]:
-    found = _roles(schema, mapping)
-    return [found.header[place] for place in found.used]
+def _wanted(header: Sequence[str], settings: ReadSettings, schema: Any = ()) -> list[str]:
+    places = long.places(header, settings) or _roles(header, settings, schema).used
+    return [header[place] for place in places]
 
 
-def _arrow_log(
-    layout: str, schema: Any, table: Any, where: Callable[[int], str], mapping: Columns
+def _text_log(table: delimited.Table, settings: ReadSettings) -> Log:
+    columns = dict(enumerate(table.cells.columns))
+    if places := long.places(table.header, settings):
+        table.check_widths(max(places) + 1)
+        return _long_log(table.header, columns, table.where, settings)
+    dated = [place for place, cell in enumerate(table.row(0)) if labels.DATE.search(cell[:64])]
+    found = roles.of_table(table.header, settings.columns, dated)
+    needed = max(max(found.places[role]) for role in found.places.keys() - found.tentative)
+    # The rows that close episodes may stop after their observation.
+    outcome = min(min(found.places.get(role, [needed])) for role in ("actions", "rewards"))
+    table.check_widths(needed + 1, range(max(found.places["observations"]) + 1, outcome + 1))
+    log = _log("a table of text", found, columns, table.where, settings)
+    log.dropped |= table.dropped
+    return log
+
+
+def _long_log(
+    header: Sequence[str], columns: Mapping[int, Any], where: Where, settings: ReadSettings
 ) -> Log:
-    """`schema` has all the file's columns, and `table` at least those with a role."""
-    import pyarrow as pa
+    with containers.damage_reported(pa.ArrowException):
+        table, where = long.widened(header, columns, where, settings)
+    stated = {"columns": settings.columns | {"step": (table.column_names[0],)}, "tags": ()}
+    log = arrow_log("a row for each tag and time", table, settings.model_copy(update=stated), where)
+    log.not_read += [own for p, own in enumerate(header) if p not in long.places(header, settings)]
+    return log
 
+
+def arrow_log(
+    layout: str, table: Any, settings: ReadSettings, where: Where = "row {}".format
+) -> Log:
     if not table.num_rows:
         raise InputError("The table has no rows. Export it again.")
+    if long.places(table.column_names, settings):
+        return _long_log(table.column_names, dict(enumerate(table.columns)), where, settings)
     records = None
     with containers.damage_reported(pa.ArrowException):
-        if nested.has_steps(schema):
+        if nested.has_steps(table.schema):
             table, records = nested.steps(table)
-            schema = table.schema
-        found = _roles(schema, mapping)
-        columns = {place: table[found.header[place]] for place in found.used}
-        if records is None and nested.has_batches(found, columns):
-            columns, records = nested.unbatched(found, columns, where)
+        found = _roles(table.column_names, settings, table.schema)
+        columns = {place: table.column(place) for place in found.used}
         if records is None:
-            return _log(layout, found, columns, where)
-        log = _log(
-            f"{layout}, with many steps in a row", found, columns, nested.within(records, where)
-        )
+            columns, records = nested.unbatched(found, columns, where)
+    if records is None:
+        return _log(layout, found, columns, where, settings)
+    layout += ", with many steps in a row"
+    log = _log(layout, found, columns, nested.within(records, where), settings)
     if "episode" not in log and "step" not in log and "next_observations" not in log:
         log["cut"] = np.append(np.diff(records) != 0, True)
         log.rules.append("Each row of the file is an episode.")
@@ -171,11 +168,9 @@ def _arrow_log(
 
 
 def _log(
-    layout: str, found: roles.Roles, columns: dict[int, Any], where: Callable[[int], str]
+    layout: str, found: roles.Roles, columns: dict[int, Any], where: Where, settings: ReadSettings
 ) -> Log:
-    cells = Cells(found, columns, where)
-    log = Log(layout, found, cells.read, where, is_table=True)
-    log.warnings += cells.warnings
+    log = Log(layout, found, Cells(found, columns, where, settings).read, where, settings)
     # LeRobot keeps its flag set while the recording of a finished task goes on.
     if (log.key("episode"), log.key("step")) == ("episode_index", "frame_index"):
         flags.keep_on_last_rows(log)

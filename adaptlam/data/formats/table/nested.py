@@ -4,6 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+from pyarrow import compute
 
 from adaptlam.data import columnar
 from adaptlam.data.roles import Roles
@@ -11,8 +13,6 @@ from adaptlam.errors import InputError
 
 
 def has_steps(schema: Any) -> bool:
-    import pyarrow as pa
-
     if schema.names.count("steps") != 1 or not columnar.is_list(kind := schema.field("steps").type):
         return False
     return bool(pa.types.is_struct(kind.value_type))
@@ -20,8 +20,6 @@ def has_steps(schema: Any) -> bool:
 
 def steps(table: Any) -> tuple[Any, np.ndarray]:
     """The records in the lists of 'steps' as a table, and the row that each came from."""
-    import pyarrow as pa
-
     lists = table["steps"].combine_chunks()
     if not len(inner := lists.flatten()):
         raise InputError("Its episodes have no steps. Export it again.")
@@ -29,31 +27,23 @@ def steps(table: Any) -> tuple[Any, np.ndarray]:
 
 
 def _lengths(lists: Any) -> np.ndarray:
-    from pyarrow import compute
-
     return compute.list_value_length(lists).fill_null(0).to_numpy()
-
-
-def has_batches(roles: Roles, columns: dict[int, Any]) -> bool:
-    """Whether rewards come in lists, and so do the ids or flags that a step has only one of."""
-
-    def in_lists(role: str) -> bool:
-        return any(columnar.is_list(columns[place].type) for place in roles.places.get(role, ()))
-
-    if not in_lists("rewards") or _lengths(columns[min(roles.places["rewards"])]).max() < 2:
-        return False
-    seen = columns[min(roles.places["observations"])].type
-    deep = columnar.is_list(seen) and columnar.is_list(seen.value_type)
-    return deep or any(map(in_lists, ("episode", "step", "terminals", "done", "timeouts")))
 
 
 def unbatched(
     roles: Roles, columns: dict[int, Any], where: Callable[[int], str]
-) -> tuple[dict[int, Any], np.ndarray]:
-    """The columns with a row for each step, and the row of the file that each came from."""
-    from pyarrow import compute
+) -> tuple[dict[int, Any], np.ndarray | None]:
+    """The columns with a row for each step, and the row of the file that each came from.
 
-    lengths = _lengths(columns[min(roles.places["rewards"])])
+    Rows are batches if what a step has only one of comes in lists. If not, there are no such rows.
+    """
+    single = ("rewards", "episode", "step", "terminals", "done", "timeouts")
+    scalars = [columns[min(roles.places[role])] for role in single if role in roles.places]
+    lists = [column for column in scalars if columnar.is_list(column.type)]
+    seen = columns[min(roles.places["observations"])].type
+    deep = columnar.is_list(seen) and columnar.is_list(seen.value_type)
+    if len(lists) < 2 - deep or (lengths := _lengths(lists[0])).max() < 2:
+        return columns, None
     records, found = np.repeat(np.arange(len(lengths)), lengths), {}
     for place, column in columns.items():
         if not columnar.is_list(column.type):
@@ -61,7 +51,7 @@ def unbatched(
         elif len(odd := np.flatnonzero(_lengths(column) != lengths)):
             raise InputError(
                 f"'{roles.header[place]}' has {_lengths(column)[odd[0]]:,} values in "
-                f"{where(odd[0])}, which has {lengths[odd[0]]:,} rewards. Give one for each step."
+                f"{where(odd[0])}, which has {lengths[odd[0]]:,} steps. Give one for each step."
             )
         else:
             found[place] = compute.list_flatten(column)

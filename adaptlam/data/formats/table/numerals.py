@@ -2,117 +2,161 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+from pyarrow import compute
+
+from adaptlam.errors import InputError
 
 MISSING = "nan|none|null|na|n/a|<na>|nat"
-NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$"
-_WHOLE = r"^[+-]?\d{1,15}$"
-_FLAGS = {"1": "true|yes|t|y|wahr|vrai", "0": "false|no|f|n|falsch|faux"}
-# Enough to find out cheaply that a column is not of some type.
+NOT_A_NUMBER = "Values must be finite numbers"
+_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$"
+_WORDS = {"1": "true|yes|on|t|y|wahr|vrai", "0": "false|no|off|f|n|falsch|faux", "": MISSING}
+# Enough cells to find out cheaply what a column is not.
 _PROBE = 64
 
 
+class BadCell(InputError):
+    """Raised with the row, so that the caller can say where that is in the file."""
+
+    def __init__(self, row: int | np.integer, remedy: str, fault: str = "") -> None:
+        super().__init__(f"Row {row} cannot be read. {remedy}")
+        self.row, self.remedy, self.fault = int(row), remedy, fault
+
+
 def matches(cells: Any, pattern: str) -> np.ndarray:
-    from pyarrow import compute
-
-    return np.asarray(compute.match_substring_regex(cells, pattern), bool)
+    return np.asarray(compute.match_substring_regex(cells, f"(?is){pattern}"), bool)
 
 
-def contains(cells: Any, mark: str) -> bool:
-    """Whether some cell has this character."""
-    # Searching the bytes under all the cells is far quicker, but finds those sliced off too.
-    buffers = (chunk.buffers()[2] or b"" for chunk in getattr(cells, "chunks", [cells]))
-    possible = len(cells) <= _PROBE or any(mark.encode() in bytes(own) for own in buffers)
-    return possible and bool(matches(cells, re.escape(mark)).any())
-
-
-def cast(cells: Any, floats: bool = True) -> np.ndarray | None:
-    """Integers or floats `[N]`, if every cell is one just as programs write them."""
-    import pyarrow as pa
-
-    probe = cells[:_PROBE]
-    for kind in (pa.int64(), pa.float64()) if floats else (pa.int64(),):
-        try:
-            probe.cast(kind)
-            values = np.asarray(cells.cast(kind))
-        except pa.ArrowInvalid:
-            continue
-        # Arrow takes +1 for a float.
-        signed = kind == pa.float64() and all(matches(own, _WHOLE).all() for own in (probe, cells))
-        return values.astype(np.int64) if signed else values
-    return None
+def replaced(cells: Any, pattern: str, new: str) -> Any:
+    return compute.replace_substring_regex(cells, f"(?i){pattern}", new)
 
 
 def tidy(cells: Any) -> Any:
-    """In lower case, with plain digits and signs, and without padding."""
-    from pyarrow import compute
-
-    text = compute.utf8_lower(cells)
-    if not compute.all(compute.string_is_ascii(text)).as_py():
-        text = compute.replace_substring(
-            compute.utf8_normalize(text, "NFKC"), "\N{MINUS SIGN}", "-"
-        )
-    return compute.utf8_trim(text, " \t\r\n\0\ufeff")
+    """With plain digits and signs, and without padding."""
+    if not compute.all(compute.string_is_ascii(cells)).as_py():
+        cells = replaced(compute.utf8_normalize(cells, "NFKC"), "\N{MINUS SIGN}", "-")
+    return compute.utf8_trim(cells, " \t\r\n\0\ufeff")
 
 
-def with_flags_as_digits(text: Any) -> Any:
-    """And with the words for a missing value as blanks."""
-    from pyarrow import compute
-
-    for plain, words in (*_FLAGS.items(), ("", MISSING)):
-        text = compute.replace_substring_regex(text, f"^({words})$", plain)
-    return text
-
-
-def with_leading_minus(text: Any) -> Any:
-    """For (1.5) and 1.5-, as accounting programs write negative numbers."""
-    from pyarrow import compute
-
-    return compute.replace_substring_regex(text, r"^\((\d[\d.,' ]*)\)$|^(\d[\d.,' ]*)-$", r"-\1\2")
+def cast(cells: Any) -> np.ndarray | None:
+    """Integers or floats `[N]`, if every cell is one just as programs write them."""
+    for kind in (pa.int64(), pa.float64()):
+        with suppress(pa.ArrowInvalid):
+            cells[:_PROBE].cast(kind)
+            values = np.asarray(cells.cast(kind))
+            # Arrow takes +1 for a float.
+            whole = (matches(own, r"^[+-]?\d{1,15}$").all() for own in (cells[:_PROBE], cells))
+            return values.astype(np.int64) if kind == pa.float64() and all(whole) else values
+    return None
 
 
-def unit(text: Any) -> str:
-    """The unit or currency that every filled cell has beside its number, if there is one."""
-    filled = text.filter(~matches(text, "^$"))
-    number = r"[+-]?\d[\d.,]*(?:e[+-]?\d+)?"
-    either = rf"([$€£¥]) ?{number}|{number} ?([^\d\s.,:+-][^\s:.,]{{0,9}})"
-    match = re.fullmatch(either, filled[0].as_py()) if len(filled) else None
-    if not match:
-        return ""
-    own = re.escape(match[1] or match[2])
-    pattern = f"^{own} ?{number}$" if match[1] else f"^{number} ?{own}$"
-    return match[1] or match[2] if matches(filled, pattern).all() else ""
+def decimal_mark(columns: Sequence[Any]) -> str:
+    """The mark that some cell can only have for decimals. One file has one convention."""
+    for mark in ".,":
+        probes = (cells[:_PROBE] for cells in columns)
+        if any(_shows_decimal(cells, mark) for cells in (*probes, *columns)):
+            return mark
+    return ""
 
 
-def without_unit(text: Any, name: str) -> Any:
-    from pyarrow import compute
-
-    return compute.replace_substring_regex(text, f"^{re.escape(name)} ?| ?{re.escape(name)}$", "")
-
-
-def grouped_by(mark: str) -> str:
-    """The pattern of a number in which `mark` may part thousands."""
-    decimal = ".,".replace(mark, "")
-    return rf"^[+-]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+([{decimal}]\d*)?$"
-
-
-def shows_decimal(columns: Sequence[Any], mark: str) -> bool:
-    """Whether in some cell of these columns `mark` can only be the decimal mark."""
-    other = "," if mark == "." else "."
+def _shows_decimal(cells: Any, mark: str) -> bool:
+    text = _with_leading_minus(tidy(cells.filter(compute.match_substring(cells, mark))))
+    other = ".,".replace(mark, "")
     decimal = rf"^[^\d\[(.,]{{0,2}}[\d{other}' ]*[{mark}]\d+(e[+-]?\d+)?[^\d.,]*$"
-    for cells in (*(cells[:_PROBE] for cells in columns), *columns):
-        if contains(cells, mark):
-            text = with_leading_minus(tidy(cells))
-            if (matches(text, decimal) & ~matches(text, grouped_by(mark))).any():
-                return True
-    return False
+    return bool((matches(text, decimal) & ~matches(text, _grouped_by(mark))).any())
 
 
-def without_groups(text: Any, mark: str) -> Any:
-    """Without the `mark` between thousands, in the cells where it can be that."""
-    from pyarrow import compute
+def parse(cells: Any, mark: str, lenient: bool) -> tuple[np.ndarray, str]:
+    """Numbers `[N]` or vectors `[N, D]` with NaN in blank cells, and any unit that all have.
 
-    bare = compute.replace_substring_regex(text, f"[{mark}]", "")
-    return compute.if_else(matches(text, grouped_by(mark)), bare, text)
+    If `lenient`, a cell that is no number counts as blank.
+    """
+    if mark != "," and (values := cast(cells)) is not None:
+        return values, ""
+    # A column that needs more work is often one of flags, with few distinct cells.
+    coded = cells.combine_chunks().dictionary_encode()
+    rows, text = np.asarray(coded.indices), tidy(coded.dictionary)
+    try:
+        if _holds_vectors(text, mark):
+            return _vectors(text)[rows], ""
+        text, unit = _without_unit(_without_groups(_with_leading_minus(text), " '"))
+        return _plain(_with_decimal_points(text, mark), lenient)[rows], unit
+    except BadCell as error:
+        raise BadCell((rows == error.row).argmax(), error.remedy, error.fault) from None
+
+
+def _plain(text: Any, lenient: bool = False) -> np.ndarray:
+    for digit, words in _WORDS.items():
+        text = replaced(text, f"^({words})$", digit)
+    number = matches(text, _NUMBER)
+    if (wrong := ~number & ~matches(text, "^$")).any() and not (lenient and number.any()):
+        raise BadCell(wrong.argmax(), NOT_A_NUMBER)
+    return np.asarray(cast(compute.if_else(number, text, "nan")))
+
+
+def _holds_vectors(text: Any, mark: str) -> bool:
+    """One number in round brackets is a negative one."""
+    first = text.filter(~matches(text, f"^({MISSING})?$"))[:1]
+    digits = r"[\d.,]" if mark == "," or matches(text, r"^\d").any() else r"[\d.]"
+    vector = matches(first, r"^(np\.)?(array|tensor)?[\[(].*[\])]$")
+    return bool((vector & ~matches(first, rf"^\(\d{digits}*\)$")).any())
+
+
+def _vectors(text: Any) -> np.ndarray:
+    """As Python, NumPy and PyTorch print them: [1.0, 2.0], [1. 2.] or tensor([1., 2.])."""
+    bare = replaced(text, r"(dtype|device|grad_fn)=[^,)]*|np\.\w+|array|tensor|[\[\](),;]", " ")
+    lists = compute.utf8_split_whitespace(compute.utf8_trim_whitespace(bare))
+    lengths = np.asarray(compute.list_value_length(lists))
+    owners = np.repeat(np.arange(len(lengths)), lengths)
+    try:
+        values = _plain(lists.flatten())
+    except BadCell as error:
+        raise BadCell(owners[error.row], error.remedy) from None
+    empty = (lengths == 1) & (values != values)[np.cumsum(lengths) - 1]
+    size = lengths[(~empty).argmax()]
+    if len(odd := np.flatnonzero((lengths != size) & ~empty)):
+        raise BadCell(odd[0], "Mend it.", f"{lengths[odd[0]]} values, not {size},")
+    return np.repeat(values, np.where(empty[owners], size, 1)).reshape(len(lengths), -1)
+
+
+def _with_leading_minus(text: Any) -> Any:
+    """For (1.5) and 1.5-, as accounting programs write negative numbers."""
+    return replaced(text, r"^\((\d[\d.,' ]*)\)$|^(\d[\d.,' ]*)-$", r"-\1\2")
+
+
+def _without_unit(text: Any) -> tuple[Any, str]:
+    """And the unit or currency, if every cell with a number has the same one."""
+    filled, number = text.filter(matches(text, r"\d")), r"[+-]?\d[\d.,]*(?:[eE][+-]?\d+)?"
+    either = rf"([$€£¥]) ?{number}|(?>{number}) ?([^\d\s.,:+-][^\s:.,]{{0,9}})"
+    if not len(filled) or not (match := re.fullmatch(either, filled[0].as_py())):
+        return text, ""
+    own = re.escape(unit := match[1] or match[2])
+    pattern = f"^{own} ?({number})$" if match[1] else f"^({number}) ?{own}$"
+    return (replaced(text, pattern, r"\1"), unit) if matches(filled, pattern).all() else (text, "")
+
+
+def _with_decimal_points(text: Any, mark: str) -> Any:
+    other, name = (".", "point") if mark == "," else (",", "comma")
+    # 1.234 may come from another system's export, unless its own column has decimal commas.
+    if mark == "." or (mark == "," and _shows_decimal(text, mark)):
+        text = _without_groups(text, other)
+    if (doubtful := matches(text, rf"^[\d.,+-]*[{other}]\d")).any():
+        raise BadCell(
+            doubtful.argmax(),
+            f"That {name} could mark decimals or thousands. Save the numbers with one decimal "
+            "mark and no thousands separators.",
+        )
+    return compute.replace_substring(text, ",", ".")
+
+
+def _grouped_by(mark: str) -> str:
+    """The pattern of a number in which `mark` may part thousands."""
+    return rf"^[+-]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+([{'.,'.replace(mark, '')}]\d*)?$"
+
+
+def _without_groups(text: Any, mark: str) -> Any:
+    return compute.if_else(matches(text, _grouped_by(mark)), replaced(text, f"[{mark}]", ""), text)

@@ -4,8 +4,6 @@ import codecs
 import gzip
 import io
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
@@ -13,7 +11,6 @@ from adaptlam.data import containers
 from adaptlam.errors import InputError
 
 MAX_BYTES = 2**30
-LONGEST_ROW = 2**22
 _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF8: "utf-8-sig",
     codecs.BOM_UTF16_LE: "utf-16",
@@ -21,9 +18,9 @@ _BYTE_ORDER_MARKS = {
 }
 
 
-def _open(path: Path) -> IO[bytes]:
+def _open(path: Path) -> IO[bytes] | gzip.GzipFile:
     zipped = containers.head(path).startswith(b"\x1f\x8b")
-    return io.BufferedReader(gzip.open(path)) if zipped else path.open("rb")
+    return gzip.GzipFile(path) if zipped else path.open("rb")
 
 
 def _encoding(start: bytes, given: str | None) -> str:
@@ -45,15 +42,18 @@ def matches(path: Path, encoding: str | None) -> bool:
 
 def read(path: Path, encoding: str | None) -> bytes:
     """The file's text as UTF-8, which is what pyarrow parses."""
-    content = b""
-    if (size := path.stat().st_size) <= MAX_BYTES:
-        with containers.damage_reported(), _open(path) as stream:
-            zipped = containers.head(path).startswith(b"\x1f\x8b")
-            content = _unzipped(stream) if zipped else stream.read()
-    if max(size, len(content)) > MAX_BYTES:
-        raise InputError(
-            f"It has over {MAX_BYTES >> 30} GiB of text, the limit. Save it as Parquet or npz."
-        )
+    with containers.damage_reported(), _open(path) as stream:
+        # Text that is only counted takes no memory, and a file's own size is known at once.
+        size = path.stat().st_size
+        if isinstance(stream, gzip.GzipFile):
+            size = stream.seek(MAX_BYTES + 1) if _claimed_size(path) <= MAX_BYTES else MAX_BYTES + 1
+            stream.rewind()
+        if size > MAX_BYTES:
+            raise InputError(
+                f"It has over {MAX_BYTES >> 30} GiB of text, the limit, or is cut off. Save it as "
+                "Parquet, or as a folder of smaller files."
+            )
+        content = stream.read()
     name = _encoding(content, encoding)
     try:
         return content.decode(name).encode()
@@ -67,18 +67,8 @@ def read(path: Path, encoding: str | None) -> bytes:
         ) from None
 
 
-def _unzipped(stream: IO[bytes]) -> bytes:
-    """Stops once past the limit."""
-    content = io.BytesIO()
-    while content.tell() <= MAX_BYTES and (block := stream.read(2**20)):
-        content.write(block)
-    return content.getvalue()
-
-
-@contextmanager
-def named(file: str) -> Iterator[None]:
-    """Errors name this file of a folder, if there is one."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{file}: {error}" if file else str(error)) from None
+def _claimed_size(path: Path) -> int:
+    """What the end of a gzip file says. It is too little for over 4 GiB, and for joined files."""
+    with path.open("rb") as file:
+        file.seek(-4, io.SEEK_END)
+        return int.from_bytes(file.read(), "little")
