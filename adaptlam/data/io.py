@@ -172,13 +172,14 @@ def _from_path(given: str | os.PathLike[str], how: Reading) -> Transitions:
 def _from_folder(folder: Path, how: Reading) -> Transitions:
     if lerobot.matches(folder):
         return lerobot.read(folder, how.settings)
-    files, others = parts.in_folder(folder)
+    found = parts.in_folder(folder)
     for layout in (exorl, rllib):
-        if chosen := layout.chosen(files):
+        if chosen := layout.chosen(found):
             return layout.read(chosen, how.settings)
-    if not files:
+    if not (files := parts.of_data(found)):
         raise InputError("The folder has no files of data. Name a file, or a glob such as 'a/*.x'.")
     data = _from_parts(files, [printable(str(file.relative_to(folder))) for file in files], how)
+    others = sorted(file.name for file in set(found) - set(files))
     note = f"These files were not read: {printable(names.listed(others))}."
     return replace(data, warnings=(*data.warnings, note)) if others else data
 

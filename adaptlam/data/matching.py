@@ -128,7 +128,7 @@ def _in_order_of(
     # LeRobot names its joints in the titles alone.
     if titles != wanted and (places := names.order(titles, wanted)):
         return _taken(other, kind, places, ours if theirs else ())
-    if not ours and not theirs and len(titles) > 1 and len(wanted) > 1 and titles != wanted:
+    if _are_joints(wanted, ours) and _are_joints(titles, theirs) and titles != wanted:
         note = (
             f"Its {kind}s {names.listed(titles)} were taken, in order, as {names.listed(wanted)}."
         )
@@ -146,6 +146,11 @@ def _in_order_of(
             f"{sides[1]} has: {only_in(theirs, ours)}. Name them alike, or use --columns."
         )
     return _named_in_order(other, kind, ours)
+
+
+def _are_joints(titles: Names, own: Names) -> bool:
+    """Whether the titles say more than the names."""
+    return len(titles) > 1 and not (own and titles[0].endswith(names.plain(own[0])))
 
 
 def _named_in_order(data: Transitions, kind: str, wanted: Names) -> Transitions:

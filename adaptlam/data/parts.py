@@ -30,16 +30,18 @@ def matching_glob(pattern: str) -> list[Path]:
     return in_number_order(map(Path, found))
 
 
-def in_folder(folder: Path) -> tuple[list[Path], list[str]]:
-    """Its files of data at any depth, and the names of its other files."""
-    found = in_number_order(
+def in_folder(folder: Path) -> list[Path]:
+    """Its files at any depth, but for hidden ones."""
+    return in_number_order(
         file
         for file in folder.rglob("*")
         if file.is_file() and not re.search(r"(^|/)[.~]", file.relative_to(folder).as_posix())
     )
-    kinds = _DATA if any(file.suffix.lower() in _DATA for file in found) else _OR_ELSE
-    others = [file.name for file in found if file.suffix.lower() not in kinds]
-    return [file for file in found if file.suffix.lower() in kinds], others
+
+
+def of_data(files: Sequence[Path]) -> list[Path]:
+    kinds = _DATA if any(file.suffix.lower() in _DATA for file in files) else _OR_ELSE
+    return [file for file in files if file.suffix.lower() in kinds]
 
 
 def joined(parts: Sequence[Transitions]) -> Transitions:

@@ -107,8 +107,8 @@ def _as_ranges(value: Any) -> Any:
             value[name.strip() or (str(place) if len(entries) > 1 else "")] = span
     spans = {}
     for name, span in value.items() if isinstance(value, Mapping) else [("", None)]:
-        ends = span.split(":") if isinstance(span, str) else span
-        ends = [_number(str(end)) for end in ends] if isinstance(ends, list | tuple) else []
+        given = span.split(":") if isinstance(span, str) else span
+        ends = [_number(str(end)) for end in given] if isinstance(given, list | tuple) else []
         if len(ends) != 2 or not -1e12 <= ends[0] < ends[1] <= 1e12:
             raise ValueError("write a range as LOW:HIGH, such as 0:100, and in quotes in YAML")
         spans[str(name)] = ends

@@ -93,7 +93,7 @@ def test_a_row_for_each_tag_and_time(read):
     assert holds(load(long, columns=VALVE, tags=tags)) and holds(read(LOG, tags=tags))
     on_change = long[(long.Value != long.Value.shift()) | (long.Tag != long.Tag.shift())]
     assert holds(read(on_change, tags=tags, resample="15min"))
-    with pytest.raises(InputError, match=r"blank .* pass --resample"):
+    with pytest.raises(InputError, match=r"no row for the time of line 3.* pass --resample"):
         read(on_change, tags=tags)
     with pytest.raises(InputError, match="second value for one time in line 1442"):
         read(pd.concat([long, long[:1].assign(Value=3)]), tags=tags)
@@ -132,7 +132,7 @@ def test_mat_files(tmp_path):
 def test_a_stated_date_format(read):
     odd = dated("%y%m%d_%H%M")[::-1]
     assert holds(read(odd, date_format="%y%m%d_%H%M")) and holds(read(LOG, date_format="%d.%m.%Y"))
-    assert "taken in the file's order" in read(odd).warnings[-1]
+    assert "taken in the file's order" in " ".join(read(odd).warnings)
     doubtful = dated("%d/%m/%Y %H:%M")
     assert "two ways" in read(doubtful).warnings[0]
     assert read(doubtful, date_format="%d/%m/%Y %H:%M").warnings == ()
@@ -149,7 +149,7 @@ def test_the_letters_of_a_zone_and_its_summer_time(read):
 def test_no_time_column_is_dropped_in_silence(read):
     blank, odd = LOG.copy(), LOG.copy()
     blank.loc[5, "Timestamp"], odd.loc[5, "Timestamp"] = "", "Shutdown"
-    assert "'Timestamp' has no value in line 7" in read(blank).warnings[-1]
+    assert "'Timestamp' has no value in line 7" in " ".join(read(blank).warnings)
     with pytest.raises(InputError, match=r"'Shutdown' in line 7.*--date-format"):
         read(odd)
     with pytest.raises(InputError, match="step=Zeit"):
@@ -181,8 +181,9 @@ def test_resampling_by_hand():
 def test_resampling_weighs_by_time_and_stops_at_gaps():
     times = [0, 1, 4, 5, 8, 100, 102, 104]
     log = pd.DataFrame({"time": times, "obs": np.float32(times), "action": np.arange(8) + 0.5})
-    assert "unevenly spaced" in load(log, max_gap=5).warnings[0]
+    assert "unevenly spaced" in load(log, max_gap=5).warnings[-1]
     data = load(log, resample=4, max_gap=5)
+    assert "'time' was read as seconds" in data.warnings[0]
     assert np.hstack([data.observations, data.actions, data.next_observations]).tolist() == [
         [0, 1.25, 4],
         [4, 3.25, 8],
@@ -209,6 +210,8 @@ def test_nothing_is_held_across_episodes_and_closing_rows_are_no_bad_readings():
     log = pd.DataFrame({"episode": [0, 0, 0, 1, 1, 1, 1], "obs": [0.0, 1, 2, None, 4, 5, 6]})
     data = load(log.assign(action=[0.5, 0.5, None, 0.5, 0.5, 0.5, None]), bad_readings="hold")
     assert data.next_observations.ravel().tolist() == [1, 2, 5, 6]
+    with pytest.raises(InputError, match="'obs' has no good reading"):
+        load(log.assign(action=0.5, obs=np.nan), bad_readings="drop")
     assert data.actions.size == 4 and "in 1 row," in " ".join(data.warnings)
 
 

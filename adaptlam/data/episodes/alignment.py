@@ -70,7 +70,7 @@ def _opening_rows(log: Log, blank: np.ndarray) -> np.ndarray:
     if "actions" in log.roles.late:
         return blank & (starts | ~marked[:-1].any())
     # Without rewards, one missing action is no sign of a layout.
-    if not log.has_rewards and starts.sum() < 2:
+    if not log.has_rewards and (starts.sum() < 2 or log.is_continuous):
         return none
     # A closing row may also follow an end flag or carry the next id, but it never comes first.
     if bare[starts].mean() <= 0.5 or not (bare[0] or (marked[:-1].any() and not blank[-1])):

@@ -28,6 +28,7 @@ def read(log: Log, inside: np.ndarray) -> None:
         unit = settings.period / usual
     elif not unit and not counts and (settings.resample or settings.max_gap):
         unit = 1
+        log.warnings.append(f"'{log.title(role)}' was read as seconds. If not, pass --period.")
     if not unit:
         log.interval = usual if regular and not counts else None
         return

@@ -219,8 +219,6 @@ class Log:
             row, column = np.argwhere(blank)[0]
             fault = "a blank or NaN" if self.is_table else "NaN"
             remedy = BAD_READINGS if role in MEASURED else "Fill it in, or remove the row."
-            if self.settings.tags and not self.settings.resample:
-                remedy += " If tags are logged at different times, pass --resample."
             self.refuse(role, row, column, fault, remedy + hint)
 
     def refuse(self, role: str, row: int, column: int, fault: str, remedy: str) -> NoReturn:

@@ -169,7 +169,8 @@ def _warn_of_jumps(log: Log) -> None:
     elif "episode" not in log and len(leaps := moves.jumps()):
         log.warnings.append(
             f"The observation jumps after {len(leaps):,} rows that have no end flag, first at "
-            f"{log.where(leaps[0])}. If those are resets, flag the steps before them in 'timeouts'."
+            f"{log.where(leaps[0])}. If those are resets, flag the steps before them in "
+            "'timeouts'. Name a clock or a set-point with --columns cyclic= or setpoints=."
         )
     elif (
         "next_observations" in log

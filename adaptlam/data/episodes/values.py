@@ -13,7 +13,7 @@ from adaptlam.errors import InputError
 def check(log: Log) -> None:
     """Refuses wild values, warns of error codes, and puts observations in their final form."""
     codes: list[str] = []
-    for role in (role for role in MEASURED if role in log):
+    for role in (role for role in MEASURED if role in log.roles.places):
         _blank_out_bad_values(log, role)
         table, limit = log[role].reshape(len(log), -1), checks.MAX_MAGNITUDE
         # These pass over NaN, and neither copies the array.
@@ -44,7 +44,7 @@ def _blank_out_bad_values(log: Log, role: str) -> None:
     if values.ndim > 3 or not (codes or _can_be_mended(log, role)):
         return
     with np.errstate(over="ignore"):
-        bad = np.isin(values.astype(np.float32), np.float32(codes))
+        bad = np.isin(values.astype(np.float32), np.array(codes, np.float32))
     if _can_be_mended(log, role):
         bad |= np.abs(values.astype(np.float64)) > checks.MAX_MAGNITUDE
     elif bad.any():
@@ -87,6 +87,9 @@ def mend(log: Log) -> None:
         for edge in (first & ~np.roll(gap, 1), last & ~gap) if role != "observations" else ():
             if (edge & log.blank(role)).sum() > max(1, edge.sum() / 2):
                 own &= ~edge
+        if own.all():
+            column = np.isnan(table).mean(axis=0).argmax()
+            log.refuse(role, 0, column, "no good reading, starting", "Leave that column out.")
         bad |= own
         if own.any() and log.settings.bad_readings == "hold":
             held = pd.DataFrame(table).groupby(np.cumsum(first)).ffill().to_numpy()

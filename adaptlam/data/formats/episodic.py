@@ -48,7 +48,7 @@ def as_log(
     layout: str,
     one_hot: names.Choices | None = None,
 ) -> Log:
-    pieces, titles = list[dict[tuple[str, str], np.ndarray]](), []
+    pieces, titles = list[dict[tuple[str, str], np.ndarray]](), list[str]()
     for title, arrays in episodes:
         with checks.within(title):
             leaves = ((key, *leaf) for key in arrays for leaf in names.leaves(arrays[key]))

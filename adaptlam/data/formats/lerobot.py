@@ -29,7 +29,7 @@ def read(folder: Path, settings: ReadSettings) -> Transitions:
             f"It is a LeRobot dataset of version {version[:20]}, and v2 and v3 are read. Convert "
             "it with LeRobot's own scripts."
         )
-    if not (files := [f for f in parts.in_folder(folder / "data")[0] if f.suffix == ".parquet"]):
+    if not (files := [f for f in parts.in_folder(folder / "data") if f.suffix == ".parquet"]):
         raise InputError("Its 'data' folder has no Parquet files. Copy the dataset again.")
     if isinstance(fps := info.get("fps"), int | float) and 1e-9 < fps < 1e9:
         settings = settings.model_copy(update={"period": 1 / fps})
@@ -54,7 +54,7 @@ def read(folder: Path, settings: ReadSettings) -> Transitions:
 
 def _joints(features: dict[str, Any]) -> dict[str, str]:
     """A title with the joint's name for each element, as `action.wrist` for `action[2]`."""
-    found = {}
+    found: dict[str, str] = {}
     for key, feature in features.items():
         listed = [str(own) for _, part in names.leaves(feature.get("names")) for own in part or ()]
         found |= {f"{key}[{place}]": f"{key}.{joint}" for place, joint in enumerate(listed)}

@@ -82,7 +82,7 @@ def read(arrays: Mapping[str, Any], settings: ReadSettings) -> Transitions:
         raise InputError(f"It has dataset format {version}, not {FORMAT}. Upgrade adaptlam.")
     actions = checks.numbers("actions", _need(arrays, "actions"))
     stored_kind: ActionKind = "discrete" if actions.dtype.kind in "iu" else "continuous"
-    stated = {"columns": {}, "action_kind": settings.stated_kind or stored_kind}
+    stated: dict[str, Any] = {"columns": {}, "action_kind": settings.stated_kind or stored_kind}
     settings = settings.model_copy(update=stated)
     data = (_read_images if "frames" in arrays else _read_rows)(arrays, settings)
     if "about" in arrays:

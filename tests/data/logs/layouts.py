@@ -76,6 +76,7 @@ def rllib_json(root, episodes, wrapped):
             for batch in batches
         ]
         write_json(root / f"output-2024-01-01_00-00-00_worker-{worker}_0.json", lines)
+    (root / "progress.csv").write_text("iteration\n1")
     return root
 
 

@@ -52,6 +52,11 @@ def widened(
         # A tag keeps its value until its next row, and the log begins once all have one.
         origin = origin.ffill().dropna()
         times, first = times[origin.index], first[origin.index]
+    elif settings.bad_readings == "refuse" and len(lacking := np.argwhere(origin.isna())):
+        raise InputError(
+            f"'{tags[lacking[0, 1]]}' has no row for the time of {where(first[lacking[0, 0]])}. If "
+            "tags are logged when they change, or each at its own rate, pass --resample."
+        )
     wide = [
         columns[value].take(pa.array(origin[own], pa.int64(), from_pandas=True)) for own in origin
     ]

@@ -63,8 +63,12 @@ def decimal_mark(columns: Sequence[Any]) -> str:
     return ""
 
 
+def _having(cells: Any, mark: str) -> Any:
+    return cells.filter(compute.match_substring(cells, mark))
+
+
 def _shows_decimal(cells: Any, mark: str) -> bool:
-    text = _with_leading_minus(tidy(cells.filter(compute.match_substring(cells, mark))))
+    text = _with_leading_minus(tidy(_having(cells, mark)))
     other = ".,".replace(mark, "")
     decimal = rf"^[^\d\[(.,]{{0,2}}[\d{other}' ]*[{mark}]\d+(e[+-]?\d+)?[^\d.,]*$"
     return bool((matches(text, decimal) & ~matches(text, _grouped_by(mark))).any())
@@ -75,8 +79,10 @@ def parse(cells: Any, mark: str, lenient: bool) -> tuple[np.ndarray, str]:
 
     If `lenient`, a cell that is no number counts as blank.
     """
-    if mark != "," and (values := cast(cells)) is not None:
-        return values, ""
+    if mark != "," or not _having(cells, "."):
+        points = compute.replace_substring(cells, ",", ".") if mark == "," else cells
+        if (values := cast(points)) is not None:
+            return values, ""
     # A column that needs more work is often one of flags, with few distinct cells.
     coded = cells.combine_chunks().dictionary_encode()
     rows, text = np.asarray(coded.indices), tidy(coded.dictionary)
