@@ -57,8 +57,10 @@ def resampled(data: Transitions, period: float, durations: np.ndarray) -> Transi
     if data.action_kind == "continuous":
         means = [total(own * durations) / (stop - start).clip(1e-30) for own in data.actions.T]
         actions = np.stack(means, axis=1).astype(np.float32)
-    elif (changed := total(np.append(np.diff(data.actions) != 0, 0)) > 1).any():
-        notes.append(f"The action changes within {changed.sum():,} new steps. The first was kept.")
+    else:
+        changes = np.cumsum(np.diff(data.actions, prepend=0) != 0)
+        if count := np.count_nonzero(changes[np.maximum(after - 1, row)] > changes[row]):
+            notes.append(f"The action changes within {count:,} new steps. The first was kept.")
     following = data.frame_index[after.clip(max=last[episode])]
     return replace(
         data,

@@ -181,7 +181,7 @@ def test_resampling_by_hand():
 def test_resampling_weighs_by_time_and_stops_at_gaps():
     times = [0, 1, 4, 5, 8, 100, 102, 104]
     log = pd.DataFrame({"time": times, "obs": np.float32(times), "action": np.arange(8) + 0.5})
-    assert "unevenly spaced" in load(log, max_gap=5).warnings[-1]
+    assert "unevenly spaced" in load(log, max_gap=5).warnings[1]
     data = load(log, resample=4, max_gap=5)
     assert "'time' was read as seconds" in data.warnings[0]
     assert np.hstack([data.observations, data.actions, data.next_observations]).tolist() == [
@@ -228,3 +228,21 @@ def test_values_that_would_be_spoilt_are_named(read):
     assert read(levels, action_bounds="0:100").action_kind == "continuous"
     with pytest.raises(InputError, match=r"'shut' in line 2\. .* number choices from 0"):
         read(LOG.assign(**{"Valve (%)": "shut"}), bad_readings="drop")
+
+
+def test_a_tags_first_value_is_not_taken_for_earlier_times():
+    long = LOG.melt("Timestamp", var_name="Tag", value_name="Value").drop([288, 289])
+    assert holds(load(long, columns=VALVE, tags=[*long], resample=900), all_but(0, 1))
+
+
+def test_resampling_allows_for_jitter_and_says_when_a_choice_changes():
+    log = pd.DataFrame({"time (s)": [0, 1, 2.02, 3, 4.01], "obs": np.arange(5.0)})
+    data = load(log.assign(action=[0, 0, 1, 1, 0]), resample=2)
+    assert (data.observations.ravel().tolist(), data.warnings) == ([0, 2], ())
+    assert "changes within 1 " in load(log.assign(action=[0, 0, 1, 0, 0]), resample=2).warnings[0]
+
+
+def test_a_dropped_reading_does_not_hide_that_rewards_are_late():
+    log = pd.DataFrame({"episode": np.arange(12) // 6, "obs": np.arange(12.0), "action": 0.5})
+    log["reward"], log.loc[[2, 8], "obs"] = np.where(log.obs % 6, log.obs, np.nan), np.nan
+    assert load(log, bad_readings="drop").rewards.tolist() == [1, 4, 5, 7, 10, 11]

@@ -102,6 +102,7 @@ def mend(log: Log) -> None:
             f"It has bad readings in {counted(bad, 'row')}, first {log.where(bad.argmax())}, and "
             f"up to {longest:,} in a row. Held: {(bad & ~left).sum():,}. Dropped: {left.sum():,}."
         )
+    # The row after a dropped one opens no episode of the log's own.
     log["gap"] = gap | (np.append(left[1:], False) & ~last)
     log.drop(left, "a bad reading, which ends its episode")
 
