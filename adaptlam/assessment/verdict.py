@@ -114,9 +114,10 @@ def forecast(
     inputs, alive = (
         part[:, simulation.plain] for part in (simulation.paths.inputs, simulation.paths.alive)
     )
-    x = perturbations.along_axes(torch.tensor(inputs).flatten(0, 1))
-    usual = np.square(np.average(x, axis=0, weights=alive.ravel()))
-    now, then = (np.square(perturbations.deviations(times)) @ usual for times in (1, 2))
+    usual = np.square(perturbations.along_axes(torch.tensor(inputs).flatten(0, 1), alive.ravel()))
+    now, then = (
+        (np.square(perturbations.deviations(times)) * usual).sum(axis=1) for times in (1, 2)
+    )
     model = np.sqrt((then[now > 0] / now[now > 0]).mean()) if now.any() else 1
     count = max(simulation.episodes, 4)
     before, after = stdtrit([count - 1, 2 * count - 1], (1 + LEVEL) / 2)

@@ -3,7 +3,7 @@
 Refitting on other episodes does not reveal them. If one controller made the logs and hardly moved
 a valve, every fit keeps the source's gain for that valve, right or wrong. So the error is given a
 Gaussian process, conditioned on being small at the logs. Its prior is as wide as the source has
-proved wrong where it could be checked.
+proved wrong where it could be checked. With memory, it is the one of `dynamics.prior`.
 """
 
 from dataclasses import dataclass
@@ -15,6 +15,7 @@ from torch import Tensor
 from adaptlam.dynamics.columns import inverse, lasting_variance
 from adaptlam.dynamics.difference import WAVES
 from adaptlam.dynamics.model import PlantModel
+from adaptlam.dynamics.prior import priors
 
 # The prior's size, as a share of a column's usual effect: for a source with no bias in sight, and
 # for each unit of the bias seen in that column and in the average column.
@@ -25,44 +26,57 @@ WAVE_SHARE = 0.5
 
 @dataclass(frozen=True, eq=False)
 class Perturbations:
-    """Of the weights of the model's S smooth features, for each of the `1 + D` effects."""
+    """Of the difference's F weights, for each of the `1 + D` effects."""
 
     model: PlantModel
     axes: np.ndarray
-    """`[S, S]`: the directions in which the logs inform independently, each of the prior's size."""
+    """`[1 + D, F, S]`: the directions in which the logs inform independently, at the prior's size."""
     information: np.ndarray
     """`[1 + D, S]`: the precision that the logs add along each, over the prior's."""
     prior: np.ndarray
-    """`[1 + D]`: a standard deviation, in the columns' units."""
+    """`[1 + D]`: what the axes are multiplied by."""
     bias: float
     """How large the correction is, as a share of the average column's usual effect."""
 
     @classmethod
     def of(cls, model: PlantModel) -> "Perturbations":
-        count = model.inputs.shape[1]
-        sizes = np.repeat([1, count**-0.5, WAVE_SHARE * np.sqrt(2 / WAVES)], [1, count, WAVES])
-        x = model.features.smooth(model.inputs) * sizes
-        spectrum, axes = np.linalg.eigh(x.T @ x)
-        usual, biases = _biases(model)
+        (usual, biases), x = _biases(model), model.features(model.inputs).numpy()
         bias = float(biases[model.plant.fitted].mean())
-        prior = usual * (MIN_PRIOR + PER_BIAS * (biases + bias)) * model.plant.fitted
+        if model.plant.layout.memory:
+            roots, prior = _roots_with_memory(model), np.ones(len(biases))
+        else:
+            count = model.inputs.shape[1]
+            sizes = np.repeat([1, count**-0.5, WAVE_SHARE * np.sqrt(2 / WAVES)], [1, count, WAVES])
+            roots = np.eye(x.shape[1], len(sizes))[None] * sizes
+            prior = usual * (MIN_PRIOR + PER_BIAS * (biases + bias))
+        spectrum, axes = np.linalg.eigh(roots.mT @ (x.T @ x) @ roots)
+        prior *= model.plant.fitted
         signal = np.square(prior) * inverse(lasting_variance(model.errors))
-        information = signal[:, None] * spectrum.clip(0)
-        return cls(model, sizes[:, None] * axes, information, prior, bias)
+        return cls(model, roots @ axes, signal[:, None] * spectrum.clip(0), prior, bias)
 
     def deviations(self, times: float = 1) -> np.ndarray:
         """`[1 + D, S]`: along the axes, given `times` as many such logs."""
         return self.prior[:, None] / np.sqrt(1 + times * self.information)
 
-    def along_axes(self, inputs: Tensor) -> np.ndarray:
-        """`[N, S]`: the features of some steps."""
-        return self.model.features.smooth(inputs) @ self.axes
+    def along_axes(self, inputs: Tensor, weights: np.ndarray) -> np.ndarray:
+        """`[1 + D, S]`: the features of some steps, averaged with `weights` `[N]`."""
+        return np.average(self.model.features(inputs).numpy(), axis=0, weights=weights) @ self.axes
 
     def draw(self, pairs: int, rng: np.random.Generator) -> Tensor:
         """`[2 * pairs, 1 + D, F]`, for `PlantModel.reset`: each draw, then its opposite."""
         drawn = rng.standard_normal((pairs, 1, *self.information.shape)) * self.deviations()
-        both = torch.tensor(np.concatenate([drawn, -drawn], axis=1) @ self.axes.T).flatten(0, 1)
-        return torch.nn.functional.pad(both, (0, self.model.weights.shape[2] - len(self.axes)))
+        both = np.concatenate([drawn, -drawn], axis=1).reshape(2 * pairs, *drawn.shape[2:])
+        return torch.tensor((both.swapaxes(0, 1) @ self.axes.mT).swapaxes(0, 1))
+
+
+def _roots_with_memory(model: PlantModel) -> np.ndarray:
+    """`[1 + D, F, W]`: of the covariance that the difference was fitted with, before the logs."""
+    found = []
+    for basis, groups, largest in priors(model.features, model.source, model.inputs):
+        # The logs settle the constant, whose own limit is infinite.
+        sizes = np.where(np.isfinite(largest), largest, np.sort(largest)[-2])
+        found.append(basis * (sizes / np.sqrt(groups.sum(axis=1).clip(1)) @ groups))
+    return np.stack(found)
 
 
 def _biases(model: PlantModel) -> np.ndarray:

@@ -21,6 +21,8 @@ from adaptlam.dynamics.responses import settling_steps
 SOURCE_ROWS = 12_000
 # Rollouts may go this share of the data's range beyond it.
 MARGIN = 0.25
+# In widths of the logged range. No verdict could be given on an action that goes much further.
+BEYOND_LOGS = 0.75
 # The share of the data's rewards that lie below the floor.
 TAIL = 0.002
 
@@ -38,6 +40,8 @@ class Rehearsal:
     """Of a rollout."""
     safe: Tensor
     """`[2, D]`: the range of the data, within any limit at which the logs trip."""
+    tried: Tensor
+    """`[2, A]`: the actions that the logs vouch for, which reach a little beyond their range."""
     per_unit: Tensor
     """`[D]`: one over each predicted column's spread, and 0 for a disturbance."""
     reward_floor: float
@@ -61,7 +65,7 @@ class Rehearsal:
         model, count = own.with_source_rows(sample), len(own.logs)
         both, rows = model.logs, np.arange(len(model.logs))
         firsts = np.flatnonzero(both.history.elapsed[both.history.places] == 0)
-        after = model.arrivals.numpy()[~both.terminated]
+        after, done = model.arrivals.numpy()[~both.terminated], own.logs.actions
         # The real plant may settle where neither a biased source nor a few episodes have been.
         margin = MARGIN * np.array([[-1], [1]]) * np.ptp(after, axis=0)
         safe = extent(after) + margin
@@ -78,6 +82,9 @@ class Rehearsal:
             starts=(rows[:count], rows[count:], firsts if len(firsts) else rows),
             steps=min(settling_steps(own), horizon),
             safe=torch.tensor(safe),
+            tried=torch.tensor(
+                extent(done) + BEYOND_LOGS * np.array([[-1], [1]]) * np.ptp(done, axis=0)
+            ),
             per_unit=torch.tensor(inverse(spread(after)) * plant.predicted),
             reward_floor=min(float(np.quantile(both.rewards, TAIL)), 0),
             reward_spread=float(own.logs.rewards.std() or both.rewards.std() or 1),

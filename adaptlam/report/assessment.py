@@ -63,10 +63,13 @@ def basis(found: Assessment) -> str:
 
 
 def next_data(found: Assessment) -> list[str]:
-    """What to collect, and what more of the same would give."""
+    """Where the policy goes, how much it moves, and what more of the same logs would give."""
     lines = [_uncovered(gap) for gap in found.uncovered]
     if found.source and not lines:
         lines.append("In each column, the policy stays within the range of the logs.")
+    if found.travel:
+        each = (f"{t.column} {number(t.policy)} against {number(t.logged)}" for t in found.travel)
+        lines.append(f"Actuator travel in an episode, against the logs': {'; '.join(each)}.")
     if forecast := found.forecast:
         width = found.interval[1] - found.interval[0]
         chance = round(20 * min(max(forecast.chance_better, 0.05), 0.95)) / 20

@@ -14,8 +14,6 @@ from adaptlam.networks.nets import MOVE_UNIT, WHOLE_RANGE, Incremental
 from adaptlam.training.policies.policy import Actors
 
 EPISODES, WHOLE_EPISODES = 64, 8
-# Each episode's model is moved by this share of an error that the logs cannot rule out.
-PERTURBATION = 0.5
 # A rollout's last quarter stands for the rest of the episode too, and so counts this many times.
 # Otherwise a policy gains by what it leaves undone, as on a plant with an inverse response.
 LATE_WEIGHT = 5.0
@@ -58,6 +56,8 @@ def draw(
 ) -> Draw:
     """A share λ of the episodes run in the source's own model, and the rest in corrected ones.
 
+    Each of those is moved by an error that the logs cannot rule out.
+
     `usable` `[K, M + 1]` marks the corrected models, and last the source's, that each may use.
     """
     model, places, each = rehearsal.model, np.arange(EPISODES), []
@@ -65,7 +65,7 @@ def draw(
         lam = float(marked[-1]) if marked[-1] != marked[:-1].any() else lam
         count = int(np.clip(round(lam * EPISODES), lam > 0, EPISODES - (lam < 1)))
         kinds = [rng.choice(starts, EPISODES) for starts in rehearsal.starts]
-        added = PERTURBATION * rehearsal.perturbations.draw(EPISODES // 2, rng)
+        added = rehearsal.perturbations.draw(EPISODES // 2, rng)
         members = np.resize(rng.permutation(np.flatnonzero(marked[:-1])), EPISODES)
         shares = np.where(places < count, lam / max(count, 1), (1 - lam) / max(EPISODES - count, 1))
         each.append((np.choose(places % 3, kinds), members, added, shares, places < count))
@@ -94,6 +94,13 @@ def gradient(
     outside = ((after - after.clamp(low, high)) * rehearsal.per_unit).square().sum(dim=2)
     actions = paths.actions.unflatten(1, shares.shape) / actors.scaler.action_radius
     moved = (actions.diff(dim=0, prepend=actions[:1]) / MOVE_UNIT).square().sum(dim=3).flatten(1)
+    # Where the logs have not been, they do not say what a controller would have to do.
+    untried = (paths.actions - paths.actions.clamp(*rehearsal.tried)) / rehearsal.tried.diff(
+        dim=0
+    ).clamp(min=1e-30)
+    outside = outside + untried.clamp(-3, 3).square().sum(dim=2) * (
+        drawn.state.rows < len(rehearsal.starts[0])
+    )
     late = torch.where(torch.arange(steps)[:, None] < 0.75 * steps, 1, LATE_WEIGHT)
     rewards = rehearsal.rewards(paths)
     losses = (RANGE_PRICE * outside + MOVE_PRICE * moved) * paths.alive.detach()

@@ -3,12 +3,13 @@
 import os
 import pickle
 import subprocess
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from adaptlam.data.formula import steps_of
 from experiments.outside.plants import PLANTS
 
 LOG_ROWS, SOURCE_ROWS, EPISODES, SCORING_SEED = 2000, 30_000, 20, 9000
@@ -16,7 +17,7 @@ LOG_ROWS, SOURCE_ROWS, EPISODES, SCORING_SEED = 2000, 30_000, 20, 9000
 SOURCE_NOISE, SLOW = (0.005, 0.25), 0.9
 
 
-@cache
+@lru_cache(maxsize=1)
 def _server(name):
     script = Path(__file__).with_name("server.py")
     single = {"XLA_FLAGS": "--xla_cpu_multi_thread_eigen=false intra_op_parallelism_threads=1"}
@@ -54,15 +55,22 @@ class Remote:
             seen = np.where(running[:, None], after, seen)
         return [np.stack(part, axis=1) for part in zip(*steps, strict=True)]
 
-    def score(self, act, episodes=EPISODES):
-        """The mean return, and the mean travel of an actuator in a step."""
-        _, actions, rewards, _, _, running = self.play(act, episodes, SCORING_SEED)
-        moves = np.abs(np.diff(actions, axis=1))[running[:, 1:]]
-        return float(np.where(running, rewards, 0).sum(axis=1).mean()), float(moves.mean())
+    def score(self, act, formula=None):
+        """The mean return, that by any `formula` of the steps, and an actuator's mean move."""
+        seen, actions, rewards, after, _, running = self.play(act, EPISODES, SCORING_SEED)
+        found = {"return": float(rewards[running].sum()) / EPISODES}
+        if formula:
+            parts = (part[running] for part in (seen, actions, after, seen, actions))
+            found["by formula"] = float(formula(steps_of(*parts)).sum()) / EPISODES
+        return found | {"move": float(np.abs(np.diff(actions, axis=1))[running[:, 1:]].mean())}
+
+    @property
+    def horizon(self):
+        return self.ask("reset", 1, 0)[1]
 
     def log(self, path, noise, seed):
         """Whole episodes of the PID, with white noise of this share of the range."""
-        rng, horizon = np.random.default_rng([seed, 0]), self.ask("reset", 1, 0)[1]
+        rng, horizon = np.random.default_rng([seed, 0]), self.horizon
 
         def act(seen):
             wanted = self.pid(seen)
@@ -72,7 +80,7 @@ class Remote:
 
     def source(self, path, seed):
         """The PID, with slow noise of another size in each episode."""
-        rng, horizon = np.random.default_rng([seed, 1]), self.ask("reset", 1, 0)[1]
+        rng, horizon = np.random.default_rng([seed, 1]), self.horizon
         count, noise = -(-SOURCE_ROWS // horizon), 0
         sizes = 2 * np.exp(rng.uniform(*np.log(SOURCE_NOISE), (count, 1)))
 

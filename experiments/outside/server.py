@@ -1,9 +1,11 @@
 """Runs one of target-gym's plants for `remote.py`. Only the package's own Python can run this."""
 
+import json
 import pickle
 import sys
 import time
 import warnings
+from importlib import resources
 
 warnings.simplefilter("ignore")
 requests, answers, sys.stdout = sys.stdin.buffer, sys.stdout.buffer, sys.stderr
@@ -44,6 +46,11 @@ class Batch:
         seen, self._state, rewards, ended = self._step(self._keys, self._t, self._state, actions)
         self._seen = np.array(seen)
         return self._seen, np.array(rewards), np.array(ended)
+
+    def recorded(self):
+        """The package's own mean returns of its PID and its MPC."""
+        text = (resources.files("target_gym") / "data/baseline_returns.json").read_text()
+        return [float(np.mean(json.loads(text)[spec.name][f"{k}_returns"])) for k in ("pid", "mpc")]
 
     def pid(self):
         self._pids = self._pids or [baseline_policy(spec, "pid") for _ in self._seen]
