@@ -142,19 +142,28 @@ def bias_variance(result: Result, predicted: Prediction) -> Figure:
     return figure
 
 
+# The first of these that a learner has is drawn.
+LOSSES = {
+    "td": "TD loss on the training data",
+    "lost reward": "Minus the reward of a step in the model",
+    "imitation": "Imitation loss",
+}
+
+
 def learning_curves(result: Result) -> Figure:
     played = any(value is not None for row in result.comparison for value in row.curve.returns)
     figure, plots = new_figure(columns=2 if played else 1)
+    loss = next(name for name in LOSSES if name in result.comparison[0].curve.losses)
     for row in result.comparison:
         text = row.name if row.rule == Rule.GIVEN else f"{row.name}, λ {mix(row)}"
-        series = [row.curve.returns, row.curve.losses["td"]][-len(plots) :]
+        series = [row.curve.returns, row.curve.losses[loss]][-len(plots) :]
         for plot, values in zip(plots, series, strict=True):
             points = np.array(values, dtype=np.float64)
             plot.plot(row.curve.steps, points, ".-", color=_colour(row, result), label=text)
             plot.set_xlabel("Gradient steps")
     plots[0].set_ylabel("Return")
-    plots[-1].set_ylabel("TD loss on the training data")
-    if all(loss != 0 for row in result.comparison for loss in row.curve.losses["td"]):
+    plots[-1].set_ylabel(LOSSES[loss])
+    if loss != "lost reward" and all(0 not in row.curve.losses[loss] for row in result.comparison):
         plots[-1].set_yscale("log")
     _legend(figure, plots[0])
     return figure
