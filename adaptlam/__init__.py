@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from adaptlam.api import assess, load_result, predict, train, tune
+    from adaptlam.api import assess, load_result, load_settings, predict, train, tune
     from adaptlam.data.io import load
     from adaptlam.data.transitions import Transitions
     from adaptlam.errors import InputError, RunError
@@ -35,6 +35,7 @@ __all__ = [
     "load",
     "load_policy",
     "load_result",
+    "load_settings",
     "predict",
     "train",
     "tune",
@@ -56,6 +57,7 @@ _HOMES = {
     "load": "data.io",
     "load_policy": "jobs.policies",
     "load_result": "api",
+    "load_settings": "api",
     "predict": "api",
     "train": "api",
     "tune": "api",

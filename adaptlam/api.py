@@ -18,6 +18,7 @@ from adaptlam.progress import Progress, TerminalProgress
 from adaptlam.report.notebook import Prediction, Result
 from adaptlam.runs.assessment import Assessment
 from adaptlam.runs.rundir import RunDir
+from adaptlam.settings.specfile import read_options
 from adaptlam.training.footprint import running_out_reported
 from adaptlam.training.policies.policy import Policy
 
@@ -102,6 +103,11 @@ def assess(
     """
     given = options | {"target": target, "source": source}
     return assess_job(policy, given, _display(progress))
+
+
+def load_settings(path: str | Path) -> dict[str, Any]:
+    """The settings in a job's YAML file, to pass on as keywords."""
+    return read_options(Path(path).expanduser())
 
 
 def load_result(directory: str | Path) -> Result:

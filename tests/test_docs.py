@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 import typer
 
 import adaptlam
+from adaptlam.cli import plant_demo
 from adaptlam.cli.commands import app
 from adaptlam.settings.spec import Spec, make_spec
 from adaptlam.settings.specfile import read_options
@@ -70,6 +72,7 @@ def parse(line):
 @pytest.fixture(autouse=True)
 def empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [*sys.path])
 
 
 def test_the_settings_page_has_every_setting_with_its_default():
@@ -89,21 +92,37 @@ def test_the_readme(ray_cluster):
     assert policy.lam == max(tuned.comparison, key=lambda row: row.score).lam
 
 
-def test_the_tutorial(ray_cluster):
+@pytest.mark.slow
+def test_the_tutorial(monkeypatch):
     import onnxruntime
 
+    monkeypatch.setitem(TINY, "train", {"--steps": 1200, "--source-size": 8000})
     names = follow("docs/tutorial.md")
-    # Every episode of the log ends in a fall, so no row is lost for want of a next observation.
-    assert adaptlam.load_result("runs/tuned").target_transitions == len(names["rows"])
-    exported = onnxruntime.InferenceSession("cart.onnx")
-    about = json.loads(exported.get_modelmeta().custom_metadata_map["adaptlam"])
-    assert " ".join(about["observation_names"]).lower() == "position speed angle spin"
-    logged = np.array(names["rows"], np.float32)[:, 1:5]
-    pushes, flagged = exported.run(["actions", "flagged"], {"observations": logged})
-    assert not flagged.any() and about["verdict"] == names["policy"].assessment.verdict
-    assert names["own"].estimate > 2 * names["own"].logged
-    assert pushes.tolist() == names["policy"].act(logged).tolist()
-    assert Path("differences.png").read_bytes().startswith(b"\x89PNG")
+    result, policy = adaptlam.load_result("runs/zone"), adaptlam.load_policy("runs/zone")
+    assert result.assessment.verdict == "better" and result.dead_times and not result.warnings
+    session, state = names["session"], 0 * names["state"]
+    assert isinstance(session, onnxruntime.InferenceSession)
+    state[0, :2] = 1, 35
+    policy.reset(previous_action=35)
+    gaps, flags = [], []
+
+    def exported(seen):
+        nonlocal state
+        valve, flagged, _, state = session.run(None, {"observations": seen[None], "state": state})
+        named = dict(zip(plant_demo.TITLES, seen, strict=False))
+        gaps.append(abs(valve[0, 0] - policy.act(named)[0]))
+        flags.append(flagged[0])
+        return valve[0]
+
+    weeks = plant_demo.history(exported, seed=1)
+    assert max(gaps) < 0.05 and np.mean(flags) < 0.05 and abs(weeks["Valve (%)"][0] - 35) < 3
+    logged = plant_demo.daily_return(plant_demo.history(plant_demo.PI(), seed=1))
+    assert plant_demo.daily_return(weeks) > logged / 2
+
+    same, better, worse = names["same"], names["better"], names["worse"]
+    assert same.estimate == pytest.approx(same.logged, rel=0.1)
+    assert same.logged == pytest.approx(logged, rel=0.1)
+    assert (same.verdict, better.verdict, worse.verdict) == ("unclear", "better", "worse")
 
 
 @pytest.mark.slow

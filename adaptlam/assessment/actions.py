@@ -12,8 +12,8 @@ from functools import cached_property
 import numpy as np
 
 from adaptlam.data.transitions import Transitions
-from adaptlam.dynamics.columns import extent, inverse, spread
 from adaptlam.dynamics.excitation import CLEAR, Excitation, smooth_features
+from adaptlam.dynamics.sizes import extent, inverse, spread
 from adaptlam.runs.assessment import ActionTest
 
 # No effect is tried beyond these multiples of the model's.

@@ -9,11 +9,11 @@ import numpy as np
 
 from adaptlam.assessment.estimates import EstimatedTotal, mean_of, modelled
 from adaptlam.assessment.simulation import Act, Simulation
-from adaptlam.dynamics.columns import inverse
 from adaptlam.dynamics.episodes import Episodes
 from adaptlam.dynamics.imitation import Imitation
 from adaptlam.dynamics.model import PlantModel, State
 from adaptlam.dynamics.perturbations import Perturbations
+from adaptlam.dynamics.sizes import inverse
 
 # The half-width for each step that an imitation plays, in standard deviations of a logged step.
 PER_STEP_IMITATED = 0.25

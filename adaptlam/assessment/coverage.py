@@ -6,8 +6,8 @@ import numpy as np
 
 from adaptlam.data.pair import Layout, action_titles, observation_names, observation_titles
 from adaptlam.data.transitions import Transitions
-from adaptlam.dynamics.columns import extent
 from adaptlam.dynamics.model import PlantModel
+from adaptlam.dynamics.sizes import extent
 from adaptlam.runs.assessment import Range, Uncovered
 
 # A value counts as outside once it is this share of the logged range beyond it.

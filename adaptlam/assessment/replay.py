@@ -4,9 +4,9 @@ import numpy as np
 
 from adaptlam.assessment.simulation import Simulation
 from adaptlam.data.pair import observation_titles
-from adaptlam.dynamics.columns import inverse, spread
 from adaptlam.dynamics.fitting import known_ahead
 from adaptlam.dynamics.model import PlantModel
+from adaptlam.dynamics.sizes import inverse, spread
 from adaptlam.runs.assessment import Replay
 
 SHOWN_STEPS, SHOWN_COLUMNS = 40, 5

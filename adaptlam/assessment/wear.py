@@ -7,9 +7,9 @@ import numpy as np
 
 from adaptlam.assessment.simulation import Simulation
 from adaptlam.data.transitions import Transitions
-from adaptlam.dynamics.columns import inverse, spread
 from adaptlam.dynamics.episodes import Episodes
 from adaptlam.dynamics.excitation import smooth_features
+from adaptlam.dynamics.sizes import inverse, spread
 from adaptlam.runs.assessment import Travel
 
 # In standard errors: how large a price must be to count, and how much is then added to it.

@@ -46,15 +46,25 @@ def _root(
 
 @app.command()
 def demo(
-    task: Annotated[str, Argument(help="pendulum, or maze for Procgen.")] = "pendulum",
+    task: Annotated[str, Argument(help="pendulum, plant, or maze for Procgen.")] = "pendulum",
     out: Annotated[Path | None, Option(metavar="DIR", help="Default: runs/TASK.")] = None,
     seed: Seed = 0,
+    files_only: Annotated[
+        bool, Option("--files-only", help="With plant: only write its log and its simulator.")
+    ] = False,
     json: Json = False,
 ) -> None:
-    """Collect two datasets, then predict, search and compare. Takes a few minutes."""
+    """Make two datasets, and run a whole job on them. Takes a few minutes."""
+    out = out or Path("runs", task)
+    if files_only:
+        from adaptlam.cli.plant_demo import LOG, SIMULATOR, write_files
+
+        if task != "plant":
+            raise InputError("--files-only is for the plant demo. Leave it out.")
+        write_files(out, seed)
+        return print(printable(f"Wrote {out / LOG} and {out / SIMULATOR}"))
     from adaptlam.cli.demo import demo
 
-    out = out or Path("runs", task)
     _show(demo(task, out, seed, TerminalProgress()), out, json)
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from adaptlam.cli.plant_demo import plant_demo
 from adaptlam.data.io import save
 from adaptlam.errors import InputError
 from adaptlam.jobs.collect import collect
@@ -68,8 +69,10 @@ DEMOS = {
 
 
 def demo(task: str, out: Path, seed: int, progress: Progress) -> Result:
+    if task == "plant":
+        return plant_demo(local_path(out, "A demo"), seed, progress)
     if task not in DEMOS:
-        raise InputError(f"There is no demo '{task}'. Choose {' or '.join(DEMOS)}.")
+        raise InputError(f"There is no demo '{task}'. Choose {', '.join(DEMOS)} or plant.")
     chosen, out = DEMOS[task], local_path(out, "A demo")
     progress.note(chosen.story)
     datasets = {

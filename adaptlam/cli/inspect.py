@@ -1,13 +1,17 @@
 """The command that looks at one dataset, or compares two."""
 
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from adaptlam.cli import flags
 from adaptlam.cli.flags import Json
 from adaptlam.errors import InputError, printable
+
+if TYPE_CHECKING:
+    from adaptlam.data.transitions import Transitions
 
 
 @flags.with_settings(flags.READING)
@@ -35,7 +39,9 @@ def inspect(
         return _compare(data, source, options, (size, levels), plot, json)
     if plot:
         raise InputError("--plot draws two datasets. Name the source after the target.")
-    summary = summarise(load(data, size=size, levels=levels, **options))
+    summary = summarise(
+        _with_suggestions([load(data, size=size, levels=levels, **options)], options)
+    )
     if json:
         print(summary.model_dump_json())
     else:
@@ -60,7 +66,8 @@ def _compare(
         check_picture(plot)
     how = Reading(ReadSettings.checked(options), *part)
     ours, theirs = load_as("target", target, how), load_as("source", source, how)
-    samples = Samples(matched_sources(ours, [theirs], how.settings)[0])
+    pair = matched_sources(ours, [theirs], how.settings)[0]
+    samples = Samples(pair.replacing(_with_suggestions([pair.target, pair.source], options)))
     contrast = samples.contrast()
     if plot:
         draw_contrast(samples, contrast, plot)
@@ -68,3 +75,17 @@ def _compare(
         return print(contrast.model_dump_json())
     show_contrast(contrast)
     print(printable(f"Picture: {plot}") if plot else "Add --plot FILE.png for a picture.")
+
+
+def _with_suggestions(datasets: "list[Transitions]", options: dict[str, Any]) -> "Transitions":
+    """The first dataset, with a warning of any columns that no action seems to affect."""
+    from adaptlam.data.pair import Pair
+    from adaptlam.data.plant import described
+    from adaptlam.dynamics.lags import lags_of, suggestions, unaffected
+    from adaptlam.settings.data import ReadSettings
+
+    columns = ReadSettings.checked(options).columns
+    layout = described(Pair(datasets[0], datasets[-1]).layout, columns, datasets)
+    lags = lags_of(datasets, layout)
+    notes = suggestions(lags, layout, unaffected(lags))
+    return replace(datasets[0], warnings=(*datasets[0].warnings, *notes))

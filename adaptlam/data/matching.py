@@ -56,6 +56,10 @@ def with_stated_actions(
     known = {name for data in (target, *sources) for name in actuators.known_as(data)}
     for name in settings.action_scale.keys() - known - {"", "target", "source"}:
         raise InputError(f"--action-scale names '{name}'. Name target, source, or a source's file.")
+    return within_stated_bounds(target, settings)
+
+
+def within_stated_bounds(target: Transitions, settings: ReadSettings) -> Transitions:
     if (bounds := actuators.stated_bounds(target, settings)) is None:
         return target
     return actuators.bounded(actuators.rescaled(target, bounds, settings, "target"), bounds)

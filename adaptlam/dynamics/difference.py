@@ -14,8 +14,9 @@ from scipy.linalg import lapack
 from torch import Tensor
 from torch.nn.functional import hardtanh
 
-from adaptlam.dynamics.columns import inverse, spread, uncensored
+from adaptlam.dynamics.columns import uncensored
 from adaptlam.dynamics.plant import Plant
+from adaptlam.dynamics.sizes import inverse, spread
 from adaptlam.dynamics.source import SourceModel
 
 WAVES, RAMPS = 32, 6

@@ -13,9 +13,9 @@ import torch
 from numpy.polynomial.hermite_e import hermevander
 from torch import Tensor
 
-from adaptlam.dynamics.columns import inverse, lasting_variance, spread
 from adaptlam.dynamics.model import PlantModel
 from adaptlam.dynamics.plant import Plant
+from adaptlam.dynamics.sizes import inverse, lasting_variance, spread
 
 Predict = Callable[[Tensor], Tensor]
 """From inputs `[N, I]` to effects `[N, 1 + D]`."""

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from adaptlam.data import splits
 from adaptlam.data.transitions import Transitions
-from adaptlam.dynamics.columns import Columns, censoring, extent, inverse
+from adaptlam.dynamics.columns import Columns, censoring
 from adaptlam.dynamics.difference import ColumnMisses, Features, fit_difference
 from adaptlam.dynamics.endings import Endings
 from adaptlam.dynamics.model import PlantModel
@@ -16,6 +16,7 @@ from adaptlam.dynamics.network import minimise
 from adaptlam.dynamics.plant import Plant
 from adaptlam.dynamics.prior import priors
 from adaptlam.dynamics.reward import Logged, Reward
+from adaptlam.dynamics.sizes import extent, inverse
 from adaptlam.dynamics.source import SourceModel
 
 MIN_TARGET_ROWS, MAX_TARGET_ROWS = 10, 20_000

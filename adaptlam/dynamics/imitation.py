@@ -6,7 +6,7 @@ from scipy.spatial import KDTree
 
 from adaptlam.data.pair import Layout
 from adaptlam.data.transitions import Transitions
-from adaptlam.dynamics.columns import extent, inverse, spread
+from adaptlam.dynamics.sizes import extent, inverse, spread
 from adaptlam.networks import past as window
 
 NEIGHBOURS, MAX_NEIGHBOUR_ROWS, MAX_ROWS = 5, 2000, 20_000

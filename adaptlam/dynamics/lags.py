@@ -12,7 +12,7 @@ from adaptlam.data.names import listed
 from adaptlam.data.pair import Layout, action_titles, observation_titles
 from adaptlam.data.short_names import short_name
 from adaptlam.data.transitions import Transitions
-from adaptlam.dynamics.columns import inverse, spread
+from adaptlam.dynamics.sizes import inverse, spread
 from adaptlam.runs.results import DeadTime
 
 MEMORIES = (0, 1, 2, 3, 4, 6, 8, 12, 16, 24)

@@ -10,7 +10,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from adaptlam.dynamics.columns import UNKNOWN, extent, inverse, spread, uncensored
+from adaptlam.dynamics.columns import UNKNOWN, uncensored
+from adaptlam.dynamics.sizes import extent, inverse, spread
 from adaptlam.networks.adam import adam
 from adaptlam.networks.torch_state import threads
 

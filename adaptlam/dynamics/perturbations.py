@@ -12,10 +12,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from adaptlam.dynamics.columns import inverse, lasting_variance
 from adaptlam.dynamics.difference import WAVES
 from adaptlam.dynamics.model import PlantModel
 from adaptlam.dynamics.prior import priors
+from adaptlam.dynamics.sizes import inverse, lasting_variance
 
 # The prior's size, as a share of a column's usual effect: for a source with no bias in sight, and
 # for each unit of the bias seen in that column and in the average column.

@@ -9,7 +9,7 @@ from torch import Tensor
 from adaptlam.data.formula import Formula, Steps, formula_of
 from adaptlam.data.pair import Layout
 from adaptlam.data.transitions import Transitions
-from adaptlam.dynamics.columns import spread
+from adaptlam.dynamics.sizes import spread
 from adaptlam.networks import past as window
 
 

@@ -12,8 +12,8 @@ import torch
 from scipy.linalg import block_diag
 from torch import Tensor
 
-from adaptlam.dynamics.columns import inverse
 from adaptlam.dynamics.difference import Features
+from adaptlam.dynamics.sizes import inverse
 from adaptlam.dynamics.source import SourceModel
 
 # The most that a group of features is expected to add: as a share of the source's own response if

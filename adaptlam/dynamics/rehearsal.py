@@ -11,18 +11,18 @@ from torch import Tensor
 from adaptlam.data import splits
 from adaptlam.data.formula import formula_of
 from adaptlam.data.transitions import Transitions
-from adaptlam.dynamics.columns import extent, inverse, spread
 from adaptlam.dynamics.episodes import Episodes
 from adaptlam.dynamics.model import PlantModel, Trajectories
 from adaptlam.dynamics.network import Regression
 from adaptlam.dynamics.perturbations import Perturbations
 from adaptlam.dynamics.responses import settling_steps
+from adaptlam.dynamics.sizes import extent, inverse, spread
 
 SOURCE_ROWS = 12_000
 # Rollouts may go this share of the data's range beyond it.
 MARGIN = 0.25
 # In widths of the logged range. No verdict could be given on an action that goes much further.
-BEYOND_LOGS = 0.75
+BEYOND_LOGS = 0.5
 # The share of the data's rewards that lie below the floor.
 TAIL = 0.002
 
@@ -42,6 +42,8 @@ class Rehearsal:
     """`[2, D]`: the range of the data, within any limit at which the logs trip."""
     tried: Tensor
     """`[2, A]`: the actions that the logs vouch for, which reach a little beyond their range."""
+    per_range: Tensor
+    """`[A]`: one over the width of that, and 0 for an action that the logs never moved."""
     per_unit: Tensor
     """`[D]`: one over each predicted column's spread, and 0 for a disturbance."""
     reward_floor: float
@@ -72,6 +74,7 @@ class Rehearsal:
         stops = own.source.saturation.isfinite() | torch.tensor(own.columns.steps > 0)
         wider = own.columns.bounds + 2 * torch.tensor(margin) * ~stops
         model = replace(model, columns=replace(own.columns, bounds=wider))
+        tried = extent(done) + BEYOND_LOGS * np.array([[-1], [1]]) * np.ptp(done, axis=0)
         for limit in own.endings.limits:
             upper = int(limit.side > 0)
             safe[upper, limit.column] = (max, min)[upper](safe[upper, limit.column], limit.level)
@@ -82,9 +85,8 @@ class Rehearsal:
             starts=(rows[:count], rows[count:], firsts if len(firsts) else rows),
             steps=min(settling_steps(own), horizon),
             safe=torch.tensor(safe),
-            tried=torch.tensor(
-                extent(done) + BEYOND_LOGS * np.array([[-1], [1]]) * np.ptp(done, axis=0)
-            ),
+            tried=torch.tensor(tried),
+            per_range=torch.tensor(inverse(np.ptp(tried, axis=0))),
             per_unit=torch.tensor(inverse(spread(after)) * plant.predicted),
             reward_floor=min(float(np.quantile(both.rewards, TAIL)), 0),
             reward_spread=float(own.logs.rewards.std() or both.rewards.std() or 1),

@@ -12,8 +12,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from adaptlam.dynamics.columns import inverse, spread
 from adaptlam.dynamics.network import minimise
+from adaptlam.dynamics.sizes import inverse, spread
 from adaptlam.dynamics.source import SourceModel
 
 # In a source with little noise, the reward fits a step's arrival and its departure alike. Only the

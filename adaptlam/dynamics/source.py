@@ -8,15 +8,10 @@ from torch import Tensor
 
 from adaptlam.data.pair import Layout
 from adaptlam.data.transitions import Transitions
-from adaptlam.dynamics.columns import (
-    censoring,
-    extent,
-    find_saturation,
-    inverse,
-    uncensored,
-)
+from adaptlam.dynamics.columns import censoring, find_saturation, uncensored
 from adaptlam.dynamics.network import Regression
 from adaptlam.dynamics.plant import Plant
+from adaptlam.dynamics.sizes import extent, inverse
 from adaptlam.runs.arrays import Storable
 
 # Steps for a source of USUAL_ROWS. They follow the square root of its size.

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from adaptlam.data import splits
-from adaptlam.dynamics.columns import inverse, spread
 from adaptlam.dynamics.excitation import Excitation
 from adaptlam.dynamics.fitting import fit_endings, refined, stretches
 from adaptlam.dynamics.model import PlantModel
 from adaptlam.dynamics.perturbations import Perturbations
 from adaptlam.dynamics.ridge import Ridge
+from adaptlam.dynamics.sizes import inverse, spread
 
 # Neighbouring steps err alike, so a gain is judged over stretches of up to this many.
 STRETCH = 20

@@ -57,9 +57,9 @@ def assess(
     if isinstance(policy, Policy) and policy.memory and settings.get("memory", "auto") == "auto":
         settings["memory"] = policy.memory
     inputs = prepare(target, settings.pop("source", None), settings)
-    models = inputs.models()
+    improved = isinstance(policy, Policy) and policy.improved
+    models = replace(inputs.models(), half=0 if improved else None)
     if isinstance(policy, Policy):
-        models = replace(models, half=0 if policy.improved else None)
         policy = _in_data_order(policy, inputs.pair.layout)
     assessor = inputs.assessor(models)
     if reason := assessor.objection:

@@ -8,6 +8,7 @@ import numpy as np
 
 from adaptlam.data import names
 from adaptlam.data.io import Reading, load_as
+from adaptlam.data.matching import with_stated_actions
 from adaptlam.data.transitions import Transitions
 from adaptlam.envs.controllers import UsersFunction
 from adaptlam.envs.factory import EnvFactory, env_factory
@@ -50,7 +51,8 @@ def collect(
 
         if noise:
             raise InputError("An imitation of a log brings its own noise. Leave out --noise.")
-        logs = load_as("log", policy, Reading(reading or ReadSettings()))
+        reading = reading or ReadSettings()
+        logs = with_stated_actions(load_as("log", policy, Reading(reading)), [], reading)
         with progress.stage(f"Collecting {transitions:,} transitions", 1):
             return imitated(factory, logs, transitions, seed)
     else:

@@ -9,12 +9,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from pydantic import JsonValue
 
 from adaptlam.assessment.assessor import Assessor
 from adaptlam.data.io import Dataset, Reading, load_as
-from adaptlam.data.matching import matched_sources
+from adaptlam.data.matching import matched_sources, within_stated_bounds
 from adaptlam.data.mixing import concatenate
 from adaptlam.data.pair import Layout, Pair
 from adaptlam.data.short_names import as_list, short_name, source_names
@@ -105,6 +106,8 @@ class Inputs:
             "datasets with costs": [data.costs is not None for data in datasets],
             "observation names": [*layout.observation_names],
             "action names": [*layout.action_names],
+            "columns' titles": [*layout.observation_titles, *layout.action_titles],
+            "periods": layout.period,
         }
 
     @property
@@ -124,6 +127,12 @@ class Inputs:
         pairs = (Pair(self.pair.target, source) for source in self.sources)
         notes = list(dict.fromkeys(note for pair in pairs for note in pair.warnings))
         notes += self._given_twice()
+        limit = self.env.time_limit() if self.env and not self.env.capped else None
+        if limit and (longest := np.bincount(self.pair.target.episode_ids).max()) > limit:
+            notes.append(
+                f"An episode of {self.target_name} has {longest:,} steps, and {self.spec.env} ends "
+                f"them after {limit:,}. If several were joined, flag their ends as timeouts."
+            )
         if self.env and self.env.capped:
             notes.append(
                 f"{self.spec.env} has no time limit, so episodes end after "
@@ -135,7 +144,8 @@ class Inputs:
         """Datasets with the same rows, or cut from the same file."""
         spec, marks = self.spec, list(self._fingerprints.values())
         names = f"the target ({self.target_name})", *(f"the source {n}" for n in self.source_names)
-        paths = [path and Path(path).expanduser().resolve() for path in (spec.target, *spec.source)]
+        given = spec.target if isinstance(spec.target, str) else None, *spec.source
+        paths = [path and Path(path).expanduser().resolve() for path in given]
         if spec.target_levels != spec.source_levels:
             paths[0] = None
         notes, first = [], dict[object, int]()
@@ -259,8 +269,8 @@ def _places(target: Dataset, sources: Sequence[Dataset], names: object) -> dict[
     """The settings that say where the datasets are, and what several sources are called."""
     paths = [os.fspath(data) if isinstance(data, str | os.PathLike) else None for data in sources]
     found: dict[str, Any] = {"source": paths} if all(paths) else {}
-    if isinstance(target, str | os.PathLike):
-        found["target"] = os.fspath(target)
+    if all(isinstance(part, str | os.PathLike) for part in as_list(target)):
+        found["target"] = target
     if len(sources) > 1 and not names:
         found["source_names"] = source_names(sources)
     return found
@@ -282,7 +292,9 @@ def _dataset(
 def _simulated(role: str, source: str, logs: Transitions, spec: Spec) -> Transitions:
     factory = env_factory(source.removeprefix(SIMULATOR), spec.source_args, spec.episode_cap)
     try:
-        found = simulator.imitated(factory, logs, spec.source_size or simulator.ROWS, spec.seed)
+        found = simulator.imitated(
+            factory, within_stated_bounds(logs, spec), spec.source_size or simulator.ROWS, spec.seed
+        )
     except InputError as error:
         raise InputError(f"{source}: {error}") from None
     return replace(found, name=role if spec.source_names else source)

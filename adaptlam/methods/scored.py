@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from adaptlam.data.pair import Layout
 from adaptlam.data.transitions import Transitions
-from adaptlam.dynamics.columns import inverse, spread
+from adaptlam.dynamics.sizes import inverse, spread
 from adaptlam.methods.base import Method
 from adaptlam.networks.adam import adam
 from adaptlam.networks.torch_state import threads
@@ -126,4 +126,5 @@ def best_rows(
     loss on one row then does not depend on the others.
     """
     kept = np.sort(np.argsort(-scores, kind="stable")[: max(round(share * len(source)), 1)])
-    return replace(source.take(kept), weights=weights[kept].astype(np.float32))
+    own = 1 if source.weights is None else source.weights[kept]
+    return replace(source.take(kept), weights=(own * weights[kept]).astype(np.float32))

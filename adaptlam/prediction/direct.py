@@ -13,8 +13,8 @@ import torch
 
 from adaptlam.data.pair import Pair
 from adaptlam.data.transitions import Transitions
-from adaptlam.dynamics.columns import inverse
 from adaptlam.dynamics.responses import PROBES, settling_steps, step_responses
+from adaptlam.dynamics.sizes import inverse
 from adaptlam.dynamics.validation import Validation
 from adaptlam.prediction import decomposition
 from adaptlam.prediction.predictor import MARGIN, Predictor, warnings_of
@@ -22,8 +22,6 @@ from adaptlam.prediction.review import Review
 from adaptlam.prediction.theory.bounds import optimal_lambda
 from adaptlam.runs.results import Cost, Estimate, Prediction
 from adaptlam.settings.groups import PredictorSettings
-
-PAIRS = 6
 
 
 def predict_directly(
@@ -98,23 +96,18 @@ def _cloning_terms(predictor: Predictor) -> np.ndarray:
 def _response_terms(review: Review) -> np.ndarray:
     """`[2, PROBES]`: squared errors of step responses, as shares of the responses' own squares.
 
-    ς is how far the corrected model's varies with the fold that is held out, and with what the logs
-    cannot rule out. ξ is how far the source's lies from it. A steady offset counts in neither, as
-    the policy has integral action.
+    ς is how far the corrected model's varies with the fold that is held out, and ξ how far the
+    source's lies from it. What the logs cannot show counts in neither, as the corrected model takes
+    that from the source. Nor does a steady offset, as the policy has integral action.
     """
     found = review.validation
     assert isinstance(found, Validation)
-    model, rng = found.model, np.random.default_rng(0)
+    model = found.model
     folds, whole = model.weights[1:], model.weights[:1]
-    refitted = whole + np.sqrt(len(folds) - 1) * (folds - whole)
-    doubted = whole + found.perturbations.draw(PAIRS, rng)
-    weights = torch.cat([whole, 0 * whole, refitted, doubted])
+    # The jackknife's scale, as the folds' fits share most of their rows.
+    weights = torch.cat([whole, 0 * whole, whole + np.sqrt(len(folds) - 1) * (folds - whole)])
     responses = step_responses(model, weights, settling_steps(model) // 4)
-    size = (
-        np.square(responses[:, :2]).mean(axis=(0, 1, 3), keepdims=True).max(axis=2, keepdims=True)
-    )
+    size = np.square(responses[:, :2]).mean(axis=(0, 1, 3), keepdims=True).max(2, keepdims=True)
     apart = (np.square(responses - responses[:, :1]) * inverse(size)).mean(axis=(0, 2, 4))
-    by_fold, by_doubt = (np.median(x, axis=0) for x in np.split(apart[2:], [len(folds)]))
     # Where the logs contradict the source, either may be the one that misleads.
-    varsigma = apart[1] if review.contradicted else by_fold + by_doubt
-    return np.stack([varsigma, apart[1]])
+    return np.stack([apart[1] if review.contradicted else np.median(apart[2:], axis=0), apart[1]])

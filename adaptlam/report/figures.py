@@ -137,7 +137,7 @@ def bias_variance(result: Result, predicted: Prediction) -> Figure:
     plot.plot(lam, bias, color=PINK, label="bias, from the source")
     plot.plot(lam, variance + bias, color=INK, linewidth=2, label="their sum")
     _mark_choices(plot, result, corrected=False)
-    plot.set(ylabel="Estimated excess TD error", ylim=(0, None))
+    plot.set(ylabel="Estimated excess error", ylim=(0, None))
     _legend(figure, plot)
     return figure
 

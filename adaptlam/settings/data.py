@@ -69,8 +69,8 @@ class ReadSettings(Settings):
 class DataSettings(ReadSettings):
     """Which datasets."""
 
-    target: PathText = None
-    """The small dataset from the system you care about."""
+    target: PathText | Sources = None
+    """The small dataset from the system you care about: a file, a folder or a quoted glob."""
     source: Sources = ()
     """The large dataset from somewhere else, or a simulator as env:module:Class. Repeatable."""
     source_names: SourceNames = ()

@@ -196,6 +196,7 @@ def _with_paths(
     found = {
         key: placed(key, options[key]) for key in options.keys() & {"target", "source", "history"}
     }
-    if isinstance(found.get("source"), list):
-        found["source"] = [placed("source", text) for text in found["source"]]
+    for key in ("target", "source"):
+        if isinstance(found.get(key), list):
+            found[key] = [placed(key, text) for text in found[key]]
     return found

@@ -7,7 +7,7 @@ from itertools import product
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue, ValidationError
 
 from adaptlam.errors import InputError, suggestion
 from adaptlam.settings import specfile
@@ -33,6 +33,12 @@ _NOT_SETTINGS = {
 }
 
 
+def _not_the_model_learner(algo: str) -> str:
+    if algo.lower() == "model":
+        raise ValueError("a study mixes rows as the paper does, so run tune for the model learner")
+    return algo
+
+
 class _Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
@@ -41,7 +47,7 @@ class Block(_Strict):
     """Every combination of these four lists."""
 
     envs: list[str] = Field(min_length=1)
-    algos: list[str] = Field(min_length=1)
+    algos: list[Annotated[str, AfterValidator(_not_the_model_learner)]] = Field(min_length=1)
     sources: list[str] = Field(min_length=1)
     target_sizes: list[Count] = Field(min_length=1)
 

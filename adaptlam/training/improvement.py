@@ -18,7 +18,7 @@ EPISODES, WHOLE_EPISODES = 64, 8
 # Otherwise a policy gains by what it leaves undone, as on a plant with an inverse response.
 LATE_WEIGHT = 5.0
 # Prices, in spreads of the logged reward: of a squared move of `MOVE_UNIT`, of asking for that much
-# beyond a limit, and of a squared spread beyond the safe range.
+# beyond a limit, and of a squared spread beyond the safe range or a logged range beyond the tried.
 MOVE_PRICE, WINDUP_PRICE, RANGE_PRICE = 0.01, 0.01, 10.0
 # A rollout that has gone unstable would drown the others, so none may pull more than this many
 # times as hard as the median one.
@@ -94,13 +94,9 @@ def gradient(
     outside = ((after - after.clamp(low, high)) * rehearsal.per_unit).square().sum(dim=2)
     actions = paths.actions.unflatten(1, shares.shape) / actors.scaler.action_radius
     moved = (actions.diff(dim=0, prepend=actions[:1]) / MOVE_UNIT).square().sum(dim=3).flatten(1)
-    # Where the logs have not been, they do not say what a controller would have to do.
-    untried = (paths.actions - paths.actions.clamp(*rehearsal.tried)) / rehearsal.tried.diff(
-        dim=0
-    ).clamp(min=1e-30)
-    outside = outside + untried.clamp(-3, 3).square().sum(dim=2) * (
-        drawn.state.rows < len(rehearsal.starts[0])
-    )
+    # This holds only from logged starts. Elsewhere a controller may have to do what no log shows.
+    untried = (paths.actions - paths.actions.clamp(*rehearsal.tried)).abs() * rehearsal.per_range
+    outside = outside + untried.sum(dim=2) * (drawn.state.rows < len(rehearsal.starts[0]))
     late = torch.where(torch.arange(steps)[:, None] < 0.75 * steps, 1, LATE_WEIGHT)
     rewards = rehearsal.rewards(paths)
     losses = (RANGE_PRICE * outside + MOVE_PRICE * moved) * paths.alive.detach()

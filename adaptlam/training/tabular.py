@@ -58,13 +58,15 @@ class _Model:
 
     def __init__(self, data: Transitions, layout: Layout) -> None:
         ids, self._size = pair_ids(data, layout), layout.states * layout.action_size
-        counts = np.bincount(ids, minlength=self._size)
+        weights = np.ones(len(data)) if data.weights is None else data.weights.astype(np.float64)
+        counts = np.bincount(ids, weights, self._size)
         self.frequencies = counts / len(data)
-        self._rewards = np.bincount(ids, data.rewards, self._size) / np.maximum(counts, 1)
+        counts[counts == 0] = 1
+        self._rewards = np.bincount(ids, weights * data.rewards, self._size) / counts
         moves = (ids * layout.states + data.next_observations)[~data.terminated]
-        distinct, repeats = np.unique(moves, return_counts=True)
+        distinct, places = np.unique(moves, return_inverse=True)
         self._origins, self._destinations = np.divmod(distinct, layout.states)
-        self._chances = repeats / counts[self._origins]
+        self._chances = np.bincount(places, weights[~data.terminated]) / counts[self._origins]
 
     def backup(self, values: np.ndarray, gamma: float) -> np.ndarray:
         """The mean of r + γ(1 − terminated)·V(s') at each pair, `[K, S]` to `[K, S·A]`."""

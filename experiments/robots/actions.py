@@ -9,8 +9,8 @@ import numpy as np
 import torch
 
 from adaptlam.data.transitions import Transitions
-from adaptlam.dynamics.columns import inverse
 from adaptlam.dynamics.network import Regression
+from adaptlam.dynamics.sizes import inverse
 from adaptlam.methods.base import Method
 
 WIDTH, STEPS = 128, 3000

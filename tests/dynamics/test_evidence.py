@@ -5,7 +5,7 @@ from adaptlam.dynamics.difference import _variances, _weights
 
 
 def fitted(x, y, groups, threshold):
-    variances = _variances(x.T @ x, y @ x, y, groups, threshold, min_noise=1e-9, rounds=50)
+    variances = _variances(x.T @ x, y @ x, y, groups, threshold, 1e-9, np.inf, rounds=50)
     return _weights(x.T @ x, y @ x, variances)
 
 

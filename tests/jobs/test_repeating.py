@@ -19,6 +19,9 @@ CHANGES = [
     ({}, {"costs": np.ones(120, np.float32)}, "costs differ"),
     (SWAPPED, SWAPPED, "observation names differ"),
     (RENAMED, RENAMED, "action names differ"),
+    ({"observation_titles": ("Level (m)", "Flow")}, {}, "titles differ"),
+    ({"action_titles": ("Valve",)}, {}, "titles differ"),
+    ({"period": 60.0}, {}, "periods differ"),
 ]
 
 
@@ -40,6 +43,6 @@ def test_every_part_of_a_dataset_is_known_to_identify_a_run_or_not_to():
     fingerprinted |= {"terminated", "truncated", "action_size", "action_bounds", "weights"}
     detailed = {name for in_target, _, _ in CHANGES for name in in_target}
     only_in_messages = {"name", "warnings", "interpretation", "lossy"}
-    derived = {"features", "placeholders"}
+    derived = {"features", "placeholders", "has_rewards", "kept_history"}
     known = fingerprinted | detailed | only_in_messages | derived
     assert {field.name for field in fields(adaptlam.Transitions)} == known
