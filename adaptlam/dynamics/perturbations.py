@@ -20,6 +20,8 @@ from adaptlam.dynamics.sizes import inverse, lasting_variance
 # The prior's size, as a share of a column's usual effect: for a source with no bias in sight, and
 # for each unit of the bias seen in that column and in the average column.
 MIN_PRIOR, PER_BIAS = 0.05, 0.5
+# With memory: the prior's limits are taken to lie two standard deviations out.
+OF_LARGEST = 0.5
 # The curved part of an error, beside its offset and its slope.
 WAVE_SHARE = 0.5
 
@@ -43,7 +45,7 @@ class Perturbations:
         (usual, biases), x = _biases(model), model.features(model.inputs).numpy()
         bias = float(biases[model.plant.fitted].mean())
         if model.plant.layout.memory:
-            roots, prior = _roots_with_memory(model), np.ones(len(biases))
+            roots, prior = _roots_with_memory(model), np.full(len(biases), OF_LARGEST)
         else:
             count = model.inputs.shape[1]
             sizes = np.repeat([1, count**-0.5, WAVE_SHARE * np.sqrt(2 / WAVES)], [1, count, WAVES])

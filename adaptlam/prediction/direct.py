@@ -43,7 +43,11 @@ def predict_directly(
     shares = (useful if useful.any() else 1) * xis.min() / xis
     shares /= shares.sum()
     terms, main = np.tensordot(shares, each, 1), predictors[shares.argmax()]
-    cells, beta = np.zeros(terms.shape[1], int), settings.beta or main.density.beta
+    # Both responses are measured at the same rows, so no ratio of densities comes between them.
+    cells, beta = (
+        np.zeros(terms.shape[1], int),
+        settings.beta or (main.density.beta if blind else 1.0),
+    )
     varsigma, xi = decomposition.errors(terms, cells)
     chosen = Estimate(
         lam=float(optimal_lambda(varsigma, xi, beta)),
