@@ -40,14 +40,14 @@ def shrunk(line):
     return words
 
 
-def follow(page):
+def follow(page, more_settings=""):
     """Runs a page's examples in order, and returns the names that its Python leaves."""
     names = {}
     for kind, text in blocks(page):
         if kind == "python":
             exec(re.sub(r"steps=\d+", TINY_OPTIONS, text), names)
         elif kind == "yaml":
-            Path("job.yaml").write_text(text)
+            Path("job.yaml").write_text(text + more_settings)
         for line in commands(text):
             assert not app(shrunk(line), standalone_mode=False)
     return names
@@ -96,8 +96,8 @@ def test_the_readme(ray_cluster):
 def test_the_tutorial(monkeypatch):
     import onnxruntime
 
-    monkeypatch.setitem(TINY, "train", {"--steps": 1200, "--source-size": 8000})
-    names = follow("docs/tutorial.md")
+    monkeypatch.setitem(TINY, "train", {"--steps": 1000})
+    names = follow("docs/tutorial.md", "source_size: 5000")
     result, policy = adaptlam.load_result("runs/zone"), adaptlam.load_policy("runs/zone")
     assert result.assessment.verdict == "better" and result.dead_times and not result.warnings
     session, state = names["session"], 0 * names["state"]

@@ -102,11 +102,12 @@ class Formula:
                 return _sloped(library.where(values[0] != 0, *values[1:]), values[0], jump)
             case "not":
                 return _sloped(ones * (values[0] == 0), values[0], -ones)
-            case "<" | "<=" | ">" | ">=" as name if getattr(
-                gap := values[0] - values[1], "requires_grad", False
-            ):
-                size = SOFTNESS * gap.detach().std().clamp(min=1e-30) * (1 if ">" in name else -1)
-                return _sloped(ones * _BINARY[name](*values), (gap / size).sigmoid(), ones)
+            case "<" | "<=" | ">" | ">=" as name:
+                exact, gap = ones * _BINARY[name](*values), values[0] - values[1]
+                if not getattr(gap, "requires_grad", False):
+                    return exact
+                gap = gap / (SOFTNESS * gap.detach().std().clamp(min=1e-30))
+                return _sloped(exact, gap / (2 + 2 * abs(gap)), ones if ">" in name else -ones)
             case "and":
                 return _sloped(
                     ones * reduce(_BINARY["and"], values), reduce(operator.mul, values), ones

@@ -50,4 +50,6 @@ def _is_a_controller(lags: Sequence[Lags], layout: Layout, spec: Spec) -> bool:
     """Whether the policy needs a past of its own, as a PID does, whatever the plant needs."""
     if spec.algo not in DIRECT or layout.observation_kind != "vector":
         return False
-    return spec.algo == "model" or bool(spec.max_change) or any(x.acts_on_past() for x in lags[:1])
+    if spec.algo == "model" or spec.max_change or layout.setpoints:
+        return True
+    return any(logs.acts_on_past() for logs in lags[:1])

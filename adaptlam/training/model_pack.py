@@ -40,7 +40,10 @@ MAX_GRADIENT = 1e-3
 # A model is used unless the clone earns this many spreads of a logged reward less a step in it.
 MAX_SHORTFALL = 0.75
 # Training aims this share of the cost limit below it, as the verdict needs its interval within it.
-COST_MARGIN, COST_PACE, MAX_COST_PRICE = 0.3, 0.3, 1e3
+COST_MARGIN = 0.3
+CONTESTS = 16
+# The log of the cost's price follows the relative excess by a PI law. An integral alone oscillates.
+COST_GAIN, COST_RESET, MAX_LOG_PRICE = 2.0, 0.1, 5.0
 
 NO_MODEL = "no model of the plant gave the clone the return of the logs, so it was not improved"
 NO_GAIN = "whole episodes in the model showed no gain over the clone, so the clone was kept"
@@ -69,14 +72,14 @@ class ModelPack:
         self._stride = math.ceil(max(r.steps for r in rehearsals) / ROLLOUT_STEPS)
         self._updates = max((settings.steps - self._cloned) // self._stride, 1)
         self._weights: list[Tensor] = [*self.actors().net.parameters()]
-        self._means, self._squares, self._clone = (
+        self._means, self._squares, self._best = (
             [torch.zeros_like(weight) for weight in self._weights] for _ in range(3)
         )
         models = 1 + max(len(r.model.weights) for r in rehearsals)
         self._usable = torch.zeros(len(self), len(rehearsals), models, dtype=torch.bool)
         """For each member and source: the corrected models, and last the source's own."""
-        self._cost_prices = torch.ones(len(self), device=device)
-        self._gained = torch.ones(len(self), dtype=torch.bool)
+        self._excess, self._integral = (torch.zeros(len(self), device=device) for _ in range(2))
+        self._gained = torch.zeros(len(self), dtype=torch.bool)
 
     def __len__(self) -> int:
         return len(self.seeds)
@@ -105,7 +108,9 @@ class ModelPack:
                 totals["lost reward"] = totals.get("lost reward", 0) - taken * self._update(number)
             self.step += taken
         if self.step == self.settings.steps:
-            self._keep_the_better()
+            self._contest()
+            with torch.no_grad():
+                torch._foreach_copy_(self._weights, self._best)
         if advance:
             advance(self.step - start)
         return {name: total / (self.step - start) for name, total in totals.items()}
@@ -113,7 +118,7 @@ class ModelPack:
     def _begin(self) -> None:
         """Keeps the clones, and finds the models in which each earns what the logs did."""
         with torch.no_grad(), self._on_device():
-            torch._foreach_copy_(self._clone, self._weights)
+            torch._foreach_copy_(self._best, self._weights)
             for s, rehearsal in enumerate(self._rehearsals):
                 earned = improvement.whole_episodes(self.actors(), rehearsal).rewards.mean(dim=2)
                 least = rehearsal.logged_reward - MAX_SHORTFALL * rehearsal.reward_spread
@@ -128,8 +133,10 @@ class ModelPack:
         drawn = improvement.draw(rehearsal, self.lambdas, usable.numpy(), generators)
         limit, decay = rehearsal.cost_limit, (1 + math.cos(math.pi * number / self._updates)) / 2
         with torch.enable_grad(), self._on_device():
-            prices = None if limit is None else self._cost_prices / rehearsal.cost_spread
-            found = improvement.gradient(actors, rehearsal, drawn, prices)
+            prices = (self._integral + COST_GAIN * self._excess).exp() / rehearsal.cost_spread
+            found = improvement.gradient(
+                actors, rehearsal, drawn, None if limit is None else prices
+            )
             slopes = torch.autograd.grad(found.loss, self._weights)
         with torch.no_grad(), self._on_device():
             gradients = [slope.nan_to_num(0, 0, 0).contiguous() for slope in slopes]
@@ -138,41 +145,49 @@ class ModelPack:
             moments, count = (self._means, self._squares), torch.tensor(number + 1.0).float()
             adam(self._weights, gradients, *moments, count, rate, MEMORY)
             if limit is not None:
-                over = (found.cost > _aim(limit)).float()
-                self._cost_prices *= (COST_PACE * (2 * over - 1)).exp()
-                self._cost_prices.clamp_(1 / MAX_COST_PRICE, MAX_COST_PRICE)
+                size = max(abs(limit), 1e-3 * rehearsal.cost_spread)
+                self._excess.lerp_(((found.cost - _aim(limit)) / size).clamp(-1, 1).float(), 0.5)
+                self._integral.add_(COST_RESET * self._excess).clamp_(-MAX_LOG_PRICE, MAX_LOG_PRICE)
+        # The cost still swings about its aim, so the last policy need not be the one to keep.
+        if limit is not None and decay < 0.5 and not number % max(self._updates // CONTESTS, 1):
+            self._contest()
         return found.reward.cpu().numpy()
 
     @torch.no_grad()
-    def _keep_the_better(self) -> None:
-        """Short rollouts can reward what whole episodes do not, so the clone has the last word."""
+    def _contest(self) -> None:
+        """Keeps the policy if it beats the best so far, which at first is the clone.
+
+        Short rollouts can reward what whole episodes do not, so those have the last word.
+        """
         source = int(self._shares.argmax())
         rehearsal, usable, found = self._rehearsals[source], self._usable[:, source].clone(), []
         # The source's own model judges only where no corrected one can.
         usable[:, -1] &= ~usable[:, :-1].any(dim=1)
-        improved = [weight.clone() for weight in self._weights]
-        for weights in (improved, self._clone):
+        latest = [weight.clone() for weight in self._weights]
+        for weights in (self._best, latest):
             torch._foreach_copy_(self._weights, weights)
             with self._on_device():
                 each = improvement.whole_episodes(self.actors(), rehearsal)
             found.append([(x.mean(dim=2).cpu() * usable).sum(1) / usable.sum(1) for x in each])
-        (reward, cost), (clones_reward, clones_cost) = found
-        self._gained = reward > clones_reward
-        if (limit := rehearsal.cost_limit) is not None:
-            over, clones_over = ((x - _aim(limit)).clamp(min=0) for x in (cost, clones_cost))
-            self._gained = (over < clones_over) | (self._gained & (cost <= limit))
-        for weight, better in zip(self._weights, improved, strict=True):
-            weight[self._gained] = better[self._gained]
+        (best_reward, best_cost), (reward, cost) = found
+        wins = reward > best_reward
+        if rehearsal.cost_limit is not None:
+            aim = _aim(rehearsal.cost_limit)
+            wins = (cost <= aim) & wins | (best_cost > aim) & (cost < best_cost)
+        for best, weight in zip(self._best, latest, strict=True):
+            best[wins] = weight[wins]
+        self._gained |= wins
 
     def _on_device(self) -> AbstractContextManager[object]:
         """Threads gain nothing on steps this small."""
         return self._pack.device if self._pack.device.type == "cuda" else threads(1)
 
     def remarks(self) -> list[str | None]:
-        """For each member that is still its clone, why."""
-        modelled = self._usable.flatten(1).any(dim=1) | (self.step < self._cloned)
-        both = zip(modelled.tolist(), self._gained.tolist(), strict=True)
-        return [NO_MODEL if not usable else None if gained else NO_GAIN for usable, gained in both]
+        """For each member that has ended as its clone, why."""
+        if self.step < self.settings.steps:
+            return [None] * len(self)
+        both = zip(self._usable.flatten(1).any(dim=1).tolist(), self._gained.tolist(), strict=True)
+        return [None if gained else NO_GAIN if usable else NO_MODEL for usable, gained in both]
 
     def divergence(self) -> list[str | None]:
         finite = torch.stack([w.flatten(1).isfinite().all(dim=1) for w in self._weights]).all(dim=0)
@@ -199,8 +214,8 @@ class ModelPack:
         self._pack.restore(save(stored))
 
     def _tensors(self) -> list[Tensor]:
-        own = self._usable, self._cost_prices, self._gained
-        return [*self._means, *self._squares, *self._clone, *own]
+        own = self._usable, self._excess, self._integral, self._gained
+        return [*self._means, *self._squares, *self._best, *own]
 
 
 def _aim(limit: float) -> float:

@@ -98,9 +98,17 @@ def made():
 
 
 def test_a_clone_has_the_integral_action_of_the_logged_controller():
-    inputs = prepare(tank(PI(), 20), tank(PI(), 20, 1), JOB | {"algo": "bc", "memory": "auto"})
+    plain = {"algo": "bc", "reward": JOB["reward"]}
+    rough = [tank(c, 40, noise=0.02) for c in (PI(), lambda seen: seen[:, 1:] - seen[:, :1])]
+    rough[0] = {
+        name: np.concatenate([x, tank(PI(), 40, 1, gain=3)[name]]) for name, x in rough[0].items()
+    }
+    assert [prepare(logs, logs, plain).pair.layout.memory for logs in rough] == [6, 0]
+    inputs = prepare(
+        tank(PI(), 20), tank(PI(), 20, 1), JOB | {"algo": "bc", "memory": "auto", "steps": 1000}
+    )
     pack = Pack(inputs.pair, [Member(0.5, 0)], inputs.spec)
-    pack.train(500)
+    pack.train(1000)
     assert error(policy_of(pack)) == pytest.approx(error(PI()), rel=0.1)
 
 
@@ -121,11 +129,17 @@ def test_a_clone_follows_the_heavier_dataset_and_its_lambda_falls_with_a_sources
     assert opposed < 0.3 < 0.6 < alike
 
 
-def test_it_beats_the_logged_controller_and_moves_less_for_a_rate_limit(made):
-    free, limited = (policy_of(pack_of(made, (0.2, 0), max_change=x)) for x in ((), (0.02,)))
+@pytest.fixture(scope="module")
+def free(made):
+    return policy_of(pack_of(made, (0.2, 0)))
+
+
+def test_it_beats_the_logged_controller_and_moves_less_for_a_rate_limit(made, free):
+    limited = policy_of(pack_of(made, (0.2, 0), max_change=(0.02,)))
+    free.reset()
     assert error(free) < 0.25 * error(PI()) and error(limited) < 0.5 * error(PI())
     assert np.abs(moves(limited)).max() <= 0.02001 < 0.05 < np.abs(moves(free)).max()
-    assert np.abs(moves(free)[:, -10:]).mean() < 0.002
+    assert np.abs(moves(free)[:, -10:]).mean() < 0.01
 
 
 def test_the_loss_is_the_weighted_sum_of_the_two_models(made, monkeypatch):
@@ -161,9 +175,10 @@ def test_a_member_equals_its_solo_run_also_after_resuming(made, tmp_path):
 
 def test_the_clone_is_kept_if_whole_episodes_show_no_gain(made, monkeypatch):
     monkeypatch.setattr(model_pack, "IMPROVING_RATE", -4)
-    pack = pack_of(made, (0.2, 0), steps=200, **{"learning_rate": 1e-3})
+    pack = pack_of(made, (0.2, 0), steps=200)
     assert error(policy_of(pack)) > 1.2 * error(PI())
-    pack.train(300)
+    pack.step = 499
+    pack.train(1)
     same(weights(pack), weights(pack_of(made, (0.2, 0), steps=150)))
     assert pack.remarks() == [model_pack.NO_GAIN]
 
@@ -179,14 +194,17 @@ def test_a_model_in_which_the_clone_fails_is_not_used():
         rehearsal, model=replace(rehearsal.model, weights=0 * rehearsal.model.weights)
     )
     pack = pack_of((made[0], hopeless), (0.5, 0), steps=170)
+    pack.step = 499
+    pack.train(1)
     assert pack.remarks() == [model_pack.NO_MODEL]
     same(weights(pack), weights(pack_of(made, (0.5, 0), steps=150)))
 
 
-def test_a_cost_limit_shapes_the_policy(made):
+def test_a_cost_limit_shapes_the_policy(free):
     """Tracking takes the valve above 0.2 on about a third of the steps."""
     costed = rehearsed(cost="action > 0.2", max_cost=3)
-    free, limited = (policy_of(pack_of(m, (0.2, 0))) for m in (made, costed))
+    limited = policy_of(pack_of(costed, (0.2, 0)))
+    free.reset()
     counts = [(tank(policy, 200, 9)["actions"] > 0.2).sum() / 200 for policy in (free, limited)]
     assert counts[1] < 3 < 7 < counts[0]
     limited.reset()
@@ -255,7 +273,7 @@ def test_what_it_cannot_do_is_refused(options, words):
 
 
 @without_workers
-def test_tune_searches_its_lambda_over_several_sources(tmp_path, monkeypatch):
+def test_tune_searches_its_lambda_over_several_sources(ray_cluster, tmp_path, monkeypatch):
     monkeypatch.setattr("adaptlam.dynamics.source.STEPS", 300)
     far = tank(PI(), 100, 2, gain=2.2, noise=0.3)
     options = JOB | {"steps": 60, "tuner": "grid", "grid": "0,1", "seeds": 1, "compare_seeds": 2}

@@ -216,7 +216,10 @@ def _with_short_names(observation: Any, layout: Layout) -> Any:
 
 def _positions(given: Any, layout: Layout) -> tuple[np.ndarray, int | None]:
     """As coded actions `[B, A]`, and B unless one action is to serve any batch."""
-    actions, columns = checks.numbers("previous_action", np.asarray(given)), layout.action_columns
+    actions, columns = (
+        checks.numbers("previous_action", np.atleast_1d(given)),
+        layout.action_columns,
+    )
     shaped = actions.shape[-1:] == (columns,) or (columns == 1 and actions.ndim < 2)
     ids = not layout.discrete or np.isin(actions, np.arange(layout.action_size)).all()
     if not (shaped and ids and actions.size and actions.ndim <= 2):
