@@ -217,10 +217,12 @@ def memory_needed(lags: Sequence[Lags], ignored: Sequence[int]) -> int:
 
 def dead_times(lags: Sequence[Lags], layout: Layout, ignored: Sequence[int]) -> list[DeadTime]:
     """For each dataset and action, the shortest to a column with a set-point, or else to any."""
+    if not layout.memory:
+        return []
     columns = [measured for measured, _ in layout.setpoints]
     columns = columns or [j for j in range(layout.observation_shape[0]) if j not in ignored]
     found = []
-    for own in lags if layout.memory else ():
+    for own in lags:
         delays = own.delays(layout.memory)[:, columns]
         rows = [delays.ravel()] if layout.discrete else delays
         for action, row in zip(action_titles(layout), rows, strict=True):

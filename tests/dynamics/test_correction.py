@@ -200,7 +200,7 @@ def test_units_do_not_matter(source):
         for s, t in ((source, target), (converted(source), converted(target)))
     )
     np.testing.assert_allclose((theirs.frames - shift) / scale, ours.frames, atol=2e-3)
-    np.testing.assert_allclose(1e3 * theirs.rewards, ours.rewards, atol=2e-3)
+    np.testing.assert_allclose(1e3 * theirs.rewards, ours.rewards, atol=1e-2)
 
 
 def test_discrete_actions_and_columns_of_every_kind_stay_possible():

@@ -83,7 +83,7 @@ def test_odd_spaces_and_no_time_limit(tmp_path):
     [
         ("Pendulom-v1", {}, "unknown.*Pendulum"),
         ("CartPole-v1", {"action_bins": 3}, "needs continuous actions"),
-        ("nowhere:Thing-v0", {}, "unknown"),
+        ("nowhere:Thing-v0", {}, "in the current folder"),
         ("Pendulum-v1", {"max_torqe": 1}, "Did you mean 'max_torque'"),
         ("Pendulum-v1", {"m": "heavy"}, "cannot be set to 'heavy'"),
         ("Pendulum-v1", {"g": "strong"}, "does not run"),

@@ -71,7 +71,7 @@ def test_fresh_seeds_are_not_the_search_seeds():
         ({"lam": "0,-0.1"}, "between 0 and 1"),
         ({"lam": "nan"}, "between 0 and 1"),
         ({"learning_rat": 1}, "Did you mean 'learning_rate'"),
-        ({"algo": "sac"}, "'td3bc' or 'tabular'"),
+        ({"algo": "sac"}, "'model' or 'tabular'"),
         ({"gamma": 1}, "less than 1"),
         ({"steps": True}, "steps cannot be True"),
         ({"batch_size": 33}, "multiple of 2"),

@@ -12,6 +12,7 @@ from adaptlam.training.features import with_features
 from adaptlam.training.pack import Member
 from tests import samples
 from tests.plant import logs
+from tests.training import test_direct as direct
 from tests.training.rig import Learner, same, weights
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -120,3 +121,14 @@ def test_the_correction_and_the_model_s_rollouts_agree_with_the_cpu():
     # Over a thousand steps of training, rounding grows to the size of the model's own error.
     assert np.abs(found[0][0] - found[1][0]).mean() < 0.01
     assert found[0][1] == pytest.approx(found[1][1], rel=0.05)
+
+
+@pytest.mark.parametrize("algo", ["iql", "bc", "model"])
+def test_a_job_with_memory_agrees_with_the_cpu(algo, tmp_path):
+    options = direct.JOB | {"algo": algo, "steps": 100, "lam": 0.3}
+    options |= {"cost": "action > 0.2", "max_cost": 5} if algo == "model" else {}
+    errors = []
+    for device in ("cpu", "cuda"):
+        adaptlam.train(direct.LOGS, direct.SOURCE, device=device, out=tmp_path / device, **options)
+        errors.append(direct.error(adaptlam.load_policy(tmp_path / device)))
+    assert errors[1] == pytest.approx(errors[0], rel=0.2)

@@ -37,7 +37,7 @@ def tank(rows, seed, levels, valves):
 
 LOGS = tank(100, 0, levels=(2, 4), valves=(0.1, 0.7))
 TWIN = tank(200, 1, levels=(3, 6), valves=(0.2, 0.6))
-IN_CENTIMETRES = tank(200, 2, levels=(300, 600), valves=(0, 100))
+IN_CENTIMETRES = tank(200, 2, levels=(300, 600), valves=(0, 3))
 
 
 @pytest.fixture(scope="module")

@@ -75,8 +75,8 @@ def test_images_in_any_form_that_datasets_accept():
 
 def test_damaged_and_newer_files_are_refused(tmp_path):
     content = to_bytes(trained().actors().policy(0, 0, 0))
-    newer = content.replace(b'format\\": 1', b'format\\": 2')
-    for changed, message in ((content[:-9], "damaged"), (newer, "policy format 2")):
+    newer = content.replace(b'format\\": 2', b'format\\": 3')
+    for changed, message in ((content[:-9], "damaged"), (newer, "policy format 3")):
         (tmp_path / "policy").write_bytes(changed)
         with pytest.raises(InputError, match=message):
             read_policy(tmp_path / "policy")

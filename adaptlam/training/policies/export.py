@@ -71,6 +71,8 @@ def export_policy(
     feeds = _feeds(policy, with_previous=max_change is not None)
     with torch.no_grad(), _quiet():
         wanted = _arrays(module(*map(torch.from_numpy, feeds.values())))
+        if not layout.memory:
+            wanted[0] = actors_of(policy).act(feeds["observations"][None])[0]
         batch = {0: torch.export.Dim("batch")}
         program = torch.export.export(
             module,

@@ -1,0 +1,87 @@
+"""The tables of the stored results on target-gym's plants."""
+
+import numpy as np
+
+from experiments.outside.plants import DESIGN, PLANTS
+from experiments.outside.runs import DRAWS, parser, read
+
+# A gain is clear, and a loss large, at these shares of the PID's return.
+CLEAR_GAIN, LARGE_LOSS = 0.02, 0.05
+
+
+def row(*cells):
+    print("|", " | ".join(f"{x:,.0f}" if isinstance(x, float) else str(x) for x in cells), "|")
+
+
+def main():
+    given = parser(__doc__).parse_args()
+    suite, (first, *_, quiet) = given.suite, DRAWS[given.suite]
+    cases, shares = [], {}
+    row(
+        "Plant",
+        "PID",
+        "MPC",
+        "Model",
+        "No noise",
+        "Clone",
+        "IQL",
+        "TD3+BC",
+        "d3rlpy",
+        "Travel",
+        "Better",
+    )
+    for name in DESIGN if suite == "design" else PLANTS:
+        found = read(suite, name, given.out)
+        pid, lead = found["pid"]["return"], np.diff(found["pid"]["recorded"]).item()
+        own = [found[f"model {draw}"] | {"pid": pid} for draw in DRAWS[suite]]
+        cases += own
+        shares[name] = (np.mean([case["return"] for case in own]) - pid) / lead
+        noisy = [case["return"] for case in own[:-1]]
+        others = [
+            found.get(f"{algo} {first}", {}).get("return", "") for algo in ("bc", "iql", "td3bc")
+        ]
+        travel = np.mean([case["move"] for case in own]) / found["pid"]["move"]
+        row(
+            *(
+                name,
+                pid,
+                pid + lead,
+                f"{np.mean(noisy):,.0f} ({min(noisy):,.0f} to {max(noisy):,.0f})",
+            ),
+            *(
+                found[f"model {quiet}"]["return"],
+                *others,
+                max(found.get("d3rlpy", {"": ""}).values()),
+            ),
+            *(f"{travel:.1f}", sum(case["verdict"] == "better" for case in own)),
+        )
+        for key in found.keys() & {"wrong mpc", "timing"}:
+            print(f"  {key}: {found[key]}")
+
+    def count(title, among, holds):
+        print(f"{title}: {sum(map(holds, among))} of {len(among)}")
+
+    def gain(case):
+        return case["return"] / case["pid"] - 1
+
+    def called(case):
+        return case["verdict"] == "better"
+
+    def covered(case):
+        return case["interval"][0] <= case["by formula"] <= case["interval"][1]
+
+    count("Plants on which it beats the PID", [*shares.values()], lambda share: share > 0)
+    for title, names in (("all", shares), ("unseen", shares.keys() - DESIGN)):
+        print(
+            f"Median share of the MPC's lead, {title}: {np.median([shares[n] for n in names]):.2f}"
+        )
+    count("Cases far below the PID", cases, lambda case: gain(case) < -LARGE_LOSS)
+    count("Cases below the PID that are called better", [c for c in cases if gain(c) < 0], called)
+    count("Clear gains called better", [c for c in cases if gain(c) > CLEAR_GAIN], called)
+    count("Intervals that hold the truth", cases, covered)
+    count("The same, unless unknown", [c for c in cases if c["verdict"] != "unknown"], covered)
+    print("Most megabytes:", max(case["megabytes"] for case in cases))
+
+
+if __name__ == "__main__":
+    main()
