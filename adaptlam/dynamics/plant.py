@@ -109,4 +109,10 @@ class Plant:
             done = torch.where(filled > 0, past_actions[:, 0], actions)
         if self.layout.discrete:
             actions, done = (x.argmax(dim=1, keepdim=True).double() for x in (actions, done))
-        return formula(Steps(seen, actions, after, earlier, done), torch)
+        steps = Steps(*(part.view_as(part) for part in (seen, actions, after, earlier, done)))
+        # A root at 0, or the branch that `where` does not take, would make every earlier slope NaN.
+        for part in (part for part in steps if part.requires_grad):
+            part.register_hook(
+                lambda slopes: slopes if slopes is None else slopes.nan_to_num(0, 0, 0)
+            )
+        return formula(steps, torch)

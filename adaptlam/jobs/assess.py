@@ -33,7 +33,14 @@ from adaptlam.training.pack import Member
 from adaptlam.training.policies.policy import Policy, layout_of, stack
 
 # What is taken from a run's settings unless given.
-_FROM_RUN = (*DataSettings.model_fields, *PlantSettings.model_fields, "horizon", "max_cost", "seed")
+_FROM_RUN = (
+    *DataSettings.model_fields,
+    *PlantSettings.model_fields,
+    "horizon",
+    "max_cost",
+    "episode_cap",
+    "seed",
+)
 T = TypeVar("T")
 RETRY = "Repeat the command to assess the policy again. Its training is kept."
 Trained = tuple[ComparisonRow, int]

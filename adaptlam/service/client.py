@@ -119,6 +119,8 @@ class Client:
             reading = {
                 key: settings.get(key) for key in ReadSettings.model_fields if key in settings
             }
+            # The service scales the actions, which must not be done twice.
+            reading.pop("action_scale", None)
             if all(
                 isinstance(d, str | os.PathLike) and Path(d).expanduser().is_dir() for d in datasets
             ):

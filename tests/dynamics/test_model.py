@@ -125,6 +125,13 @@ def test_a_formula_is_exact_in_rollouts_and_in_corrected_rows():
     assert np.abs(moved.next_observations - SOURCE.next_observations).max() > 0.1
 
 
+def test_a_branch_that_a_formula_does_not_take_leaves_the_gradient_finite():
+    plant = Plant(replace(BARE, reward="where(next.obs[0] > 0, sqrt(next.obs[0]), 0)"))
+    after = torch.tensor([[-1.0, 0], [4, 0]], dtype=torch.float64, requires_grad=True)
+    plant.evaluate(plant.reward, plant.inputs(LOGS, np.arange(2)), after).sum().backward()
+    assert after.grad[:, 0].tolist() == pytest.approx([0, 0.25], abs=0.1)
+
+
 def test_an_angle_that_wraps_is_predicted_across_the_jump():
     def wheel(seed, gain):
         rng = np.random.default_rng(seed)
