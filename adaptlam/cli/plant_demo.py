@@ -1,4 +1,4 @@
-"""The plant demo: from a historian's file and a wrong simulator to a controller that beats the PI."""
+"""The plant demo: from a historian's file and a wrong simulator to a better controller."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -73,8 +73,8 @@ def plant_demo(out: Path, seed: int, progress: Progress) -> Result:
     write_files(out, seed)
     logged, learnt = (daily_return(history(c, seed + 1)) for c in (PI(), load_policy(out)))
     progress.note(
-        f"The job never saw the real room. There, in three other weeks, the PI earns {logged:.0f} a "
-        f"day and the policy {learnt:.0f}."
+        f"The job never saw the real room. There, in three other weeks, the PI earns {logged:.0f} "
+        f"a day and the policy {learnt:.0f}."
     )
     return result
 

@@ -32,7 +32,7 @@ class Perturbations:
 
     model: PlantModel
     axes: np.ndarray
-    """`[1 + D, F, S]`: the directions in which the logs inform independently, at the prior's size."""
+    """`[1 + D, F, S]`: directions that the logs inform independently, at the prior's size."""
     information: np.ndarray
     """`[1 + D, S]`: the precision that the logs add along each, over the prior's."""
     prior: np.ndarray

@@ -110,9 +110,8 @@ class Rehearsal:
         """`[H, N]`, of the episodes of some members, one after another."""
         formula, found = formula_of("cost", self.model.plant.layout), []
         # The slope of a threshold is scaled to the steps at hand, so members go one by one.
-        for both in zip(
-            *(x.chunk(members, 1) for x in (paths.inputs, paths.observations[1:])), strict=True
-        ):
+        parts = (x.chunk(members, 1) for x in (paths.inputs, paths.observations[1:]))
+        for both in zip(*parts, strict=True):
             inputs, after = (x.flatten(0, 1) for x in both)
             if formula:
                 found.append(self.model.plant.evaluate(formula, inputs, after))

@@ -35,7 +35,7 @@ class Models:
     """Scales the training steps of a source's model."""
     folds: int = 5
     half: int | None = None
-    """0 or 1, to fit on that half of every dataset alone. One can then judge what the other taught."""
+    """0 or 1, to fit on that half of every dataset. One can then judge what the other taught."""
     _fitted: dict[tuple[str, tuple[Transitions, ...]], Any] = field(
         default_factory=dict, repr=False
     )

@@ -16,7 +16,7 @@ from adaptlam.data.pair import Layout
 from adaptlam.data.transitions import Transitions
 from adaptlam.networks.moments import NOTHING, Mixture
 
-# The fine scale of an error, in its mean sizes, and that of a move, in halves of the action's range.
+# The fine scale of an error, in its mean sizes, and of a move, in halves of the action's range.
 FINE_ERROR, FINE_MOVE = 0.05, 0.1
 MAX_ROWS = 50_000
 

@@ -117,8 +117,8 @@ class Spec(
         if self.algo not in DIRECT:
             if self.max_change:
                 raise ValueError(
-                    f"{self.algo} cannot train for max_change. Use --algo model or bc, or limit the "
-                    "export with export --guard --max-change."
+                    f"{self.algo} cannot train for max_change. Use --algo model or bc, or limit "
+                    "the export with export --guard --max-change."
                 )
             return
         if self.lam == "adaptive" or self.compare_adaptive:

@@ -101,14 +101,12 @@ def gradient(
     rewards = rehearsal.rewards(paths)
     losses = (RANGE_PRICE * outside + MOVE_PRICE * moved) * paths.alive.detach()
     losses = losses - rewards * late / (late.mean() * rehearsal.reward_spread)
-    costs = 0 * shares
+    total, costs = losses.mean(dim=0).sum(), 0 * shares
     if cost_prices is not None:
         # A trip must not pay by ending the costs.
         each = (rehearsal.costs(paths, len(shares)) * paths.alive.detach()).mean(dim=0)
         costs = each.view_as(shares)
-    total = losses.mean(dim=0).sum() + (
-        0 if cost_prices is None else cost_prices @ costs.sum(1).float()
-    )
+        total = total + cost_prices @ costs.sum(1).float()
     pulls = torch.autograd.grad(total, nudges)[0].nan_to_num(0, 0, 0).double()
     sizes = pulls.norm(dim=(0, 3)).clamp(min=1e-30)
     most = MAX_PULL * sizes.median(dim=1, keepdim=True).values
@@ -118,9 +116,8 @@ def gradient(
     moves, (last, running) = net.moves(seen), signals.last_action(actors.scaler.layout, seen)
     # A move that a limit has cut off has no pull, so it would never come back.
     windup = (last + moves - net.limited(last, running, moves.detach())) / MOVE_UNIT
-    loss = (pulls * moves).sum() + WINDUP_PRICE * windup.square().sum(2).mean(1) @ shares.sum(
-        1
-    ).float()
+    priced = WINDUP_PRICE * windup.square().sum(2).mean(1) @ shares.sum(1).float()
+    loss = (pulls * moves).sum() + priced
     means = rewards.mean(dim=0).view_as(shares), costs
     return Gradient(loss, *((x.detach() * shares).sum(dim=1) for x in means))
 

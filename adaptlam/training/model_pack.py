@@ -27,8 +27,8 @@ from adaptlam.training.optimiser import clip
 from adaptlam.training.pack import Member, Pack
 from adaptlam.training.policies.policy import Actors
 
-# The share of the steps that clone, and the source's weight in them. The source shows the controller
-# in more situations than the logs do, whatever its weight in improving.
+# The share of the steps that clone, and the source's weight in them. The source shows the
+# controller in more situations than the logs do, whatever its weight in improving.
 CLONING, CLONING_LAMBDA = 0.3, 0.5
 # In multiples of the learning rate.
 CLONING_RATE, IMPROVING_RATE = 5, 4

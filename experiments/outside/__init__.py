@@ -1,1 +1,1 @@
-"""Plants that others wrote: those of target-gym 0.6.1 (MIT), which has an environment of its own."""
+"""Plants that others wrote: those of target-gym 0.6.1 (MIT), in an environment of its own."""

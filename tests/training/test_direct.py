@@ -37,7 +37,7 @@ class PI:
 
 
 def tank(controller, episodes, seed=0, gain=1.0, noise=0.0, pace=0.4, trip=np.inf):
-    """The level follows the valve. A controller that opens it wide at first reaches the mark soonest."""
+    """The level follows the valve. Opening it wide at first reaches the mark soonest."""
     rng, rows = np.random.default_rng(seed), []
     seen = np.column_stack([np.zeros(episodes), rng.uniform(-0.5, 0.5, episodes)])
     running = np.ones(episodes, bool)
