@@ -117,12 +117,24 @@ def test_the_tutorial(monkeypatch):
     weeks = plant_demo.history(exported, seed=1)
     assert max(gaps) < 0.05 and np.mean(flags) < 0.05 and abs(weeks["Valve (%)"][0] - 35) < 3
     logged = plant_demo.daily_return(plant_demo.history(plant_demo.PI(), seed=1))
-    assert plant_demo.daily_return(weeks) > logged / 2
+    assert logged < 0 and plant_demo.daily_return(weeks) > 0.7 * logged
 
     same, better, worse = names["same"], names["better"], names["worse"]
     assert same.estimate == pytest.approx(same.logged, rel=0.1)
     assert same.logged == pytest.approx(logged, rel=0.1)
-    assert (same.verdict, better.verdict, worse.verdict) == ("unclear", "better", "worse")
+    assert (better.verdict, worse.verdict) == ("better", "worse")
+
+    # What the PI really loses by taking over afresh every day, as it does in an assessment.
+    pi, valves = names["PI"](8, 0.6), [np.array([40.0])]
+
+    def restarted(seen):
+        if len(valves) % 96 == 1:
+            pi.reset(valves[-1][None])
+        valves.append(pi(seen[None]))
+        return valves[-1]
+
+    real = [plant_demo.daily_return(plant_demo.history(c, 0)) for c in (plant_demo.PI(), restarted)]
+    assert same.gain_interval[0] < real[1] - real[0] < same.gain_interval[1] < 0.01 * -logged
 
 
 @pytest.mark.slow
