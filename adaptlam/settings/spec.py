@@ -83,7 +83,10 @@ class Spec(
         if self.fqe_steps and self.env:
             raise ValueError("fqe_steps is for tuning with no environment. Leave out it or --env.")
         if self.horizon and self.env:
-            raise ValueError("An environment has its own time limit. Leave out --horizon or --env.")
+            raise ValueError(
+                "An environment has its own time limit, or else --episode-cap. Leave out "
+                "--horizon or --env."
+            )
         if self.estimator == "literal" and self.algo != "tabular":
             raise ValueError(
                 "The literal estimator needs pairs that repeat, so it works with --algo tabular "
