@@ -92,7 +92,7 @@ class Rehearsal:
             reward_spread=float(own.logs.rewards.std() or both.rewards.std() or 1),
             cost_limit=None if max_cost is None else max_cost / horizon,
             cost_spread=1 if both.costs is None else float(np.nanstd(both.costs)) or 1,
-            fitted_cost=_fit_cost(model),
+            fitted_cost=None if max_cost is None else _fit_cost(model),
         )
 
     @property
@@ -117,7 +117,7 @@ class Rehearsal:
                 found.append(self.model.plant.evaluate(formula, inputs, after))
             else:
                 assert self.fitted_cost
-                found.append(self.fitted_cost(_costed(self.model, inputs, after)))
+                found.append(self.fitted_cost(_costed(self.model, inputs, after).float()))
         return torch.cat([costs.view(len(paths.alive), -1) for costs in found], dim=1)
 
     def to(self, device: torch.device) -> Self:

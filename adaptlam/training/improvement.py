@@ -130,7 +130,7 @@ def whole_episodes(actors: Actors, rehearsal: Rehearsal) -> Means:
     state = model.reset(rows.ravel(), members.ravel() % count)
     state = _as_given(state, torch.tensor(members.ravel() == count))
     paths = _played(actors, rehearsal, state, rehearsal.episodes.horizon)[0]
-    costs = 0 if model.logs.costs is None else rehearsal.costs(paths, len(actors))
+    costs = 0 if rehearsal.cost_limit is None else rehearsal.costs(paths, len(actors))
     return Means(
         *(x.mean(0).view(rows.shape) for x in (rehearsal.rewards(paths), costs * paths.alive))
     )

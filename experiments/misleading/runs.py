@@ -59,7 +59,7 @@ def measure(case, seed):
     """For each policy: the verdict, whether the model showed a clear gain, the true gain, and the
     checks that failed."""
     data, levels, judged = (case.logs(seed), case.source(seed)), case.plant.levels, []
-    inputs = prepare(*data, {"horizon": case.horizon})
+    inputs = prepare(*data, {"algo": LEARNING["algo"], "horizon": case.horizon})
     models = inputs.models()
     for controller in case.policies.values():
         with failing_checks() as failed:

@@ -26,14 +26,14 @@ VESSEL = kinds.vessel(0)
 CASES = kinds.misleading(VESSEL)
 
 
-def review(logs, source):
-    inputs = prepare(logs, source, {})
+def review(logs, source, **options):
+    inputs = prepare(logs, source, {"algo": "iql"} | options)
     given = inputs.pair.target, inputs.sources, inputs.models(), Progress()
     return review_sources(*given)[0]
 
 
-def reviewed(case):
-    return review(case.logs(0), case.source(0))
+def reviewed(case, **options):
+    return review(case.logs(0), case.source(0), **options)
 
 
 def standard_error(found):
@@ -55,8 +55,11 @@ def test_under_random_actions_the_gain_and_its_error_are_those_of_least_squares(
 
 def test_a_late_effect_is_measured():
     """Half of the source's effect comes at once, and as much again a step later."""
-    found = reviewed(CASES["A sluggish valve"]).validation.excitation
+    found = reviewed(CASES["A sluggish valve"], memory=0).validation.excitation
     assert found.gains.mean() == pytest.approx(0.5, abs=0.1) and 1 < found.late[0] < 1.4
+    # With memory, the model has both halves.
+    found = reviewed(CASES["A sluggish valve"]).validation.excitation
+    assert found.gains.mean() == pytest.approx(1, abs=0.15)
 
 
 def test_a_price_on_an_action_says_nothing_of_what_it_does():
@@ -81,17 +84,26 @@ def test_a_dead_zone_in_another_place_is_corrected():
 
 
 @pytest.mark.parametrize(
-    "kind", ["Unlogged load, cancelled by the controller", "Unlogged load, under PI control"]
+    ("kind", "memory"),
+    [
+        ("Unlogged load, cancelled by the controller", "auto"),
+        ("Unlogged load, under PI control", 0),
+        ("Unlogged load, under PI control", "auto"),
+    ],
 )
-def test_an_unlogged_disturbance_does_not_spoil_an_exact_simulator(kind, tmp_path):
+def test_an_unlogged_disturbance_does_not_spoil_a_right_simulator(kind, memory, tmp_path):
     case, options = CASES[kind], plant.QUICK | {"steps": 400, "learning_rate": 1e-2}
-    result = adaptlam.train(case.logs(0), case.source(0), out=tmp_path, **options)
+    result = adaptlam.train(case.logs(0), case.source(0), out=tmp_path, memory=memory, **options)
+    earned = case.plant.returns(as_controller(adaptlam.load_policy(tmp_path)), 200).mean()
+    assert earned > 1.5 * case.plant.returns(case.logged).mean()
+    if "PI" in kind and memory:
+        # The past explains a PI's actions, so the logs seem to say nothing of their effect.
+        assert result.memory and result.assessment.verdict == "unknown"
+        return
     assert (result.policy.method, result.predicted.sources[0].corrected) == ("plain", False)
     assert "not predicted" in result.predicted.recommended.reason
     assert any("log whatever your controller reacts to" in line for line in result.warnings)
     assert "log whatever your controller reacts to" in result.assessment.advice
-    earned = case.plant.returns(as_controller(adaptlam.load_policy(tmp_path)), 200).mean()
-    assert earned > 1.5 * case.plant.returns(case.logged).mean()
 
 
 def test_a_reversed_source_gets_no_weight_unless_correcting_is_asked_for(tmp_path):

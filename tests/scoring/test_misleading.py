@@ -24,8 +24,9 @@ TRIPS = "Trips on both sides, none in the simulator"
 CASES[TRIPS] = replace(CASES[TRIPS], episodes=60)
 
 
-def assessor_of(case, logs=None):
-    inputs = prepare(logs or case.logs(0), case.source(0), {"horizon": case.horizon})
+def assessor_of(case, logs=None, memory="auto"):
+    options = {"algo": "iql", "horizon": case.horizon, "memory": memory}
+    inputs = prepare(logs or case.logs(0), case.source(0), options)
     return inputs.assessor(inputs.models())
 
 
@@ -95,7 +96,8 @@ def test_silent_logs_give_unknown_even_where_the_model_sees_a_loss():
     [("Valve never moved, gain tripled", "P 0.12"), ("Unlogged load, under PI control", "P 0.7")],
 )
 def test_the_advised_test_settles_it(kind, policy):
-    case, (found, gain) = CASES[kind], judge(kind, policy)
+    case, (_, gain) = CASES[kind], judge(kind, policy)
+    found = assessor_of(case, memory=0).assess(as_policy(case.policies[policy]))
     (test,) = found.tests
     assert f"add +{test.size:g} or −{test.size:g} to action" in found.advice
     assert f"{test.steps:,} steps" in found.advice and test.steps <= 500
@@ -105,7 +107,7 @@ def test_the_advised_test_settles_it(kind, policy):
 
     old, new = case.logs(0), replace(case, logged=tested, episodes=-(-test.steps // VESSEL.steps))
     both = {name: np.concatenate([old[name], part]) for name, part in new.logs(1).items()}
-    again = assessor_of(case, both).assess(as_policy(case.policies[policy]))
+    again = assessor_of(case, both, 0).assess(as_policy(case.policies[policy]))
     assert (found.verdict, again.verdict) == ("unknown", "better") and gain > 0
 
 
@@ -156,6 +158,8 @@ def test_a_gain_that_needs_the_logs_to_be_free_of_a_disturbance_is_not_better(di
     """With more dither, enough of the valve's effect is left in the model to be corrected."""
     loaded = replace(VESSEL, load=0.3)
     logged = pid(0.3, forward=1 / VESSEL.gains[0], dither=dither)
-    found = assessor_of(Case(loaded, loaded, logged, episodes=48)).assess(as_policy(pid(0.5)))
+    case, policy = Case(loaded, loaded, logged, episodes=48), as_policy(pid(0.5))
+    assert assessor_of(case).assess(policy).verdict == "unknown"
+    found = assessor_of(case, memory=0).assess(policy)
     assert found.gain_interval[0] > 0
     assert found.verdict == "unknown" and reason in found.reasons[0]
