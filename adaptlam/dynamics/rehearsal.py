@@ -117,7 +117,7 @@ class Rehearsal:
                 found.append(self.model.plant.evaluate(formula, inputs, after))
             else:
                 assert self.fitted_cost
-                found.append(self.fitted_cost(_costed(self.model, inputs, after).float()))
+                found.append(self.fitted_cost(_costed(self.model, inputs, after)))
         return torch.cat([costs.view(len(paths.alive), -1) for costs in found], dim=1)
 
     def to(self, device: torch.device) -> Self:
@@ -139,7 +139,8 @@ def _fit_cost(model: PlantModel) -> Regression | None:
         return None
     known = np.isfinite(costs)
     x = _costed(model, model.inputs, model.arrivals).numpy()[known]
-    return Regression.fit(x, costs[known, None], 32, 500, np.random.default_rng(0), "cpu")
+    y = costs[known, None].astype(np.float64)
+    return Regression.fit(x, y, 32, 500, np.random.default_rng(0), "cpu")
 
 
 def _moved(value: Any, device: torch.device) -> Any:

@@ -211,6 +211,14 @@ def test_a_cost_limit_shapes_the_policy(free):
     assert error(limited) < error(PI())
 
 
+def test_a_column_of_costs_shapes_it_too(free):
+    costed = (rows | {"costs": rows["actions"][:, 0].clip(0) ** 2} for rows in (LOGS, SOURCE))
+    limited = policy_of(pack_of(rehearsed(*costed, max_cost=0.4), (0.2, 0)))
+    free.reset()
+    costs = [np.square(tank(p, 200, 9)["actions"].clip(0)).sum() / 200 for p in (free, limited)]
+    assert costs[1] < 0.5 < 1 < costs[0]
+
+
 def test_a_trip_does_not_pay_though_every_reward_is_negative():
     logs = tank(PI(), 20, noise=0.03, trip=0.6)
     source = tank(lambda seen: 0 * seen[:, :1], 300, 1, noise=0.8, trip=0.6)
