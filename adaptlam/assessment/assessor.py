@@ -14,7 +14,7 @@ from adaptlam.assessment.checks import Failure
 from adaptlam.assessment.costs import CostModel
 from adaptlam.assessment.estimates import EstimatedTotal, mean_of, modelled, widened
 from adaptlam.assessment.replay import replays
-from adaptlam.assessment.simulation import Checked, Function, Simulation
+from adaptlam.assessment.simulation import Checked, Function, Simulation, Totals
 from adaptlam.assessment.verdict import forecast
 from adaptlam.assessment.wear import Wear, travel
 from adaptlam.data.pair import Layout, action_titles, observation_titles
@@ -87,10 +87,13 @@ class Assessor:
             return "Every logged episode has one step, so predictions over time cannot be checked."
         return None
 
-    def assess(self, policy: Function, measured: EstimatedTotal | None = None) -> Assessment:
+    def assess(
+        self, policy: Function, measured: EstimatedTotal | None = None, contenders: int = 1
+    ) -> Assessment:
         """Assess a function from observations `[N, D]` to actions, where nothing objects.
 
         `measured` is its return in the real environment, which then replaces the model's.
+        `contenders` is how many policies it was picked from for its estimate.
         """
         played, logged = self._baseline.played, self._rewards
         # A measured policy is rolled out only to see where it goes, and what that costs.
@@ -110,7 +113,7 @@ class Assessor:
             estimate, gain = measured, measured.less(logged.total)
             failures = self._model_failures if played.missing.any() else []
         else:
-            estimate, gain = self._estimates(simulation)
+            estimate, gain = (x.best_of(contenders) for x in self._estimates(simulation))
             failures = failures_if(verdict.compare(gain))
         where = "In the environment" if measured else "In the model"
         reasons = [failure.reason for failure in failures] or [verdict.gain_reason(gain, where)]
@@ -135,6 +138,24 @@ class Assessor:
             replay=replays(self.model, played.first[shown], simulation, shown),
             **({} if self.target.costs is None else self._costs(simulation, outside, failures_if)),
         )
+
+    def totals(self, policy: Function) -> Totals:
+        """Its rewards in the model. Every policy meets the same episodes, noise and errors."""
+        act, first = (
+            Checked(policy, self.layout, [self.target, self.source]),
+            self._baseline.played.first,
+        )
+        simulation = Simulation.run(self.validation.perturbations, act.start, first, self.horizon)
+        return simulation.totals(simulation.rewards)
+
+    def why_no_judge(self, clone: Function) -> str | None:
+        """Why the model cannot compare policies, given a `clone` of the logged controller."""
+        for failure in checks.replay(self.validation.replay_error):
+            return failure.reason
+        missed = widened(self.totals(clone), self._rewards.steps).mean / self.horizon
+        for failure in checks.clone(missed, self.target):
+            return failure.reason
+        return None
 
     def unknown(self, reason: str, measured: EstimatedTotal | None = None) -> Assessment:
         """For when there is no model. `measured` is as for `assess`."""

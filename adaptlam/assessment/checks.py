@@ -11,6 +11,7 @@ from adaptlam.assessment.verdict import gap_words, number, span
 from adaptlam.data.transitions import Transitions
 from adaptlam.dynamics.endings import best_limit, log_loss
 from adaptlam.dynamics.excitation import CONFOUNDED, LOG_THE_CAUSE
+from adaptlam.dynamics.rehearsal import MAX_SHORTFALL
 from adaptlam.runs.assessment import ActionTest, Uncovered, Verdict
 
 MAX_REPLAY_ERROR = 1.0
@@ -36,6 +37,12 @@ def replay(error: float) -> Iterator[Failure]:
         yield Failure(
             "The model predicts held-out episodes of the logs no better than naive guesses do."
         )
+
+
+def clone(gain: float, target: Transitions) -> Iterator[Failure]:
+    """`gain` is what a clone of the logged controller earns in the model over the logs, a step."""
+    if -gain > MAX_SHORTFALL * float(target.rewards.std() or np.abs(target.rewards).mean()):
+        yield Failure("In the model, a clone of the controller earns far less than the logs.")
 
 
 def endings(target: Transitions, chances: np.ndarray) -> Iterator[Failure]:

@@ -41,6 +41,11 @@ class EstimatedTotal(NamedTuple):
         """The difference from an independent estimate."""
         return EstimatedTotal(self.mean - other.mean, *np.hypot(self[1:], other[1:]).tolist())
 
+    def best_of(self, count: int) -> "EstimatedTotal":
+        """Wide enough to hold for all of `count` estimates, and so for the highest (Bonferroni)."""
+        wider = ndtri(1 - (1 - LEVEL) / (2 * count)) / NORMAL
+        return EstimatedTotal(self.mean, *(wider * np.array(self[1:])).tolist())
+
 
 def mean_of(steps: np.ndarray) -> EstimatedTotal:
     """Of the totals of E episodes `[H, E]`. Few episodes are judged by their stretches."""
@@ -74,3 +79,8 @@ def widened(totals: Totals, logged: np.ndarray) -> EstimatedTotal:
     """The gain over the `logged` steps `[H, E]` of the same episodes."""
     change = np.abs((totals.by_member.mean(axis=1) - logged).sum(axis=0)).mean()
     return modelled(totals, logged)._replace(other=float(WIDENING * change))
+
+
+def difference(ours: Totals, theirs: Totals) -> EstimatedTotal:
+    """The gain of one policy over another that met the same episodes and errors of the model."""
+    return widened(Totals(*map(np.subtract, ours, theirs)), np.zeros(1))

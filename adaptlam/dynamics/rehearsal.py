@@ -25,6 +25,8 @@ MARGIN = 0.25
 BEYOND_LOGS = 0.5
 # The share of the data's rewards that lie below the floor.
 TAIL = 0.002
+# A model is used unless the clone earns this many spreads of a logged reward less a step in it.
+MAX_SHORTFALL = 0.75
 
 
 @dataclass(frozen=True, eq=False)

@@ -63,16 +63,18 @@ def assess(
     target: Dataset | None = settings.pop("target", None)
     if isinstance(policy, Policy) and policy.memory and settings.get("memory", "auto") == "auto":
         settings["memory"] = policy.memory
-    inputs = prepare(target, settings.pop("source", None), settings)
+    # Nothing is trained, so no learner may ask for more memory than the plant needs.
+    inputs = prepare(target, settings.pop("source", None), {"algo": "iql"} | settings)
     improved = isinstance(policy, Policy) and policy.improved
     models = replace(inputs.models(), half=0 if improved else None)
+    contenders = policy.contenders if isinstance(policy, Policy) else 1
     if isinstance(policy, Policy):
         policy = _in_data_order(policy, inputs.pair.layout)
     assessor = inputs.assessor(models)
     if reason := assessor.objection:
         return assessor.unknown(reason)
     with progress.stage("Assessing", 1):
-        return assessor.assess(policy)
+        return assessor.assess(policy, contenders=contenders)
 
 
 def with_run_settings(path: str | Path, options: dict[str, Any]) -> dict[str, Any]:
@@ -167,7 +169,9 @@ def _assess(
     if reason := job.assessor.objection:
         return job.assessor.unknown(reason, measured)
     if chosen:
-        return job.assessor.assess(stored_policy(job.run, rundir.POLICY), measured)
+        return job.assessor.assess(
+            stored_policy(job.run, rundir.POLICY), measured, chosen.contenders
+        )
     row, seed = _in_order(job, rows)[0]
     found = job.assessor.assess(_policy(job, (row, seed)))
     return found.model_copy(update={"candidate": row.name, "seed": seed})
@@ -205,6 +209,8 @@ def _in_order(job: JobContext, rows: Sequence[ComparisonRow]) -> list[Trained]:
     trained = [(r, max(r.seeds, key=lambda s: r.seed_scores.get(s, -np.inf))) for r in distinct]
     if best(rows):
         returns = np.array([row.score for row, _ in trained], dtype=float)
+    elif any(row.algo for row in rows):
+        returns = np.array([row.gain for row, _ in trained], dtype=float)
     else:
         actors, assessor = stack([_policy(job, one) for one in trained]), job.assessor
         # One seed for all, so that they meet the same starts and noise.

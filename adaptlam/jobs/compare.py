@@ -42,12 +42,13 @@ def compare(
     contenders: Sequence[Contender],
     seeds: tuple[int, ...],
     searched: Searched | None = None,
+    record: str = rundir.TRAINING,
 ) -> Comparison:
     """Train and score the contenders, on the same seeds and episodes."""
     scoring = job.scoring.for_stage("comparison", seeds, job.models)
     candidates = [contender.candidate for contender in contenders]
-    trials = train_candidates(job, title, rundir.TRAINING, scoring, candidates, seeds)
-    trials = race_in_env(job, rundir.TRAINING, trials, scoring.race_episodes)
+    trials = train_candidates(job, title, record, scoring, candidates, seeds)
+    trials = race_in_env(job, record, trials, scoring.race_episodes)
     predicting = job.predicted.cost if job.predicted else Cost()
     choosing = dict.fromkeys((Rule.PREDICTED, Rule.CALIBRATED, Rule.RECOMMENDED), predicting)
     if searched:
@@ -64,22 +65,22 @@ def choose_policy(job: JobContext, comparison: Comparison) -> PolicyChoice:
     if isinstance(allowed, str):
         return _choose_by_score(job, comparison)._replace(failure=allowed)
     # Not trained again on the whole target, which would change its cost.
-    return _confirm(job, *allowed)
+    return confirm(job, *allowed)
 
 
 def _choose_by_score(job: JobContext, comparison: Comparison) -> PolicyChoice:
     if job.scoring.kind == "offline":
         return _retrain(job, comparison, _offline_choice(comparison, job.decision))
     if top := best(comparison.rows):
-        return _confirm(job, top, max(top.seed_scores, key=top.seed_scores.__getitem__))
+        return confirm(job, top, max(top.seed_scores, key=top.seed_scores.__getitem__))
     if len(comparison.rows) == 1:
-        return _confirm(job, comparison.rows[0], comparison.rows[0].seeds[0])
+        return confirm(job, comparison.rows[0], comparison.rows[0].seeds[0])
     return PolicyChoice(None)
 
 
-def _confirm(job: JobContext, row: ComparisonRow, seed: int) -> PolicyChoice:
+def confirm(job: JobContext, row: ComparisonRow, seed: int, contenders: int = 1) -> PolicyChoice:
     """The best seed is scored again, so that the luck that made it best does not flatter it."""
-    chosen, env = _save(job, row, seed), job.inputs.env
+    chosen, env = _save(job, row, seed, contenders), job.inputs.env
     if job.inputs.same_episodes:
         return PolicyChoice(chosen.model_copy(update={"score": row.seed_scores[seed]}))
     if not env:
@@ -110,9 +111,15 @@ def _retrain(job: JobContext, comparison: Comparison, row: ComparisonRow) -> Pol
     return PolicyChoice(_save(job, row, seed), total_cost(trials.rows))
 
 
-def _save(job: JobContext, row: ComparisonRow, seed: int) -> ChosenPolicy:
+def _save(job: JobContext, row: ComparisonRow, seed: int, contenders: int = 1) -> ChosenPolicy:
     policy = stored_policy(job.run, rundir.policy_file(row.policy_name, seed))
+    policy.contenders = contenders
     job.run.folder.write(rundir.POLICY, to_bytes(policy))
     return ChosenPolicy(
-        candidate=row.name, lam=row.lam, method=row.method, shares=row.shares, seed=seed
+        candidate=row.name,
+        lam=row.lam,
+        method=row.method,
+        shares=row.shares,
+        seed=seed,
+        contenders=contenders,
     )

@@ -32,6 +32,8 @@ class JobContext:
     decision: Decision
     resources: Resources | None = None
     """With these, training runs on the connected Ray; without, in this process."""
+    past: Past | None = None
+    """The jobs that calibrate its predictions."""
 
     @property
     def inputs(self) -> Inputs:
@@ -68,4 +70,19 @@ def predict_and_decide(
     else:
         predicted = stored_prediction(scoring.for_prediction(), past, models, run, progress)
         decision = Decision.of(predicted)
-    return JobContext(scoring, run, progress, models, predicted, decision, resources)
+    return JobContext(scoring, run, progress, models, predicted, decision, resources, past)
+
+
+def for_learner(job: JobContext, algo: str) -> JobContext:
+    """The same job with another of its learners, which has a prediction of its own."""
+    if algo == job.spec.algo:
+        return job
+    inputs = job.inputs.with_learner(algo)
+    models, record = (
+        replace(job.models, half=inputs.half),
+        rundir.for_learner(rundir.PREDICTION, algo),
+    )
+    assert job.past
+    predicted = stored_prediction(inputs, job.past, models, job.run, job.progress, record)
+    scoring = replace(job.scoring, inputs=inputs)
+    return JobContext(scoring, job.run, job.progress, models, predicted, Decision.of(predicted))

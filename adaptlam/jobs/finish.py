@@ -18,6 +18,7 @@ from adaptlam.runs.results import ChosenPolicy, Cost, Result
 from adaptlam.runs.rundir import RunDir
 from adaptlam.settings.groups import NO_HISTORY
 from adaptlam.settings.spec import Spec
+from adaptlam.training.policies.policy import to_bytes
 
 OVER_LIMIT = "No candidate is shown to be within the cost limit, the saved policy included."
 # Observations asked about, from each dataset.
@@ -39,9 +40,12 @@ def finish(
     warnings += comparison.warnings + _collapse_warnings(job, comparison, choice.policy)
     if assessment.within_limit is False:
         warnings.append(OVER_LIMIT)
+    named = choice.policy and choice.policy.candidate
+    kept = next((row for row in comparison.rows if row.name == named), None)
     result = Result(
         command="tune" if searched else "train",
-        algo=job.spec.algo,
+        algo=kept.algo if kept and kept.algo else job.spec.algo,
+        gamma=float(job.spec.gamma),
         env=job.spec.env,
         target_transitions=len(inputs.pair.target),
         source_transitions=len(inputs.pair.source),
@@ -154,7 +158,9 @@ def _damaged(run: RunDir, result: Result, progress: Progress) -> list[str]:
         row = next(row for row in result.comparison if row.name == chosen.candidate)
         if not _loads(run, original := rundir.policy_file(row.policy_name, chosen.seed)):
             return [rundir.POLICY, *damaged]
-        run.folder.write(rundir.POLICY, run.folder.read(original) or b"")
+        policy = stored_policy(run, original)
+        policy.contenders = chosen.contenders
+        run.folder.write(rundir.POLICY, to_bytes(policy))
         progress.note(f"Warning: {run}/{rundir.POLICY} was damaged, and has been restored.")
     return damaged
 

@@ -28,7 +28,8 @@ from adaptlam.envs import foreign
 from adaptlam.envs.factory import EnvFactory, env_factory
 from adaptlam.errors import InputError, is_utf8
 from adaptlam.jobs import simulator
-from adaptlam.jobs.describing import describe
+from adaptlam.jobs.describing import describe, discount
+from adaptlam.jobs.learners import leaves_room_to_try, main_learner, open_learners
 from adaptlam.methods import check_names, method_named
 from adaptlam.prediction.history.store import HistoryStore, SqliteHistory
 from adaptlam.runs.manifest import Manifest
@@ -57,6 +58,14 @@ class Inputs:
     scorer: Callable[[Policy], float] | None = None
     history: HistoryStore = field(default_factory=SqliteHistory)
     dead_times: tuple[DeadTime, ...] = ()
+    learners: tuple[str, ...] = ()
+    """Those that `--algo auto` leaves open, the simplest first. `spec` has one of them."""
+    undecided: Spec | None = None
+    """The spec with `--algo auto`, where `train` is to try the `learners`."""
+
+    def with_learner(self, algo: str) -> "Inputs":
+        assert self.undecided
+        return _settle_method(replace(self, spec=self.undecided.model_copy(update={"algo": algo})))
 
     @property
     def target_name(self) -> str:
@@ -67,15 +76,21 @@ class Inputs:
         return self.spec.source_names or (short_name(self.pair.source.name),)
 
     def manifest(self, command: str) -> Manifest:
-        return Manifest.of(command, self.spec, self._fingerprints, self._details)
+        spec = self.undecided if command == "train" and self.undecided else self.spec
+        return Manifest.of(command, spec, self._fingerprints, self._details)
 
     def models(self, folder: Folder | None = None) -> Models:
         """A store for the models of these datasets, which keeps them in `folder` if given."""
         # Many sources share the time that a few would take.
         effort = min(1, FULLY_MODELLED_SOURCES / len(self.sources))
         spec = on_driver(self.spec)
-        plant, half = Plant(self.pair.layout), 0 if spec.algo == "model" else None
-        return Models(plant, spec.seed, spec.device, folder, effort, spec.folds, half)
+        plant = Plant(self.pair.layout)
+        return Models(plant, spec.seed, spec.device, folder, effort, spec.folds, self.half)
+
+    @property
+    def half(self) -> int | None:
+        """The half of the data whose models the learner may see. None is all of it."""
+        return 0 if self.spec.algo == "model" else None
 
     @property
     def horizon(self) -> int | None:
@@ -185,7 +200,8 @@ def prepare(
     given = as_list(source)
     make = None if isinstance(options.get("env"), str | None) else options["env"]
     options = options | _places(target, given, options.get("source_names"))
-    spec = make_spec(options | ({"env": foreign.label(make)} if make is not None else {}))
+    options |= {"env": foreign.label(make)} if make is not None else {}
+    spec = make_spec(options)
     check_names(spec.method)
     # These identify the run, so they are stored as they are, and JSON must be UTF-8.
     for name in ("history", "env_args", "source_args", "reward", "cost"):
@@ -215,16 +231,25 @@ def prepare(
     if env:
         env.adapter.check_fits(layout, "the data")
         env.adapter.check_actions(datasets[0])
-    layout, (ours, *sources), dead_times = describe(layout, datasets, spec)
+    learners = open_learners(spec, layout)
+    layout, (ours, *sources), dead_times = describe(layout, datasets, spec, learners)
     pair = Pair(ours, concatenate(sources), layout)
-    check_learnable(pair.layout, spec)
-    spec = _settle_actor(spec, pair.layout)
     if spec.max_cost is not None and ours.costs is None:
         raise InputError(
             f"max_cost is set, but {ours.name} has no costs. Give a formula with --cost, or name "
             "their column with --columns 'costs=NAME'."
         )
-    return _settle_method(Inputs(spec, pair, tuple(sources), env, scorer, dead_times=dead_times))
+    inputs = Inputs(spec, pair, tuple(sources), env, scorer, dead_times=dead_times)
+    if isinstance(spec.gamma, str):
+        options["gamma"] = discount(pair, inputs.horizon)
+    if learners[1:] and inputs.assessor(inputs.models()).objection:
+        learners = tuple(algo for algo in learners if algo != "model")
+    spec = make_spec(options | {"algo": main_learner(learners, layout)})
+    check_learnable(layout, spec)
+    inputs = replace(inputs, spec=_settle_actor(spec, layout), learners=learners)
+    if learners[1:] and leaves_room_to_try(spec):
+        inputs = replace(inputs, undecided=make_spec(options))
+    return _settle_method(inputs)
 
 
 def _settle_actor(spec: Spec, layout: Layout) -> Spec:

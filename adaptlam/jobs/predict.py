@@ -78,8 +78,8 @@ def predict_with(
     calibrated = past_jobs.calibrate(formula, pair, spec, past)
     decision = decide(spec, pair, reviews, calibrated)
     cost = formula.cost.model_copy(update={"cpu_seconds": time.process_time() - started})
-    found = {"cost": cost, "memory": pair.layout.memory, "dead_times": inputs.dead_times}
-    return calibrated.model_copy(update=dict(decision) | found)
+    found = {"algo": spec.algo, "memory": pair.layout.memory, "dead_times": inputs.dead_times}
+    return calibrated.model_copy(update=dict(decision) | found | {"cost": cost})
 
 
 def recall(inputs: Inputs, job: str | None = None) -> Past:
@@ -98,21 +98,29 @@ def recall(inputs: Inputs, job: str | None = None) -> Past:
 
 
 def recall_for(run: RunDir, inputs: Inputs, manifest: Manifest) -> Past:
-    """Read before anything is written, and not at all by a run that has its prediction."""
+    """Read before anything is written. A run that has begun to predict keeps the past it had."""
     if run.has(rundir.PREDICTION):
-        return Past(NO_HISTORY, [])
+        if not (inputs.undecided and run.has(rundir.HISTORY)):
+            return Past(NO_HISTORY, [])
+        with run.folder.fetched(rundir.HISTORY) as file:
+            return Past(str(inputs.spec.history or inputs.history), entries.read(file))
     return recall(inputs, manifest.digest())
 
 
 def stored_prediction(
-    inputs: Inputs, past: Past, models: Models, run: RunDir, progress: Progress
+    inputs: Inputs,
+    past: Past,
+    models: Models,
+    run: RunDir,
+    progress: Progress,
+    record: str = rundir.PREDICTION,
 ) -> Prediction:
     """The run's prediction, made now if it has none."""
-    if (prediction := run.read(rundir.PREDICTION, Prediction)) is None:
-        train = partial(_train_pilots, Checkpoints(run, rundir.PREDICTION, progress))
+    if (prediction := run.read(record, Prediction)) is None:
+        train = partial(_train_pilots, Checkpoints(run, record, progress))
         prediction = predict_with(inputs, past, models, progress, train)
         run.folder.write(rundir.HISTORY, entries.to_text(past.entries))
-        run.write(rundir.PREDICTION, prediction)
+        run.write(record, prediction)
     return prediction
 
 

@@ -14,6 +14,7 @@ from adaptlam.jobs.inputs import Inputs, refuse_tune_settings
 from adaptlam.jobs.objective import candidates_per_pack
 from adaptlam.jobs.predict import recall_for
 from adaptlam.jobs.scoring_plan import plan_scoring
+from adaptlam.jobs.selection import select
 from adaptlam.prediction.review import USELESS
 from adaptlam.progress import Progress
 from adaptlam.runs.results import Result
@@ -43,15 +44,18 @@ def train(inputs: Inputs, out: str | Path, progress: Progress) -> Result:
     check_memory(inputs.pair.layout, inputs.spec, together * spec.seeds)
     past = recall_for(run, inputs, manifest) if predicts else None
 
-    with run.claim(manifest, spec):
-        if result := finished_result(run, spec, progress):
+    with run.claim(manifest, inputs.undecided or spec):
+        if result := finished_result(run, inputs.undecided or spec, progress):
             return result
-        job = predict_and_decide(scoring, past, run, progress)
-        contenders = _contenders(job)
-        comparison = compare(job, "Training", contenders, spec.training_seeds)
-        comparison.warnings.extend(_useless_warnings(job, contenders))
-        choice = choose_policy(job, comparison)
-        assessment = stored_assessment(job, comparison.rows, choice.policy, choice.failure)
+        job = judge = predict_and_decide(scoring, past, run, progress)
+        if inputs.undecided:
+            comparison, choice, judge = select(job)
+        else:
+            contenders = _contenders(job)
+            comparison = compare(job, "Training", contenders, spec.training_seeds)
+            comparison.warnings.extend(_useless_warnings(job, contenders))
+            choice = choose_policy(job, comparison)
+        assessment = stored_assessment(judge, comparison.rows, choice.policy, choice.failure)
         return finish(job, comparison, choice, assessment)
 
 

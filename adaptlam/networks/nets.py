@@ -98,10 +98,11 @@ class Screened(nn.Module):
 
 
 class Incremental(nn.Module):
-    """A continuous policy with memory, whose smooth network gives the move from the last action.
+    """A continuous policy whose smooth network gives the move from the last action.
 
     That is the velocity form of a PID law. It has integral action, so that an error in the model
-    that it learnt in leaves no steady offset on the plant.
+    that it learnt in leaves no steady offset on the plant. With no memory, every move is from the
+    middle of the range.
     """
 
     max_move: Tensor
@@ -122,7 +123,8 @@ class Incremental(nn.Module):
         for layer in layers:
             x = functional.silu(torch.baddbmm(layer.bias, x, layer.weight))
         linear = torch.baddbmm(self.bias, observations, self.direct)
-        return torch.baddbmm(linear, x, self.last, beta=MOVE_UNIT, alpha=MOVE_UNIT)
+        unit = MOVE_UNIT if self.shape.layout.memory else 1
+        return torch.baddbmm(linear, x, self.last, beta=unit, alpha=unit)
 
     def limited(self, last: Tensor, running: Tensor | None, moves: Tensor) -> Tensor:
         """The actions in [−1, 1]. The rate limit holds where the episode is `running`, if given."""

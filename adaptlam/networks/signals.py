@@ -39,6 +39,9 @@ def of(layout: Layout, raw: Tensor, matrix: Tensor) -> Tensor:
 
 def last_action(layout: Layout, signals: Tensor) -> tuple[Tensor, Tensor]:
     """In [−1, 1], and whether the episode has had one."""
+    if not layout.memory:
+        none = signals.new_zeros(*signals.shape[:-1], layout.action_size)
+        return none, none > 0
     start = shape(layout)[1] - layout.past_size
     first = start + 1 + layout.observation_shape[0]
     own = signals[..., first : first + layout.action_size]

@@ -1,14 +1,19 @@
-"""What `auto` does: which sources it corrects, and the λ, shares and actor's weight it takes."""
+"""What `auto` does.
+
+`decide` says how one learner mixes: which sources it corrects, and its λ, shares and actor's
+weight. `choose` says which of several learners' policies the default `train` keeps.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from adaptlam.assessment.estimates import NORMAL, EstimatedTotal
 from adaptlam.data.pair import Pair
 from adaptlam.prediction.predictor import LOW_OVERLAP
 from adaptlam.prediction.review import CONTRADICTED, Review
 from adaptlam.runs.results import Prediction, Recommendation, Record, SourceReview
 from adaptlam.settings.candidate import ADAPTIVE, AUTO, CORRECTED, PLAIN, Candidate
-from adaptlam.settings.groups import MixSettings
+from adaptlam.settings.groups import DIRECT, MixSettings
 
 CANNOT_PREDICT = "This λ is not predicted: with no telling which is right, each dataset gets half."
 NOTHING_TO_CORRECT = "With nothing to correct, it gets the λ of a corrected source."
@@ -16,6 +21,10 @@ ACTOR_APART = (
     "The datasets barely overlap and an episode can end early, so the actor learns from the "
     "target's rows alone."
 )
+BY_SCORE = "It had the highest score."
+BY_COST = "It is the best that keeps to the cost limit, or else the one that costs least."
+# Logs in which the observations explain this share of the actions' variance try little else.
+MOSTLY_EXPLAINED = 0.5
 
 
 class Decision(Record):
@@ -99,6 +108,52 @@ def decide(
             warnings += review.warnings(name)
     recommended = Recommendation.of(chosen, reason)
     return Decision(recommended=recommended, sources=tuple(rows), warnings=tuple(warnings))
+
+
+def ways_to_mix(decided: Decision, predicted: Prediction) -> list[Candidate]:
+    """For a value learner: the logs alone, then the sources as given, then corrected."""
+    advised = decided.recommended.candidate()
+    ways = [Candidate(0.0, shares=advised.shares), advised]
+    if advised.method == CORRECTED:
+        ways.insert(1, predicted.candidate(PLAIN))
+    return ways[:1] + [way for way in ways[1:] if way.lam]
+
+
+def name_of(algo: str, way: Candidate) -> str:
+    if algo in DIRECT:
+        return "clone" if algo == "bc" else "model learner"
+    source = "source corrected" if way.method == CORRECTED else "source as given"
+    return f"{algo.upper()}, {source if way.lam else 'logs alone'}"
+
+
+def choose(names: Sequence[str], gains: Sequence[Sequence[EstimatedTotal]]) -> tuple[int, int, str]:
+    """The place of the candidate to keep, how many could have been kept by luck, and the reason.
+
+    Args:
+        names: Of the candidates, the simplest first.
+        gains: `gains[i][j]` is what candidate i earns over candidate j in the model.
+    """
+    kept, beaten = 0, None
+    for k in range(1, len(names)):
+        # The one-standard-error rule: a smaller gain is no reason to give up a simpler policy.
+        if gains[k][kept].mean > gains[k][kept].half_width / NORMAL:
+            kept, beaten = k, kept
+    close = sum(gain.interval[0] <= 0 for gain in gains[kept])
+    if beaten is None:
+        return kept, close, "In a model of the plant, nothing clearly beat it."
+    later = ", and nothing after it clearly did better" if kept < len(names) - 1 else ""
+    return kept, close, f"In a model of the plant it clearly beat '{names[beaten]}'{later}."
+
+
+def without_a_model(explained: float) -> tuple[bool, str]:
+    """Whether to keep the clone where no return can be estimated, and why.
+
+    `explained` is the share of the held-out logged actions' variance that can be predicted.
+    """
+    found = f"So the choice rests on the held-out logged actions, of which {explained:.0%}"
+    if explained > MOSTLY_EXPLAINED:
+        return True, f"{found} can be predicted: the logs try too little else to improve on them."
+    return False, f"{found} can be predicted: the logs vary enough to learn from their rewards."
 
 
 def to_correct(settings: MixSettings, helped: Sequence[bool]) -> Sequence[bool]:

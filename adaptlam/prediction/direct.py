@@ -11,12 +11,17 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from adaptlam.data import splits
 from adaptlam.data.pair import Pair
 from adaptlam.data.transitions import Transitions
+from adaptlam.dynamics.fitting import MAX_TARGET_ROWS
 from adaptlam.dynamics.responses import PROBES, settling_steps, step_responses
+from adaptlam.dynamics.ridge import Ridge
 from adaptlam.dynamics.sizes import inverse
 from adaptlam.dynamics.validation import Validation
+from adaptlam.networks.past import stacked
 from adaptlam.prediction import decomposition
+from adaptlam.prediction.basis import Basis
 from adaptlam.prediction.predictor import MARGIN, Predictor, warnings_of
 from adaptlam.prediction.review import Review
 from adaptlam.prediction.theory.bounds import optimal_lambda
@@ -76,6 +81,19 @@ def predict_directly(
     )
 
 
+def explained_share(pair: Pair, seed: int) -> float:
+    """Of the variance of held-out logged actions, by a regression on what the controller saw."""
+    both = (splits.at_most(data, MAX_TARGET_ROWS, seed) for data in (pair.target, pair.source))
+    sample = pair.replacing(*both)
+    y, blind = _actions(sample)[0], _blind(sample)
+    seen = Pair(stacked(pair.layout, blind.target), stacked(pair.layout, blind.source))
+    x, fold, missed = Basis(seen, seed)(seen.target), splits.split(sample.target, 2, seed)[1], 0.0
+    for held in (fold == 0, fold != 0):
+        missed += np.square(y[held] - x[held] @ Ridge(x[~held]).weights(y[~held])).sum()
+    spread = np.square(y - y.mean(axis=0)).sum()
+    return float(max(1 - missed / spread, 0)) if spread else 1.0
+
+
 def _blind(pair: Pair) -> Pair:
     """With each row's action set to 0. Its history keeps the action, which is to be predicted."""
     both = pair.target, pair.source
@@ -84,16 +102,20 @@ def _blind(pair: Pair) -> Pair:
     )
 
 
-def _cloning_terms(predictor: Predictor) -> np.ndarray:
-    """`[2, N]`, summed over the actions in units of their spread, or over the choices."""
-    layout, both = predictor.pair.layout, (predictor.pair.target, predictor.pair.source)
+def _actions(pair: Pair) -> tuple[np.ndarray, np.ndarray]:
+    """Of each dataset `[N, A]`, in units of their spread, or with a column for each choice."""
+    both = pair.target, pair.source
     ours, theirs = (1.0 * data.history.actions[data.history.places] for data in both)
-    if layout.discrete:
-        ours, theirs = (
-            1.0 * (x[:, None] == np.unique(np.append(ours, theirs))) for x in (ours, theirs)
-        )
-    per_unit = 1 if layout.discrete else inverse(np.vstack([ours, theirs]).std(axis=0))
-    columns = zip((ours * per_unit).T, (theirs * per_unit).T, strict=True)
+    if pair.layout.discrete:
+        choices = np.unique(np.append(ours, theirs))
+        return 1.0 * (ours[:, None] == choices), 1.0 * (theirs[:, None] == choices)
+    per_unit = inverse(np.vstack([ours, theirs]).std(axis=0))
+    return ours * per_unit, theirs * per_unit
+
+
+def _cloning_terms(predictor: Predictor) -> np.ndarray:
+    """`[2, N]`, summed over the actions."""
+    columns = zip(*(actions.T for actions in _actions(predictor.pair)), strict=True)
     return np.sum([predictor.fits.terms(*pair) for pair in columns], axis=0)
 
 

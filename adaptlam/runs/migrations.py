@@ -77,8 +77,8 @@ def _manifest_4(old: Json) -> Json:
 
 
 def _manifest_5(old: Json) -> Json:
-    """In format 4, no policy had memory."""
-    implied = [*old["implied"], "memory"]
+    """In format 4, no policy had memory, and the data chose neither the learner nor γ."""
+    implied = [*old["implied"], "memory", "algo", "gamma"]
     return old | {"settings": old["settings"] | {"memory": 0}, "implied": implied}
 
 

@@ -160,6 +160,8 @@ class Recommendation(Record):
 class Prediction(MixPrediction):
     """Its own λ, ς, ξ and β are those of the sources as given."""
 
+    algo: str | None = None
+    """The learner that it is for. None in a run of release 0.2.0 or before."""
     corrected: MixPrediction | None = None
     """For the corrected sources, with no row judging a correction that it helped to fit."""
     sources: tuple[SourceReview, ...] = ()
@@ -247,6 +249,12 @@ class LearningCurve(Record):
 class ComparisonRow(ScoreSummary):
     name: str
     rule: Rule
+    algo: str | None = None
+    """Its learner, in a job that tried several."""
+    gain: float | None = None
+    """Over the clone's return, in the model that chose among the learners."""
+    gain_interval: Interval | None = None
+    """90%."""
     seeds: tuple[int, ...]
     """Those that gave a policy."""
     policy_name: str
@@ -280,6 +288,10 @@ class ChosenPolicy(Record):
     method: str = PLAIN
     shares: tuple[float, ...] = ()
     seed: int
+    reason: str = ""
+    """Why it was kept, in a job that tried several learners."""
+    contenders: int = 1
+    """How many candidates the evidence could have favoured. The verdict allows for that."""
     score: float | None = None
     """Its return on episodes that played no part in choosing it, unless `same_episodes`."""
     interval: Interval | None = None
@@ -290,6 +302,9 @@ class Result(Record):
     format: int = 1
     command: Literal["train", "tune"]
     algo: str
+    """The learner of `policy`."""
+    gamma: float | None = None
+    """None in a run of release 0.2.0 or before."""
     env: str | None
     target_transitions: int
     source_transitions: int

@@ -163,5 +163,10 @@ class RunDir:
         raise InputError(f"{self} is not a run directory. Name the --out of train or tune.")
 
 
+def for_learner(record: str, algo: str) -> str:
+    """The name of one learner's record, in a job that tries several."""
+    return record.replace(".json", f"-{algo}.json")
+
+
 def policy_file(name: str, seed: int) -> str:
     return f"{POLICIES}/{name}-seed-{seed}.safetensors"

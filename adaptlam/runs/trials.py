@@ -79,6 +79,8 @@ def point_of(candidate: Candidate, name_method: bool = False) -> Point:
         settings["schedule"] = [list(leg) for leg in candidate.schedule]
     if candidate.adaptive:
         settings["adaptive"] = True
+    if candidate.algo:
+        settings["algo"] = candidate.algo
     return Point(candidate.lam, settings)
 
 
@@ -96,6 +98,7 @@ def candidate_of(point: Point) -> Candidate:
         schedule=tuple((step, lam) for step, lam in rest.pop("schedule", ())) or None,
         adaptive=rest.pop("adaptive", False),
         actor_lam=rest.pop(ACTOR_LAM, None),
+        algo=rest.pop("algo", None),
         overrides=rest,
     )
 

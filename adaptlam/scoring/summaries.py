@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -32,21 +33,19 @@ from adaptlam.settings.candidate import (
 )
 from adaptlam.settings.groups import SearchSettings
 
+S = TypeVar("S", bound=ScoreSummary)
 
-def summaries(rows: Sequence[TrialRow], seeds: Sequence[int]) -> list[ScoreSummary]:
+
+def summaries(rows: Sequence[TrialRow], seeds: Sequence[int]) -> tuple[ScoreSummary, ...]:
     """Final rows over their seeds, each with its regret against the best of them."""
     by_seed = [
         {} if row.stopped else {seed: s.value for seed, s in round_of(row).scores.items()}
         for row in rows
     ]
-    table = np.array([[found.get(seed, np.nan) for seed in seeds] for found in by_seed])
-    found, most_seeds = [], max(map(len, by_seed))
-    for row, own, values, regret in zip(rows, by_seed, table, stats.regrets(table), strict=True):
-        (mean, interval), last = stats.estimate(values), round_of(row)
-        candidate, tied = candidate_of(row.point), stats.includes_zero(regret)
-        if 0 < len(own) < most_seeds:
-            # It is behind the best by the seeds that it lost, however well the others did.
-            regret, tied = stats.Mean(None, None), False
+    found = []
+    for row, own in zip(rows, by_seed, strict=True):
+        mean, interval = stats.estimate([own.get(seed, np.nan) for seed in seeds])
+        candidate, last = candidate_of(row.point), round_of(row)
         found.append(
             ScoreSummary(
                 lam=mean_lambda(last.schedule, last.step) if last.schedule else candidate.lam,
@@ -58,14 +57,26 @@ def summaries(rows: Sequence[TrialRow], seeds: Sequence[int]) -> list[ScoreSumma
                 stopped_at=last.step if row.stopped else None,
                 score=mean,
                 interval=interval,
-                regret=regret.mean,
-                regret_interval=regret.interval,
-                tied_with_best=tied,
                 seed_scores=own,
                 diverged=last.diverged,
             )
         )
-    return found
+    return with_regrets(found)
+
+
+def with_regrets(rows: Sequence[S]) -> tuple[S, ...]:
+    """Each against the best of them, seed by seed."""
+    seeds = sorted({seed for row in rows for seed in row.seed_scores}) or [0]
+    table = np.array([[row.seed_scores.get(seed, np.nan) for seed in seeds] for row in rows])
+    found, most_seeds = [], max(len(row.seed_scores) for row in rows)
+    for row, regret in zip(rows, stats.regrets(table), strict=True):
+        tied = stats.includes_zero(regret)
+        if 0 < len(row.seed_scores) < most_seeds:
+            # It is behind the best by the seeds that it lost, however well the others did.
+            regret, tied = stats.Mean(None, None), False
+        own = {"regret": regret.mean, "regret_interval": regret.interval, "tied_with_best": tied}
+        found.append(row.model_copy(update=own))
+    return tuple(found)
 
 
 def comparison(
@@ -101,6 +112,7 @@ def comparison(
                 **dict(summary),
                 name=name,
                 rule=rule,
+                algo=candidate.algo,
                 seeds=tuple(seed for seed in seeds if seed not in summary.diverged),
                 policy_name=candidate.policy_name,
                 lambda_error=abs(summary.lam - reference.lam) if reference else None,
@@ -125,7 +137,8 @@ def described(row: TrialRow) -> str:
     """Its candidate, for a message."""
     candidate = candidate_of(row.point)
     method = "" if candidate.method == PLAIN else f" ({candidate.method})"
-    return f"λ = {candidate.lam:.3g}{method}"
+    learner = f"{candidate.algo} with " if candidate.algo else ""
+    return f"{learner}λ = {candidate.lam:.3g}{method}"
 
 
 def first_failure(trials: Trials) -> str:

@@ -129,7 +129,7 @@ def _sizes(spec: Spec) -> dict[str, tuple[float, str]]:
     episodes = spec.max_episodes or policies * scorings * spec.episodes
     lengths = [spec.episode_cap, spec.horizon, spec.env_args.get("max_episode_steps")]
     simulated = (spec.source_size or 0) * sum(map(is_simulator, spec.source))
-    actions = 1 + 3 * spec.cql_samples if spec.algo == "cql" else 1
+    actions = 1 + 3 * spec.cql_samples if spec.algo == "cql" or spec.tunes("cql") else 1
     return {
         "steps": (policies * each + 3 * (spec.pilot_steps or 0), "steps, trials or seeds"),
         "episodes": (episodes if spec.env else 0, "episodes, or set max_episodes"),

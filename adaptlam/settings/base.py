@@ -41,6 +41,8 @@ class Settings(BaseModel):
                 reason += ", or auto or adaptive" if name == "lam" else ""
             if name == ACTOR_LAM:
                 reason = "give up to 16 weights between 0 and 1, with lam for λ itself, or auto"
+            if name == "gamma":
+                reason = "give a number from 0 to less than 1, or auto"
             if name == "memory":
                 reason = "give a number of steps from 0 to 64, or auto"
             end = "" if reason.endswith("?") else "."
@@ -65,7 +67,7 @@ class Settings(BaseModel):
 
     @field_validator(
         *("algo", "encoder", "tuner", "sampler", "estimator", "form", "device", "action_kind"),
-        *("score_by", "preset", "actor_decay", "memory"),
+        *("score_by", "preset", "actor_decay", "memory", "gamma"),
         mode="before",
         check_fields=False,
     )

@@ -30,6 +30,8 @@ class Candidate:
     """Settings of the learner that differ from the job's."""
     actor_lam: float | None = None
     """The sources' weight in the actor's loss. None is λ, wherever that moves."""
+    algo: str | None = None
+    """Its learner, in a job that tries several."""
 
     @property
     def settings(self) -> dict[str, float]:
@@ -59,6 +61,7 @@ class Candidate:
             {"shares": [f"{s:.8g}" for s in self.shares]} if self.shares else {}
         )
         name = mix if self.method == PLAIN else f"{self.method}-{mix}"
+        name = f"{self.algo}-{name}" if self.algo else name
         return f"{name}-{_digest(others)}" if others else name
 
     @property

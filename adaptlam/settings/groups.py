@@ -29,7 +29,10 @@ MAX_HORIZON = 10_000
 MAX_SOURCES = 16
 # The learners that have no value function, and take the sources as they are.
 DIRECT = ("bc", "model")
+LONG_DISCOUNT = 0.99
 
+AlgoName = Literal["cql", "iql", "bcq", "td3bc", "bc", "model", "tabular"]
+Discount = Annotated[float, Field(ge=0, lt=1)]
 Limits = Annotated[Shares, Field(max_length=256)]
 Searches = Annotated[dict[str, tuple[float, float]], BeforeValidator(searchable.parse)]
 
@@ -46,8 +49,7 @@ class DeviceSettings(Settings):
 class LearnerSettings(DeviceSettings):
     """How a policy is trained."""
 
-    algo: Literal["cql", "iql", "bcq", "td3bc", "bc", "model", "tabular"] = "cql"
-    """model improves a clone (bc) of the logged controller through a model of the plant."""
+    algo: AlgoName = "cql"
     preset: Literal["paper", "locomotion"] | None = None
     """Start from named settings: the paper's Table 5, or those usual for MuJoCo robots."""
     steps: int = Field(5000, ge=1, le=10**9)
@@ -60,8 +62,7 @@ class LearnerSettings(DeviceSettings):
     """Normalise each hidden layer before its ReLU."""
     batch_size: int = Field(256, ge=2, le=65536, multiple_of=2)
     """Transitions per step, half from each dataset."""
-    gamma: float = Field(0.99, ge=0, lt=1)
-    """The discount factor."""
+    gamma: Discount = LONG_DISCOUNT
     learning_rate: float = Field(1e-3, gt=0)
     """Adam's learning rate."""
     actor_learning_rate: float | None = Field(None, gt=0)

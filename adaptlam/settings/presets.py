@@ -8,6 +8,7 @@ from adaptlam.settings.groups import PAPER_GRID
 PRESETS: dict[str, dict[str, Any]] = {
     # Table 5 of arXiv 2408.12136. Its α and temperature are in the units of the raw reward.
     "paper": {
+        "algo": "cql",
         "grid": PAPER_GRID,
         "episodes": 500,
         "learning_rate": 5e-4,
@@ -28,6 +29,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     # What the authors of IQL, CQL and TD3+BC use on MuJoCo robots, but for a tenth of their steps.
     "locomotion": {
         "algo": "iql",
+        "gamma": 0.99,
         "steps": 100_000,
         "hidden": (256, 256),
         "layer_norm": False,

@@ -1,7 +1,7 @@
 """Every setting of a job, in one flat model behind flags, YAML, Python and HTTP."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import model_validator
 
@@ -12,7 +12,9 @@ from adaptlam.settings.groups import (
     DIRECT,
     MAX_SOURCES,
     PAPER_GRID,
+    AlgoName,
     ClusterSettings,
+    Discount,
     MixSettings,
     PredictorSettings,
     ScoringSettings,
@@ -36,6 +38,10 @@ TUNE_SETTINGS = (*SearchSettings.model_fields, "fqe_steps", *CLUSTER_SETTINGS)
 TRIALS, WARM_TRIALS, TIMED_TRIALS, MEMBERS = 10, 3, 101, 4
 # For each further value of actor_lam.
 ACTOR_TRIALS = 6
+_OWN_SETTINGS = {
+    "cql": ("cql_alpha", "cql_samples", "cql_stride"),
+    "iql": ("expectile", "inverse_temperature"),
+}
 # The tuners to which each of these settings applies.
 _TUNER_SETTINGS = {
     "grid": ("grid",),
@@ -56,6 +62,12 @@ class Spec(
     DataSettings,
 ):
     """A job's settings. Only the ways in and `jobs` see all of them."""
+
+    # `jobs.inputs.prepare` settles these two from the data, so no learner meets an auto.
+    algo: Literal["auto", AlgoName] = "auto"  # type: ignore[assignment]
+    """With auto, train tries a few learners. bc clones the logs, and model improves on that."""
+    gamma: Discount | Literal["auto"] = "auto"  # type: ignore[assignment]
+    """The discount factor. With auto it follows the plant's time scale."""
 
     @model_validator(mode="before")
     @classmethod
@@ -105,7 +117,6 @@ class Spec(
             )
         self._check_sources()
         self._check_learner()
-        searchable.check_used(self.also_search, self.algo)
         if ACTOR_LAM in self.also_search and self.actor_lam != AUTO and len(self.actor_lams) > 1:
             raise ValueError("actor_lam is a list, and is in also_search too. Give only one.")
         if self.population and (self.trials == 1 or self.generations > self.steps):
@@ -117,6 +128,14 @@ class Spec(
         return self
 
     def _check_learner(self) -> None:
+        if self.memory == 0 and self.max_change:
+            raise ValueError("max_change needs the last action. Give a memory of 1 or more.")
+        if 0 in self.max_change:
+            raise ValueError("max_change is 0, so an action could never move. Raise it.")
+        # The job checks these again once it has a learner.
+        if self.algo == AUTO:
+            return
+        searchable.check_used(self.also_search, self.algo)
         if self.algo not in DIRECT:
             if self.max_change:
                 raise ValueError(
@@ -128,10 +147,6 @@ class Spec(
             raise ValueError(f"Adaptive λ follows a value function, and {self.algo} has none.")
         if self.method not in ((AUTO,), (PLAIN,)) or not self.is_default("form"):
             raise ValueError(f"{self.algo} takes no method and no form. Leave them out.")
-        if self.memory == 0 and (self.algo == "model" or self.max_change):
-            raise ValueError("This policy moves from its last action. Give a memory of 1 or more.")
-        if 0 in self.max_change:
-            raise ValueError("max_change is 0, so an action could never move. Raise it.")
 
     def _check_sources(self) -> None:
         count = self.source_count
@@ -150,6 +165,10 @@ class Spec(
         for name in ("source_names", "shares") if self.source or self.source_names else ():
             if (given := len(getattr(self, name))) not in (0, count):
                 raise ValueError(f"{name} lists {given} for {count} sources. Give one for each.")
+
+    def tunes(self, algo: str) -> bool:
+        """Whether a setting that only this learner has is given, or is to be searched."""
+        return any(not self.is_default(x) or x in self.also_search for x in _OWN_SETTINGS[algo])
 
     @property
     def source_count(self) -> int:

@@ -13,7 +13,7 @@ from adaptlam.errors import InputError, suggestion
 from adaptlam.settings import specfile
 from adaptlam.settings.data import DataSettings
 from adaptlam.settings.fields import Weights
-from adaptlam.settings.groups import MixSettings
+from adaptlam.settings.groups import LONG_DISCOUNT, MixSettings
 from adaptlam.settings.plant import PlantSettings
 from adaptlam.settings.presets import with_preset
 from adaptlam.settings.spec import PLACEMENT, TUNE_SETTINGS, Spec, make_spec
@@ -22,7 +22,7 @@ EnvArgs = dict[str, JsonValue]
 Count = Annotated[int, Field(ge=1)]
 MAX_RUNS = 100_000
 # A study tests the paper's claims, so like the paper it scores the last weights unless told.
-_PROTOCOL = {"average_last": 0.0}
+_PROTOCOL = {"average_last": 0.0, "gamma": LONG_DISCOUNT}
 # The study sets these itself, or has no use for them.
 _NOT_SETTINGS = {
     *DataSettings.model_fields,
@@ -33,9 +33,9 @@ _NOT_SETTINGS = {
 }
 
 
-def _not_the_model_learner(algo: str) -> str:
-    if algo.lower() == "model":
-        raise ValueError("a study mixes rows as the paper does, so run tune for the model learner")
+def _mixes_rows(algo: str) -> str:
+    if algo.lower() in ("model", "auto"):
+        raise ValueError(f"a study mixes rows as the paper does, so run tune for {algo}")
     return algo
 
 
@@ -47,7 +47,7 @@ class Block(_Strict):
     """Every combination of these four lists."""
 
     envs: list[str] = Field(min_length=1)
-    algos: list[Annotated[str, AfterValidator(_not_the_model_learner)]] = Field(min_length=1)
+    algos: list[Annotated[str, AfterValidator(_mixes_rows)]] = Field(min_length=1)
     sources: list[str] = Field(min_length=1)
     target_sizes: list[Count] = Field(min_length=1)
 
@@ -87,7 +87,10 @@ class Plan(_Strict):
     def spec(self, cell: "Cell", replicate: int) -> Spec:
         own = {"env": cell.env, "env_args": self.target, "algo": cell.algo}
         settings = with_preset(self.settings | own | {"seed": self.seed + replicate})
-        return make_spec(_PROTOCOL | settings)
+        spec = make_spec(_PROTOCOL | settings)
+        if isinstance(spec.gamma, str):
+            raise InputError("A study has one gamma for all its runs. Give a number.")
+        return spec
 
     def miniature(self) -> "Plan":
         """The same matrix with almost no data or training, for finding faults early."""

@@ -158,7 +158,7 @@ def _played(
         # A member that has diverged must not stop the others.
         moves.detach().nan_to_num_()
         # From the second step on the last action is at hand, which saves reading it back.
-        if last is None:
+        if last is None or not scaler.layout.memory:
             last = net.limited(*signals.last_action(scaler.layout, seen[-1]), moves)
         else:
             last = net.limited(last, last.isfinite() if rate_limited else None, moves)

@@ -18,7 +18,7 @@ from torch import Tensor
 
 from adaptlam import files
 from adaptlam.data.pair import Pair
-from adaptlam.dynamics.rehearsal import Rehearsal
+from adaptlam.dynamics.rehearsal import MAX_SHORTFALL, Rehearsal
 from adaptlam.networks.adam import adam
 from adaptlam.networks.torch_state import threads
 from adaptlam.settings.groups import LearnerSettings
@@ -37,8 +37,6 @@ ROLLOUT_STEPS = 5
 WARM_UP, MEMORY = 5, 0.95
 # A gradient's size varies hugely from draw to draw, so in effect only its direction is used.
 MAX_GRADIENT = 1e-3
-# A model is used unless the clone earns this many spreads of a logged reward less a step in it.
-MAX_SHORTFALL = 0.75
 # Training aims this share of the cost limit below it, as the verdict needs its interval within it.
 COST_MARGIN = 0.3
 CONTESTS = 16

@@ -20,7 +20,7 @@ class BC(Algorithm):
     def __init__(self, setup: AlgorithmSetup) -> None:
         super().__init__(setup)
         self.actor: PolicyNet
-        if self.layout.memory and not self.layout.discrete:
+        if self.layout.observation_kind == "vector" and not self.layout.discrete:
             self.actor = Incremental(setup.init, replace(setup.shape, incremental=True))
         else:
             self.actor = Net(setup.init, setup.shape, self.layout.action_size)

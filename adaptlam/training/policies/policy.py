@@ -129,6 +129,8 @@ class Policy:
         """Of each column in order, where observations are vectors."""
         self.improved = False
         """It learnt in models of the first half of the data, so the second half must judge it."""
+        self.contenders = 1
+        """It was picked from this many that the model could hardly tell apart."""
         self.source_as_given = False
         """Its run shows that it had one source, which no method changed."""
 
@@ -272,6 +274,7 @@ def to_bytes(policy: Policy) -> bytes:
         "lambda": policy.lam,
         "seed": policy.seed,
         "improved": policy.improved,
+        "contenders": policy.contenders,
         "ranges": [asdict(column) for column in policy.ranges],
         "checksum": _checksum(actors.state_dict()),
     }
@@ -299,6 +302,7 @@ def read_policy(path: Path, in_run: str | None = None) -> Policy:
             actors = _rebuild(shape, about["outputs"], state)
             policy = Policy(actors, about["lambda"], about["seed"])
             policy.improved = about.get("improved", False)
+            policy.contenders = int(about.get("contenders", 1))
             ranges = about.get("ranges", ())
             policy.ranges = TypeAdapter(tuple[ColumnRange, ...]).validate_python(ranges)
             return policy
