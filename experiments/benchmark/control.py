@@ -21,7 +21,7 @@ from experiments.benchmark.worlds import Boat
 SOURCE_ROWS = 20_000
 SETTINGS = {"steps": 1000, "batch_size": 128, "gamma": 0.9, "learning_rate": 3e-3, "seeds": 2}
 # The benchmark tests the paper's formula, so it trains as the paper does.
-PROTOCOL = {"method": "plain", "average_last": 0}
+PROTOCOL = {"algo": "cql", "method": "plain", "average_last": 0}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
