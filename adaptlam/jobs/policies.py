@@ -34,11 +34,12 @@ def load_policy(path: str | Path, *, lam: float | None = None, seed: int | None 
             return _with_ranges(policy, result, result.policy.method)
         lam, rows = result.policy.lam, [r for r in rows if r.name == result.policy.candidate]
     wanted = -1.0 if lam is None else lam
-    # At one λ, the policy that was trained with just that comes first, and then the run's method.
+    # At one λ, the policy that was trained with just that comes first, and then the run's own way.
     kept = result.policy.method if result.policy else PLAIN
-    row = min(
-        rows, key=lambda r: (abs(r.lam - wanted), bool(r.schedule or r.settings), r.method != kept)
+    rows.sort(
+        key=lambda r: (bool(r.schedule or r.settings), r.algo != result.algo, r.method != kept)
     )
+    row = min(rows, key=lambda r: abs(r.lam - wanted))
     if abs(row.lam - wanted) > LAMBDA_TOLERANCE:
         trained = ", ".join(f"{value:.3g}" for value in sorted({c.lam for c in result.comparison}))
         raise InputError(

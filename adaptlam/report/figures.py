@@ -41,9 +41,9 @@ def new_figure(columns: int = 1, height: float = 3.8) -> tuple[Figure, list[Axes
     return figure, axes
 
 
-def _legend(figure: Figure, plot: Axes) -> None:
-    handles, labels = plot.get_legend_handles_labels()
-    once = dict(zip(labels, handles, strict=True))
+def _legend(figure: Figure, *plots: Axes) -> None:
+    each = (zip(*plot.get_legend_handles_labels(), strict=True) for plot in plots)
+    once = {label: handle for pairs in each for handle, label in pairs}
     figure.legend(once.values(), once, loc="outside upper center", ncols=3, frameon=False)
 
 
@@ -152,20 +152,21 @@ LOSSES = {
 
 def learning_curves(result: Result) -> Figure:
     played = any(value is not None for row in result.comparison for value in row.curve.returns)
-    figure, plots = new_figure(columns=2 if played else 1)
-    loss = next(name for name in LOSSES if name in result.comparison[0].curve.losses)
-    for row in result.comparison:
+    rows = result.comparison
+    own = [next(name for name in LOSSES if name in row.curve.losses) for row in rows]
+    figure, plots = new_figure(columns=played + len(losses := [*dict.fromkeys(own)]))
+    for k, (row, loss) in enumerate(zip(rows, own, strict=True)):
         text = row.name if row.rule == Rule.GIVEN else f"{row.name}, λ {mix(row)}"
-        series = [row.curve.returns, row.curve.losses[loss]][-len(plots) :]
-        for plot, values in zip(plots, series, strict=True):
+        colour = f"C{k}" if row.algo else _colour(row, result)
+        series = [(plots[played + losses.index(loss)], row.curve.losses[loss], LOSSES[loss])]
+        for plot, values, title in [(plots[0], row.curve.returns, "Return")] * played + series:
             points = np.array(values, dtype=np.float64)
-            plot.plot(row.curve.steps, points, ".-", color=_colour(row, result), label=text)
-            plot.set_xlabel("Gradient steps")
-    plots[0].set_ylabel("Return")
-    plots[-1].set_ylabel(LOSSES[loss])
-    if loss != "lost reward" and all(0 not in row.curve.losses[loss] for row in result.comparison):
-        plots[-1].set_yscale("log")
-    _legend(figure, plots[0])
+            plot.plot(row.curve.steps, points, ".-", color=colour, label=text)
+            plot.set(xlabel="Gradient steps", ylabel=title)
+    for plot in plots[played:]:
+        if not any((np.asarray(line.get_ydata()) <= 0).any() for line in plot.lines):
+            plot.set_yscale("log")
+    _legend(figure, *plots)
     return figure
 
 

@@ -41,7 +41,7 @@ class Result(results.Result):
         if found := self.assessment:
             lines = [found.advice, *found.reasons, *assessment.next_data(found)]
             parts.insert(0, f"<p><b>{escape(assessment.headline(found))}</b></p>{_list(lines, ())}")
-        if best(self.comparison):
+        if best(self.comparison) and not self.tried_several:
             parts.append(
                 f'<img src="{data_url(return_against_lambda(self))}" alt="Return against λ">'
             )
@@ -69,7 +69,11 @@ def _table(result: Result, trials: bool) -> Any:
         tried = result.searched.trials if result.searched else ()
         return pd.DataFrame([row(trial) | {"method": trial.method} for trial in tried])
     names = pd.Index([choice.name for choice in result.comparison], name="choice")
-    rows = [row(c) | c.cost.model_dump() | {"method": c.method} for c in result.comparison]
+    more = ("method", "algo", "gain") if result.tried_several else ("method",)
+    rows = [
+        row(c) | c.cost.model_dump() | {name: getattr(c, name) for name in more}
+        for c in result.comparison
+    ]
     return pd.DataFrame(rows, names)
 
 

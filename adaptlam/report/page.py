@@ -16,7 +16,7 @@ from adaptlam.runs.rundir import RunDir
 def write_report(run: RunDir) -> None:
     result, manifest = run.result(), run.manifest()
     plots = {"learning": figures.learning_curves(result)}
-    if best(result.comparison):
+    if best(result.comparison) and not result.tried_several:
         plots["returns"] = figures.return_against_lambda(result)
     if result.predicted:
         plots["trade_off"] = figures.bias_variance(result, result.predicted)

@@ -113,7 +113,14 @@ def show_result(result: Result, directory: str | None) -> None:
     out.print(_LAMBDA)
     if result.predicted:
         _show_sources(out, result.predicted)
-    if best(result.comparison):
+    if result.tried_several:
+        headings, *rows = wording.candidates(result)
+        table = Table(*headings, box=box.SIMPLE_HEAD)
+        for row in rows:
+            table.add_row(*row, style="bold" if row[-1] == "kept" else None)
+        out.print(table)
+        out.print(f"{result.policy.reason}\n" if result.policy else "")
+    elif best(result.comparison):
         out.print(_comparison(result))
         out.print(
             f"A higher {wording.MEASURES[result.scoring]} is better. Regret is what a row loses "

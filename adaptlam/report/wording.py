@@ -16,6 +16,7 @@ from adaptlam.runs.results import (
     best,
 )
 from adaptlam.settings.candidate import CORRECTED, PLAIN, Rule
+from adaptlam.settings.groups import DIRECT
 
 BASELINES = {0.0: "the target alone", 0.5: "equal weights", 1.0: "the source alone"}
 TIES = {True: "tied", False: "worse", None: "unclear"}
@@ -138,6 +139,8 @@ def standing(row: ComparisonRow, result: Result) -> str:
 
 def verdict(result: Result) -> str:
     """The outcome in one sentence."""
+    if result.tried_several and (policy := result.policy):
+        return f"Kept '{policy.candidate}', with λ = {weight(policy.lam)}."
     if (top := best(result.comparison)) is None:
         first, *rest = sorted(result.comparison, key=lambda row: row.lam)
         trained = _listed([label(first), *(weight(row.lam) for row in rest)])
@@ -165,6 +168,27 @@ def verdict(result: Result) -> str:
     alone = f" ({_baseline(top)})" if _baseline(top) else ""
     ahead = f", clearly ahead of {_listed(named)}" if named else ""
     return f"{opening}{alone} did best, with {returned}{ahead}."
+
+
+def candidates(result: Result) -> list[list[str]]:
+    """The table of a job that tried several learners, with its headings first."""
+    rows, scale = result.comparison, score_scale(result)
+    table = [["Candidate", "λ"], *([row.name, mix(row)] for row in rows)]
+    if best(rows):
+        cells = [[number(row.score, scale)] for row in rows]
+        cells.insert(0, [MEASURES[result.scoring].capitalize()])
+    elif gains := [abs(row.gain) for row in rows if row.gain]:
+        scale = max(gains)
+        cells = [[number(row.gain, scale), span(row.gain_interval, scale)] for row in rows[1:]]
+        cells[:0] = [["Gain over the clone", "90% interval"], ["", ""]]
+    else:
+        cells = [[] for _ in table]
+    marks = ["", *("kept" if is_kept(r, result) else "" if r.seeds else "diverged" for r in rows)]
+    return [[*a, *b, mark] for a, b, mark in zip(table, cells, marks, strict=True)]
+
+
+def learner(algo: str) -> str:
+    return {"bc": "the clone", "model": "the model learner"}.get(algo, algo.upper())
 
 
 def _limited(result: Result) -> bool:
@@ -213,10 +237,12 @@ def findings(result: Result) -> list[str]:
             lines[-1] += " The other rows kept the usual settings, so more than λ differs."
         if (advice := result.predicted.recommended) and advice.reason:
             lines.append(recommendation(advice))
-    elif result.predicted:
+    elif result.predicted and not result.tried_several:
         lines += predictions(result.predicted)
     if result.policy:
         lines.append(_kept(result, rows[result.policy.candidate]))
+    if result.tried_several and result.algo not in DIRECT:
+        lines.append(f"Its discount γ is {result.gamma:g}.")
     return lines + memory(result)
 
 
@@ -301,7 +327,8 @@ def _interval(interval: Interval) -> str:
 def _kept(result: Result, row: ComparisonRow) -> str:
     policy, scale, found = result.policy, score_scale(result), result.assessment
     assert policy
-    kept = f"The saved policy was trained with {label(row)} and seed {policy.seed}"
+    by = f" by {learner(row.algo)}" if row.algo else ""
+    kept = f"The saved policy was trained{by} with {label(row)} and seed {policy.seed}"
     if _limited(result):
         kept += ", the best within the cost limit" * bool(found and found.within_limit)
     elif result.scoring == "offline":

@@ -332,6 +332,11 @@ class Result(Record):
     total_cost: Cost
     warnings: tuple[str, ...]
 
+    @property
+    def tried_several(self) -> bool:
+        """Whether the rows are those of several learners, and so not points of one curve."""
+        return any(row.algo for row in self.comparison)
+
     def row(self, rule: Rule, method: str | None = None) -> ComparisonRow | None:
         """The first that was chosen by this rule, and has this method if one is given."""
         rows = (r for r in self.comparison if r.rule == rule and method in (None, r.method))

@@ -268,7 +268,7 @@ def test_the_judge_and_the_learner_share_no_fit(made):
     [
         ({"action_kind": "discrete"}, "does not take the data's discrete actions"),
         ({"lam": "adaptive"}, "has none"),
-        ({"memory": 0}, "memory of 1 or more"),
+        ({"memory": 0, "max_change": 1}, "memory of 1 or more"),
         ({"max_change": "1,2"}, "one for each of the 1 actions"),
         ({"algo": "iql", "max_change": 1}, "cannot train for max_change"),
         ({"target_size": 30}, "needs 40"),
