@@ -12,7 +12,7 @@ class Ridge:
     """Features are `[N, D]`, targets `[N, K]`, and penalties one number or `[K]`."""
 
     def __init__(self, features: np.ndarray) -> None:
-        self._features = features
+        self.features = features
         spectrum, self._axes = eigh(features.T @ features)
         self._spectrum = np.maximum(spectrum, 0)[:, None]
 
@@ -33,7 +33,7 @@ class Ridge:
         return float(PENALTIES[min(int(np.sum(self._freedom() > freedom)), len(PENALTIES) - 1)])
 
     def _freedom(self) -> np.ndarray:
-        return (self._spectrum / (self._spectrum + PENALTIES)).sum(axis=0) / len(self._features)
+        return (self._spectrum / (self._spectrum + PENALTIES)).sum(axis=0) / len(self.features)
 
     def _rotated(self, targets: np.ndarray) -> np.ndarray:
-        return self._axes.T @ (self._features.T @ targets)
+        return self._axes.T @ (self.features.T @ targets)

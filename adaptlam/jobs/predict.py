@@ -117,7 +117,7 @@ def stored_prediction(
 ) -> Prediction:
     """The run's prediction, made now if it has none."""
     if (prediction := run.read(record, Prediction)) is None:
-        train = partial(_train_pilots, Checkpoints(run, record, progress))
+        train = partial(_train_pilot, Checkpoints(run, rundir.PILOT, progress))
         prediction = predict_with(inputs, past, models, progress, train)
         run.folder.write(rundir.HISTORY, entries.to_text(past.entries))
         run.write(record, prediction)
@@ -153,7 +153,7 @@ def _reviews(inputs: Inputs, models: Models, progress: Progress, wanted: bool) -
     return dict(zip(inputs.source_names, reviews, strict=True))
 
 
-def _train_pilots(checkpoints: Checkpoints, pack: ValuePack, steps: int, advance: Advance) -> None:
+def _train_pilot(checkpoints: Checkpoints, pack: ValuePack, steps: int, advance: Advance) -> None:
     for checkpoint in checkpoints.read():
         pack.restore(checkpoint.state[PACK_FILE])
         advance(pack.step)

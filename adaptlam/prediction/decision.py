@@ -111,12 +111,14 @@ def decide(
 
 
 def ways_to_mix(decided: Decision, predicted: Prediction) -> list[Candidate]:
-    """For a value learner: the logs alone, then the sources as given, then corrected."""
+    """For a value learner, from the logs alone to the sources as given.
+
+    Where single held-out steps show that correcting helps, it is the sources as given that must
+    prove better.
+    """
     advised = decided.recommended.candidate()
-    ways = [Candidate(0.0, shares=advised.shares), advised]
-    if advised.method == CORRECTED:
-        ways.insert(1, predicted.candidate(PLAIN))
-    return ways[:1] + [way for way in ways[1:] if way.lam]
+    ways = [advised, predicted.candidate(PLAIN)] if advised.method == CORRECTED else [advised]
+    return [Candidate(0.0, shares=advised.shares), *(way for way in ways if way.lam)]
 
 
 def name_of(algo: str, way: Candidate) -> str:

@@ -16,24 +16,27 @@ from adaptlam.dynamics.store import Models
 from adaptlam.prediction.direct import predict_directly
 from adaptlam.prediction.predictor import (
     MAX_ROWS,
-    Pilots,
     Predictor,
     Train,
     pilot_steps,
     predict_mix,
-    train_pilots,
+    train_pilot,
 )
 from adaptlam.prediction.review import Review
 from adaptlam.prediction.shares import predicted_shares
+from adaptlam.prediction.theory.bounds import optimal_lambda
 from adaptlam.progress import Progress
 from adaptlam.runs.results import Cost, MixPrediction, Prediction
 from adaptlam.settings.groups import DIRECT, PredictorSettings
+from adaptlam.training.build import ValuePack
 
 # Each of several sources is sampled down to its part of `MAX_ROWS`, but no further than this.
 MIN_SAMPLE_ROWS = 4000
 # A correction is checked only where the target has rows. Elsewhere this share of a source's
 # squared bias is taken to remain, which favours the sources that needed less correcting.
 UNCHECKED_BIAS = 0.1
+# The same for λ, where the logs' rows are the alternative, and they have no bias at all.
+REMAINING_BIAS = 0.3
 
 
 @dataclass(frozen=True)
@@ -87,8 +90,8 @@ def predict_lambda(
         sources: The sources, where there are several.
         reviews: Of each source, where they were modelled.
         correct: Whether each is corrected in `Prediction.corrected`, which is None if none is.
-        train: Trains the pilots, in place of the pack's own method.
-        models: Where a model of the target is found, for the shortfall λ. With none, there is none.
+        train: Trains the pilot, in place of the pack's own method.
+        models: Where a model of the target is found, for the second estimate.
     """
     started, sources = time.process_time(), sources or [pair.source]
     splits.check_can_hold_out(pair.target, settings.folds)
@@ -104,13 +107,7 @@ def predict_lambda(
     )
 
     with progress.stage("Predicting λ", pilot_steps(settings)) as advance:
-        # The shortfall λ needs pilots of the very source that it is for.
-        model = (
-            models.validated(pair.target, sources[places[0]]).simulator
-            if models and len(places) == 1
-            else None
-        )
-        pilots = train_pilots(pooled, settings, model is not None, advance, train)
+        pilot = train_pilot(pooled, settings, advance, train)
         rows = max(MAX_ROWS // len(places), MIN_SAMPLE_ROWS)
         used = [
             _Source(
@@ -121,48 +118,50 @@ def predict_lambda(
             )
             for k in places
         ]
-        given, warnings = _predict(used, len(sources), pilots, corrected=False, model=model)
-        after = _predict(used, len(sources), pilots, corrected=True)[0] if any(correct) else None
-    steps = pilot_steps(settings) * len(pilots.pack)
-    cost = Cost(gradient_steps=steps, cpu_seconds=time.process_time() - started)
+        fitted = [models.of_target(pair.target, sources[k]) for k in places] if models else []
+        given, warnings = _predict(used, len(sources), pilot, fitted, corrected=False)
+        after = _predict(used, len(sources), pilot, fitted, True)[0] if any(correct) else None
+    cost = Cost(gradient_steps=pilot_steps(settings), cpu_seconds=time.process_time() - started)
     return Prediction(**dict(given), corrected=after, warnings=tuple(warnings), cost=cost)
 
 
 def _predict(
-    used: list[_Source],
-    count: int,
-    pilots: Pilots,
-    corrected: bool,
-    model: PlantModel | None = None,
+    used: list[_Source], count: int, pilot: ValuePack, models: list[PlantModel], corrected: bool
 ) -> tuple[MixPrediction, list[str]]:
     """The sources' shares, and Corollary 2 for the sources mixed in those shares."""
     predictor, shares = used[0].predictor, [1.0]
-    y = pilots.backups(predictor, predictor.pair.target)
+    y = predictor.backups(pilot, predictor.pair.target)[0]
     if len(used) > 1:
-        shares = _shares(used, pilots, y, corrected)
+        shares = _shares(used, pilot, y, corrected)
         mixed = mixture([source.sample for source in used], shares, predictor.most_rows)
         predictor = Predictor(predictor.whole.replacing(source=mixed), predictor.settings)
+
+    def backups(parts: Sequence[Transitions]) -> np.ndarray:
+        return predictor.backups(pilot, mixture(parts, shares, predictor.most_rows))[0]
+
+    in_source, second = predictor.backups(pilot, predictor.pair.source)[0], None
+    if models:
+        moved = [model.correct(source.sample) for model, source in zip(models, used, strict=True)]
+        varsigma, xi = predictor.against_model(y, in_source, backups(moved))
+        second = float(optimal_lambda(varsigma, xi * (REMAINING_BIAS if corrected else 1)))
     if corrected:
         by_fold = zip(*(source.by_fold for source in used), strict=True)
-        versions = (mixture(parts, shares, predictor.most_rows) for parts in by_fold)
-        in_source = np.stack([pilots.backups(predictor, version) for version in versions])
-    else:
-        in_source = pilots.backups(predictor, predictor.pair.source)
-    found, warnings = predict_mix(predictor, (y, in_source), pilots, model)
+        in_source = np.stack([backups(parts) for parts in by_fold])
+    found, warnings = predict_mix(predictor, (y, in_source), second)
     by_place = {source.place: share for source, share in zip(used, shares, strict=True)}
     in_order = tuple(by_place.get(k, 0.0) for k in range(count)) if count > 1 else ()
     return found.model_copy(update={"shares": in_order}), warnings
 
 
-def _shares(used: list[_Source], pilots: Pilots, y: np.ndarray, corrected: bool) -> list[float]:
+def _shares(used: list[_Source], pilot: ValuePack, y: np.ndarray, corrected: bool) -> list[float]:
     """Every source is measured against the same backups `y`, from one pilot's V."""
 
     def misses(source: _Source) -> np.ndarray:
         predictor = source.predictor
-        given = predictor.fits.from_source(pilots.backups(predictor, source.sample)) - y
+        given = predictor.fits.from_source(predictor.backups(pilot, source.sample)[0]) - y
         if not corrected:
             return given[:, None]
-        backups = np.stack([pilots.backups(predictor, version) for version in source.by_fold])
+        backups = np.stack([predictor.backups(pilot, version)[0] for version in source.by_fold])
         left = predictor.fits.from_source(backups) - y
         return np.column_stack([left, np.sqrt(UNCHECKED_BIAS) * given])
 

@@ -1,7 +1,6 @@
 """Corollary 2's λ for a target and one source, from the backups of a pilot's value function."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
@@ -10,7 +9,6 @@ from adaptlam.data import splits
 from adaptlam.data.pair import Pair
 from adaptlam.data.transitions import Transitions
 from adaptlam.dynamics.fitting import MAX_TARGET_ROWS
-from adaptlam.dynamics.model import PlantModel
 from adaptlam.errors import RunError
 from adaptlam.networks.past import stacked
 from adaptlam.prediction import decomposition
@@ -18,7 +16,7 @@ from adaptlam.prediction.counts import Counts
 from adaptlam.prediction.coverage import coverage_lambda
 from adaptlam.prediction.density import density
 from adaptlam.prediction.regressions import Regressions
-from adaptlam.prediction.shortfall import shortfall_lambda, table_shortfall_lambda
+from adaptlam.prediction.shortfall import table_shortfall_lambda
 from adaptlam.prediction.theory.bounds import optimal_lambda
 from adaptlam.progress import Advance
 from adaptlam.runs.results import Estimate, Interval, MixPrediction
@@ -91,6 +89,11 @@ class Predictor:
             return self.fits.literal_terms(*backups)
         return self.fits.terms(*backups) * self._scale
 
+    def against_model(self, y: np.ndarray, given: np.ndarray, corrected: np.ndarray) -> np.ndarray:
+        """ς and ξ, as `Regressions.against` gives them."""
+        assert isinstance(self.fits, Regressions)
+        return self.fits.against(y, given, corrected) * self._scale[:, 0]
+
     def estimate(self, terms: np.ndarray, method: str, form: str, given: float | None) -> Estimate:
         varsigma, xi = decomposition.errors(terms, self.cells[form])
         beta = given or self.density.beta
@@ -115,45 +118,26 @@ class Predictor:
         return np.array([e.lam if e.informed else np.nan for e in found])
 
 
-@dataclass(frozen=True)
-class Pilots:
-    """Policies trained briefly and frozen. The one at λ = 0.5 gives every backup its V."""
-
-    pack: ValuePack
-    middle: int
-    all_healthy: bool
-
-    def backups(self, predictor: Predictor, data: Transitions) -> np.ndarray:
-        """y `[N]` at the rows of `data`."""
-        return predictor.backups(self.pack, data)[self.middle]
-
-
-def train_pilots(
-    pair: Pair,
-    settings: PredictorSettings,
-    ends: bool,
-    advance: Advance,
-    train: Train | None = None,
-) -> Pilots:
-    """With `ends`, pilots at λ = 0 and 1 train too, for the shortfall λ."""
-    lambdas = (0.0, 0.5, 1.0) if ends else (0.5,)
+def train_pilot(
+    pair: Pair, settings: PredictorSettings, advance: Advance, train: Train | None = None
+) -> ValuePack:
+    """A policy at λ = 0.5, trained briefly and frozen. It gives every backup its V."""
     # Continuous CQL spends most of a step on the penalty's samples, and a pilot can do with one.
     light = settings.model_copy(update={"cql_samples": 1, "average_last": 0})
-    pack = make_pack(pair, [Member(lam, settings.seed) for lam in lambdas], light)
+    pack = make_pack(pair, [Member(0.5, settings.seed)], light)
     if train:
         train(pack, pilot_steps(settings), advance)
     else:
         pack.train(pilot_steps(settings), advance)
-    reasons, middle = pack.divergence(), lambdas.index(0.5)
-    if reason := reasons[middle]:
+    if reason := pack.divergence()[0]:
         raise RunError(f"The predictor's pilot diverged: {reason}. Lower --learning-rate.")
-    return Pilots(pack, middle, not any(reasons))
+    return pack
 
 
 def predict_mix(
-    predictor: Predictor, backups: Backups, pilots: Pilots, model: PlantModel | None
+    predictor: Predictor, backups: Backups, second: float | None = None
 ) -> tuple[MixPrediction, list[str]]:
-    """Corollary 2's λ for the backups, and warnings. With a `model`, it adds a shortfall λ."""
+    """Corollary 2's λ for the backups, and warnings. `second` is the estimate from a model."""
     settings = predictor.settings
     methods = ("held-out", "literal") if settings.algo == "tabular" else ("held-out",)
     terms = {method: predictor.terms(backups, method) for method in methods}
@@ -174,8 +158,8 @@ def predict_mix(
         elif predictor.pair.layout.observation_kind == "image":
             assert isinstance(predictor.fits, Regressions)
             shortfall = coverage_lambda(predictor.pair, predictor.fits, *backups)
-        elif model and pilots.all_healthy:
-            shortfall = shortfall_lambda(model, pilots.pack.actors(), settings.gamma)
+        else:
+            shortfall = second
     margin = MARGIN["tabular" if settings.algo == "tabular" else "neural"]
     low, high = min(resampled[0], chosen.lam) - margin, max(resampled[1], chosen.lam) + margin
     found = MixPrediction(

@@ -50,6 +50,21 @@ class Regressions:
         centre = in_source.mean()
         return _fitted(self._on_source, in_source - centre, self._features) + centre
 
+    def against(self, y: np.ndarray, given: np.ndarray, corrected: np.ndarray) -> np.ndarray:
+        """ς and ξ over the source's rows, with the corrected source's fit standing for the truth.
+
+        The held-out ones see only the target's rows, and so miss what its fit gets wrong elsewhere.
+
+        Args:
+            y: The target's backups `[N]`.
+            given, corrected: The source's `[M]`.
+        """
+        centre, source = given.mean(), self._on_source
+        alone = Ridge(self._features).weights(y[:, None] - centre)
+        both = np.column_stack([given, corrected]) - centre
+        weights = np.hstack([alone, source.weights(both, source.least_penalty(MAX_FREEDOM))])
+        return np.square(source.features @ (weights[:, :2] - weights[:, 2:])).mean(axis=0)
+
     def cells(self) -> np.ndarray:
         """No pair repeats, so a maximum is taken over regions: each row's nearest of a few rows."""
         rows = len(self._features)

@@ -1,4 +1,4 @@
-"""A second estimate of λ for the calibration, from the return lost in a model of the target.
+"""A second estimate of λ for tables, from the return lost in a model of the target.
 
 TD error counts every difference between the domains, also those that change no decision. Lost
 return counts only those that do.
@@ -9,17 +9,10 @@ import math
 import numpy as np
 
 from adaptlam.data.pair import Pair
-from adaptlam.dynamics.episodes import Episodes
-from adaptlam.dynamics.model import PlantModel
 from adaptlam.prediction.table_model import Moves, TableModel
-from adaptlam.prediction.theory.bounds import optimal_lambda
-from adaptlam.scoring.model import returns_of
 from adaptlam.settings.groups import LearnerSettings
 from adaptlam.training.pack import Member
-from adaptlam.training.policies.policy import Actors
 from adaptlam.training.tabular import TabularPack
-
-EPISODES, HORIZONS, MAX_STEPS = 30, 3, 400
 
 # Closer near the ends, where a dataset goes from filling the other's holes to having no weight.
 TABLE_LAMBDAS = np.array([0, 0.01, 0.03, 0.06, *np.arange(1, 10) / 10, 0.95, 0.99, 1])
@@ -53,32 +46,3 @@ def table_shortfall_lambda(
     smoothed = np.convolve(np.pad(returns, 1, "edge"), np.array([1, 4, 1]) / 6, "valid")
     merit = smoothed / extent - DEPARTURE_COST * np.abs(TABLE_LAMBDAS - formula)
     return float(TABLE_LAMBDAS[merit.argmax()])
-
-
-def shortfall_lambda(model: PlantModel, pilots: Actors, gamma: float) -> float:
-    """Corollary 2's ratio, with what the pilots at λ = 0 and λ = 1 lose in place of ς and ξ.
-
-    `pilots` run from λ = 0 to λ = 1. Averaging over models draws a doubtful answer to the middle.
-    """
-    returns = modelled_returns(model, pilots, min(round(HORIZONS / (1 - gamma)), MAX_STEPS))
-    lost = returns.max(axis=0) - returns
-    return float(optimal_lambda(lost[0], lost[-1]).mean())
-
-
-def modelled_returns(model: PlantModel, policies: Actors, steps: int) -> np.ndarray:
-    """Mean returns `[K, folds]`, in models that differ as fits to other such logs would."""
-    rng, folds = np.random.default_rng(0), len(model.weights) - 1
-    first = np.flatnonzero(model.logs.starts_episode)
-    # The policies meet the same starts and noise, which pairs their returns.
-    starts, rows = (
-        np.tile(rng.choice(x, folds * EPISODES), len(policies)) for x in (first, len(model.logs))
-    )
-    if model.plant.layout.disturbances:
-        # They must go on from where they start.
-        starts = rows = np.tile(
-            rng.choice(Episodes.of(model.logs, steps).first, folds * EPISODES), len(policies)
-        )
-    jackknife = math.sqrt(folds - 1) * (model.weights[1:] - model.weights[0])
-    added = jackknife.repeat_interleave(EPISODES, 0).repeat(len(policies), 1, 1)
-    returns = returns_of(policies, model, model.reset(rows, 0, added, model.inputs[starts]), steps)
-    return returns.reshape(len(policies), folds, EPISODES).mean(axis=2)

@@ -2,6 +2,7 @@
 
 import math
 from datetime import timedelta
+from itertools import groupby
 
 from adaptlam.runs.results import (
     Calibration,
@@ -13,6 +14,7 @@ from adaptlam.runs.results import (
     Recommendation,
     Result,
     ScoreSummary,
+    Searched,
     best,
 )
 from adaptlam.settings.candidate import CORRECTED, PLAIN, Rule
@@ -231,6 +233,8 @@ def findings(result: Result) -> list[str]:
         formula = result.row(Rule.PREDICTED, searched.method) or predicted
         if formula.lambda_error is not None:
             lines[-1] += f" It is {formula.lambda_error:.2f} from Corollary 2's λ."
+        if flat := _flat(search):
+            lines[-1] += f" {_any_will_do(flat)}"
         if search.warm_start:
             lines[-1] += " The search started from the prediction, so it is no independent check."
         if search.settings:
@@ -244,6 +248,17 @@ def findings(result: Result) -> list[str]:
     if result.tried_several and result.algo not in DIRECT:
         lines.append(f"Its discount γ is {result.gamma:g}.")
     return lines + memory(result)
+
+
+def _flat(search: Searched) -> Interval | None:
+    """The unbroken run of trials around the winner that the search could not tell from it."""
+    way = search.method, search.shares, search.settings
+    curve = [t for t in search.trials if (t.method, t.shares, t.settings) == way and not t.schedule]
+    for tied, trials in groupby(curve, key=lambda trial: trial.tied_with_best):
+        lambdas = [trial.lam for trial in trials]
+        if tied and lambdas[0] < lambdas[-1] and search.lam in lambdas:
+            return lambdas[0], lambdas[-1]
+    return None
 
 
 def memory(found: Result | Prediction) -> list[str]:
@@ -289,11 +304,15 @@ def lambdas(prediction: MixPrediction) -> list[str]:
     if calibrated := prediction.calibrated:
         line = f"Calibrated, λ = {weight(calibrated.lam)} ({_interval(calibrated.interval)}). "
         if calibrated.start is not None:
-            line += (
-                f"The formula says little of such data, so it starts from {calibrated.start:g}. "
-            )
+            line += f"That is no prediction: past jobs only adjust a fixed {calibrated.start:g}. "
+        if calibrated.flat:
+            line += f"{_any_will_do(calibrated.flat)} "
         lines.append(line + basis(calibrated))
     return lines
+
+
+def _any_will_do(ends: Interval) -> str:
+    return f"Any λ from {weight(ends[0])} to {weight(ends[1])} will do."
 
 
 def basis(calibrated: Calibration) -> str:

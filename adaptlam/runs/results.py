@@ -82,6 +82,8 @@ class Calibration(Record):
     """90%, for a λ as good as the best."""
     familiarity: float
     """Near 1 among known jobs. At 0 nothing similar is known, and nothing is adjusted."""
+    flat: Interval | None = None
+    """Any λ in it would have done as well on similar jobs. None where λ matters, or may."""
     history: HistoryUsed
     start: float | None = None
     """The fixed λ that was adjusted in place of Corollary 2's, where that says little."""
@@ -95,7 +97,7 @@ class MixPrediction(Estimate):
     overlap: float
     """1 when the datasets cover the same states and actions, 0 when they share none."""
     shortfall_lambda: float | None
-    """The second estimate: from lost return in a model, or for images, from shared scenes."""
+    """The second estimate: from a model of the target, or for images, from shared scenes."""
     alternatives: tuple[Estimate, ...]
     """By each choice of estimator, form and β, starting with the default."""
     calibrated: Calibration | None = None

@@ -25,6 +25,8 @@ MANIFEST = "run.json"
 _MANIFEST_COPY = ".run.json"
 SPEC = "spec.yaml"
 PREDICTION = "prediction.json"
+# Only checkpoints have this name.
+PILOT = "pilot"
 DECISION = "decision.json"
 SEARCH = "search.json"
 TRAINING = "training.json"

@@ -11,7 +11,7 @@ from adaptlam.data.pair import Pair
 from adaptlam.dynamics.ridge import Ridge
 from adaptlam.jobs.collect import collect
 from adaptlam.prediction.basis import Basis
-from adaptlam.prediction.predictor import Predictor, predict_mix, train_pilots
+from adaptlam.prediction.predictor import Predictor, predict_mix, train_pilot
 from adaptlam.prediction.regressions import MAX_FREEDOM
 from adaptlam.prediction.theory.bounds import optimal_lambda
 from adaptlam.progress import Progress
@@ -19,7 +19,9 @@ from adaptlam.settings.spec import make_spec
 from experiments.benchmark.store import publish
 
 GAMES, SOURCES, TARGET = ("maze", "miner"), ("1000-1099", "1050-1149"), "1100-1199"
-SPEC = make_spec({"encoder": "whitened", "batch_size": 64, "gamma": 0.9, "cql_alpha": 4})
+SPEC = make_spec(
+    {"algo": "cql", "encoder": "whitened", "batch_size": 64, "gamma": 0.9, "cql_alpha": 4}
+)
 
 
 def played(game, levels, rows, seed):
@@ -29,9 +31,9 @@ def played(game, levels, rows, seed):
 
 def compare(pair, plenty):
     predictor = Predictor(pair, SPEC)
-    pilots = train_pilots(pair, SPEC, False, lambda steps: None)
+    pilot = train_pilot(pair, SPEC, lambda steps: None)
     ours, theirs = predictor.pair.target, predictor.pair.source
-    y = {data: pilots.backups(predictor, data) for data in (ours, theirs, plenty)}
+    y = {data: predictor.backups(pilot, data)[0] for data in (ours, theirs, plenty)}
     found = predict_mix(predictor, (y[ours], y[theirs]))[0]
     beta = Predictor(Pair(plenty, theirs), SPEC).density.beta
 

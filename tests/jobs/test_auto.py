@@ -51,7 +51,7 @@ def test_copying_the_recommendation_trains_the_default_policy(
 ):
     predicted = train(tmp_path / "default", source).predicted
     assert [row.corrected for row in predicted.sources] == corrected
-    forbid(monkeypatch, "train_pilots")
+    forbid(monkeypatch, "train_pilot")
     copied = {"lam": predicted.recommended.lam, "shares": predicted.recommended.shares}
     result = train(tmp_path / "copied", source, **copied)
     assert (result.policy.method, result.predicted) == (predicted.recommended.method, None)

@@ -30,7 +30,7 @@ def advised(features, own, benchmark=()):
 
 
 def test_with_nothing_known_it_is_corollary_2():
-    assert advised(job(0.2), []) == (pytest.approx(0.2), FORMULA, 0)
+    assert advised(job(0.2), []) == (pytest.approx(0.2), FORMULA, 0, None)
 
 
 def test_it_overrules_the_shipped_prior_as_the_history_grows():
@@ -48,7 +48,7 @@ def test_it_overrules_the_shipped_prior_as_the_history_grows():
     ],
 )
 def test_far_from_every_known_job_it_falls_back(far):
-    assert advised(job(0.2, **far), too_low(200)) == (pytest.approx(0.2), FORMULA, 0)
+    assert advised(job(0.2, **far), too_low(200)) == (pytest.approx(0.2), FORMULA, 0, None)
 
 
 def test_curves_that_are_flat_within_noise_teach_little():

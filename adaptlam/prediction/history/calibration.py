@@ -28,8 +28,11 @@ LEVEL = 0.9
 MIN_MARGIN = 0.05
 # A table's λ is picked from a grid of that spacing, so it can be a whole step off.
 MIN_TABLE_MARGIN = 0.1
+# Two λ are as good as each other within this regret, which is about 2% of a task's span of returns.
+# That is worth saying if they lie this far apart.
+FLAT_REGRET, FLAT_WIDTH = 0.04, 0.3
 GRID = np.linspace(0, 1, 101)
-# Every adjustment considered: a shift, a pull toward ½, and a pull toward the shortfall λ.
+# Every adjustment considered: a shift, a pull toward ½, and a pull toward the second estimate.
 ADJUSTMENTS = np.array(
     list(product(np.linspace(-0.6, 0.6, 25), np.linspace(0, 1, 6), np.linspace(0, 1, 11)))
 )
@@ -46,12 +49,16 @@ class Hyperparameters:
     reach: float = 3.0
     """Similarity is 0 at twice this distance in the logs of N, N'/N, β and observation size."""
     start: float | None = None
-    """Adjust this λ in place of Corollary 2's, which then serves as the second estimate."""
+    """Adjust this λ in place of Corollary 2's."""
+    from_second: bool = False
+    """Adjust the second estimate in place of Corollary 2's."""
 
 
-# The ξ of a corrected source includes the noise of the correction, which is about as large as ς.
-# So the formula often gives a low λ, where return is in fact flat from about 0.75 to 1.
-FOR_CORRECTED = Hyperparameters(penalty=(10.0, 1.0, 1.0), start=0.9)
+# The held-out ξ of a corrected source includes the noise of the correction, which is about as
+# large as ς. So the formula often gives far too low a λ.
+FOR_CORRECTED = Hyperparameters(from_second=True)
+# Where release 0.2.0 started, whose jobs have no second estimate for a corrected source.
+FORMER_START = 0.9
 # On pixels the formula says little, and no game's best λ foretold another's. So λ leaves ½ only on
 # much evidence, such as past jobs of the same task.
 FOR_IMAGES = Hyperparameters(penalty=(10.0, 1.0, 3.0), start=0.5)
@@ -61,6 +68,7 @@ class Calibrated(NamedTuple):
     lam: float
     interval: Interval
     familiarity: float
+    flat: Interval | None = None
 
 
 @cache
@@ -88,10 +96,10 @@ class Calibrator:
         )
         self._own = np.arange(len(self._entries)) >= len(benchmark)
         curves = np.array([_regrets(entry) for entry in self._entries]).reshape(-1, 2, len(GRID))
-        self._near_best = curves[:, 1] > 0
+        self._regrets, self._near_best = curves[:, 0], curves[:, 1] > 0
         lambdas = np.array([self._adjusted(entry.features) for entry in self._entries])
         self._places = np.rint(100 * lambdas).astype(int).reshape(-1, len(ADJUSTMENTS))
-        self._lost = np.take_along_axis(curves[:, 0], self._places, axis=1)
+        self._lost = np.take_along_axis(self._regrets, self._places, axis=1)
 
     def calibrate(self, job: JobFeatures, interval: Interval) -> Calibrated:
         """`interval` is Corollary 2's, which stands in where the past says little."""
@@ -102,9 +110,8 @@ class Calibrator:
             same, similarity, similarity * min(1, self._hyperparameters.other_tasks / (others or 1))
         )
         best = int((weight @ self._lost + ADJUSTMENTS**2 @ self._hyperparameters.penalty).argmin())
-        start = self._hyperparameters.start or _unadjusted(job)
         familiarity = float(weight.sum() / (weight.sum() + 1))
-        lam = familiarity * float(self._adjusted(job)[best]) + (1 - familiarity) * start
+        lam = familiarity * float(self._adjusted(job)[best]) + (1 - familiarity) * self._start(job)
 
         # How far each job's adjusted λ fell from any λ as good as its best.
         apart = np.abs(GRID - GRID[self._places[:, best], None])
@@ -115,14 +122,41 @@ class Calibrator:
         least = MIN_TABLE_MARGIN if job.algo == "tabular" else MIN_MARGIN
         learnt = (lam + max(float(margin), least) * np.array([-1, 1])).clip(0, 1)
         low, high = (familiarity * learnt + (1 - familiarity) * np.array(interval)).tolist()
-        return Calibrated(lam, (min(low, lam), max(high, lam)), familiarity)
+        flat = self._flat(lam, self._places[:, best], weight) if familiarity > 0.5 else None
+        return Calibrated(lam, (min(low, lam), max(high, lam)), familiarity, flat)
+
+    def _flat(self, lam: float, places: np.ndarray, weight: np.ndarray) -> Interval | None:
+        """The stretch around `lam` in which, moved as far, similar jobs would have lost no more."""
+        here = round(100 * lam)
+        moved = (places[:, None] + np.arange(len(GRID)) - here).clip(0, len(GRID) - 1)
+        lost = np.average(np.take_along_axis(self._regrets, moved, axis=1), 0, weight)
+        worse = np.flatnonzero(lost > lost[here] + FLAT_REGRET)
+        low, high = (
+            worse[worse < here].max(initial=-1) + 1,
+            worse[worse > here].min(initial=101) - 1,
+        )
+        return (low / 100, high / 100) if high - low >= 100 * FLAT_WIDTH else None
+
+    def _start(self, job: JobFeatures) -> float:
+        """The λ that is adjusted.
+
+        A table's second estimate is not blended with the formula's: return can peak at both and
+        dip between them.
+        """
+        found, tuned = job.estimates, self._hyperparameters
+        assert found
+        if tuned.start is not None:
+            return tuned.start
+        if found.shortfall_lambda is not None and (tuned.from_second or job.algo == "tabular"):
+            return found.shortfall_lambda
+        formula = float(optimal_lambda(found.varsigma, found.xi, found.beta))
+        return FORMER_START if tuned.from_second else formula
 
     def _adjusted(self, job: JobFeatures) -> np.ndarray:
         """The λ that each of `ADJUSTMENTS` gives."""
-        found, lam = job.estimates, _unadjusted(job)
+        found, lam = job.estimates, self._start(job)
         assert found
         second = lam if found.shortfall_lambda is None else found.shortfall_lambda
-        lam = self._hyperparameters.start or lam
         shift, to_middle, to_second = ADJUSTMENTS.T
         blend = lam + to_second * (second - lam)
         return (blend + to_middle * (0.5 - blend) + shift).clip(0, 1)
@@ -152,18 +186,6 @@ def _place(job: JobFeatures) -> np.ndarray:
     assert job.estimates
     ratio = job.source_transitions / job.target_transitions
     return np.log([job.target_transitions, ratio, max(job.observation_size, 1), job.estimates.beta])
-
-
-def _unadjusted(job: JobFeatures) -> float:
-    """Corollary 2's λ, or a table's shortfall λ.
-
-    A table's is not blended with the formula's: return can peak at both and dip between them.
-    """
-    found = job.estimates
-    assert found
-    if job.algo == "tabular" and found.shortfall_lambda is not None:
-        return found.shortfall_lambda
-    return float(optimal_lambda(found.varsigma, found.xi, found.beta))
 
 
 def _regrets(entry: Entry) -> tuple[np.ndarray, np.ndarray]:
