@@ -46,7 +46,7 @@ def test_an_actor_is_read_from_its_archive(actor, tmp_path):
 
 def test_the_kinematic_hopper_has_the_published_limits():
     limits = np.degrees(factory("hopper", "kinematic")().unwrapped.model.jnt_range[3:])
-    assert limits.ravel() == pytest.approx([-0.15, 0, -150, 0, -18, 45])
+    assert limits.ravel() == pytest.approx([-0.15, 0, -150, 0, -18, 18])
 
 
 def test_the_logs_return_leaves_out_an_episode_that_was_cut():

@@ -148,12 +148,12 @@ class Assessor:
         simulation = Simulation.run(self.validation.perturbations, act.start, first, self.horizon)
         return simulation.totals(simulation.rewards)
 
-    def why_no_judge(self, clone: Function) -> str | None:
-        """Why the model cannot compare policies, given a `clone` of the logged controller."""
+    def why_no_judge(self, clones: Sequence[Function]) -> str | None:
+        """Why the model cannot compare policies, given `clones` of the logged controller."""
         for failure in checks.replay(self.validation.replay_error):
             return failure.reason
-        missed = widened(self.totals(clone), self._rewards.steps).mean / self.horizon
-        for failure in checks.clone(missed, self.target):
+        gain = max(widened(self.totals(clone), self._rewards.steps).mean for clone in clones)
+        for failure in checks.clone(gain / self.horizon, self.target):
             return failure.reason
         return None
 

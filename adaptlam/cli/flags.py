@@ -40,6 +40,7 @@ LEARNING = {
         *("algo", "preset", "steps", "seed", "device", "bf16", "hidden", "encoder", "layer_norm"),
         *("batch_size", "gamma", "learning_rate", "target_rate", "grad_clip", "scale_rewards"),
         *("cql_alpha", "cql_samples", "cql_stride", "expectile", "inverse_temperature"),
+        *("warm_up", "behaviour_penalty"),
         *("bcq_threshold", "td3bc_alpha", "policy_delay", "average_last"),
         *("actor_learning_rate", "actor_decay", "max_change"),
     ),

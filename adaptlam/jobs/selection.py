@@ -3,6 +3,7 @@
 The rules are in `prediction/decision.py`. This trains the candidates and gathers their evidence.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -36,7 +37,7 @@ def select(job: JobContext) -> Selection:
     # The model learner sees the first half of the data, so the second judges all the candidates.
     judge = replace(job, models=replace(job.models, half=0)) if "model" in learners else whole
     clone = _train(job, "bc")
-    if not (job.scoring.kind or limited) and (objection := _objection(whole, clone.rows[0])):
+    if not (job.scoring.kind or limited) and (objection := _objection(whole, clone.rows)):
         return _without_a_model(whole, job, clone, objection)
 
     comparison = _joined([clone, *(_train(job, algo) for algo in learners[1:])])
@@ -50,15 +51,15 @@ def select(job: JobContext) -> Selection:
     return Selection(comparison, choice, judge if improved or limited else whole)
 
 
-def _objection(job: JobContext, clone: ComparisonRow) -> str | None:
-    assessor = job.assessor
-    return assessor.objection or attempt(lambda: assessor.why_no_judge(_policy(job, clone)))
+def _objection(job: JobContext, clones: Sequence[ComparisonRow]) -> str | None:
+    assessor, policies = job.assessor, [_policy(job, row) for row in clones if row.seeds]
+    return assessor.objection or attempt(lambda: assessor.why_no_judge(policies))
 
 
 def _in_the_model(
     judge: JobContext, comparison: Comparison
 ) -> tuple[Comparison, tuple[ComparisonRow, int, str]]:
-    """With each row's gain over the clone, and what `decision.choose` makes of the gains."""
+    """With each row's gain over the clone of the logs, and what `decision.choose` makes of the gains."""
     rows = [row for row in comparison.rows if row.seeds]
     with judge.progress.stage("Comparing them in a model of the plant", 1):
         totals = [judge.assessor.totals(_policy(judge, row)) for row in rows]
@@ -80,25 +81,26 @@ def _without_a_model(
     keeps_clone, reason = decision.without_a_model(explained)
     if not keeps_clone and (algo := job.inputs.learners[1]) not in DIRECT:
         trained.append(_train(job, algo, every_way=False))
-    choice = _explained(_keep(job, trained[-1].rows[0]), f"{objection} {reason}")
+    # The last has the predicted λ, which for the clone is the best for held-out actions.
+    *_, kept = (row for row in trained[-1].rows if row.seeds)
+    choice = _explained(_keep(job, kept), f"{objection} {reason}")
     return Selection(_joined(trained), choice, whole)
 
 
 def _train(first: JobContext, algo: str, every_way: bool = True) -> Comparison:
     """One learner's candidates, the simplest first."""
     job = for_learner(first, algo)
-    ways, images = (
-        [job.decision.recommended.candidate()],
-        job.inputs.pair.layout.observation_kind == "image",
-    )
     assert job.predicted
+    ways = decision.ways_to_mix(job.decision, job.predicted)
+    if first.decision.useless:
+        ways = ways[:1]
     # On images, a pack takes as long as its members would one by one.
-    if every_way and algo not in DIRECT and not images:
-        ways = decision.ways_to_mix(job.decision, job.predicted)
+    elif not every_way or algo == "model" or job.inputs.pair.layout.observation_kind == "image":
+        ways = [job.decision.recommended.candidate()]
     contenders = [
         Contender(
             decision.name_of(algo, way),
-            Rule.CALIBRATED if way.lam or algo in DIRECT else Rule.TARGET_ONLY,
+            Rule.CALIBRATED if way.lam else Rule.TARGET_ONLY,
             replace(way, algo=algo),
         )
         for way in ways

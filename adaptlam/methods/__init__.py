@@ -16,6 +16,7 @@ METHODS = {
     "corrected": "adaptlam.methods.corrected:Corrected",
     "dara": "adaptlam.methods.dara:DARA",
     "igdf": "adaptlam.methods.igdf:IGDF",
+    "igdf-25": "adaptlam.methods.igdf:StrictIGDF",
     "otdf": "adaptlam.methods.otdf:OTDF",
 }
 

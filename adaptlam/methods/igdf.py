@@ -14,15 +14,16 @@ from adaptlam.methods import scored
 from adaptlam.methods.scored import BATCH, HIDDEN, RowTable, Scored, arrivals
 from adaptlam.networks.layers import MLP, Init
 
-UPDATES, CODE_SIZE, KEPT_SHARE = 7000, 64, 0.75
+UPDATES, CODE_SIZE = 7000, 64
 
 
 class IGDF(Scored):
     name = "igdf"
+    kept_share = 0.75
 
     def prepare(self, target: Transitions, source: Transitions) -> Transitions:
         cosines = self.scores(target, source)
-        return scored.best_rows(source, np.exp(cosines), cosines, KEPT_SHARE)
+        return scored.best_rows(source, np.exp(cosines), cosines, self.kept_share)
 
     def score(self, target: Transitions, source: Transitions) -> np.ndarray:
         pairs, after = RowTable(self.pairs, target, source), RowTable(arrivals, target, source)
@@ -45,3 +46,9 @@ class IGDF(Scored):
 
         scored.minimise(loss, [phi, psi], UPDATES, len(target))
         return scored.in_pieces(cosines, len(source))
+
+
+class StrictIGDF(IGDF):
+    """Its authors advise this share for Hopper and HalfCheetah."""
+
+    kept_share = 0.25

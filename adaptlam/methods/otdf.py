@@ -2,7 +2,7 @@
 
 The source is transported onto the target, at a cost of 1 − cosine between rows (s, a, s′). The
 rows that cost least are kept, with weights from 1/e to 1. The paper's other part, a term in the
-actor's loss from an autoencoder of the target's actions, is not included.
+actor's loss, is IQL's `behaviour_penalty`.
 """
 
 import numpy as np

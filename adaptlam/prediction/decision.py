@@ -10,10 +10,10 @@ from dataclasses import replace
 from adaptlam.assessment.estimates import NORMAL, EstimatedTotal
 from adaptlam.data.pair import Pair
 from adaptlam.prediction.predictor import LOW_OVERLAP
-from adaptlam.prediction.review import CONTRADICTED, Review
+from adaptlam.prediction.review import CONTRADICTED, USELESS, Review
 from adaptlam.runs.results import Prediction, Recommendation, Record, SourceReview
 from adaptlam.settings.candidate import ADAPTIVE, AUTO, CORRECTED, PLAIN, Candidate
-from adaptlam.settings.groups import DIRECT, MixSettings
+from adaptlam.settings.groups import MixSettings
 
 CANNOT_PREDICT = "This λ is not predicted: with no telling which is right, each dataset gets half."
 NOTHING_TO_CORRECT = "With nothing to correct, it gets the λ of a corrected source."
@@ -48,6 +48,10 @@ class Decision(Record):
         """The places of the sources that the corrected method leaves alone."""
         wanted = to_correct(settings, [row.corrected for row in self.sources])
         return [k for k, corrected in enumerate(wanted) if not corrected]
+
+    @property
+    def useless(self) -> bool:
+        return all(row.verdict == USELESS for row in self.sources)
 
     @property
     def trusts_logs(self) -> bool:
@@ -111,7 +115,7 @@ def decide(
 
 
 def ways_to_mix(decided: Decision, predicted: Prediction) -> list[Candidate]:
-    """For a value learner, from the logs alone to the sources as given.
+    """One learner's candidates, from the logs alone to the sources as given.
 
     Where single held-out steps show that correcting helps, it is the sources as given that must
     prove better.
@@ -122,10 +126,10 @@ def ways_to_mix(decided: Decision, predicted: Prediction) -> list[Candidate]:
 
 
 def name_of(algo: str, way: Candidate) -> str:
-    if algo in DIRECT:
-        return "clone" if algo == "bc" else "model learner"
+    if algo == "model":
+        return "model learner"
     source = "source corrected" if way.method == CORRECTED else "source as given"
-    return f"{algo.upper()}, {source if way.lam else 'logs alone'}"
+    return f"{'clone' if algo == 'bc' else algo.upper()}, {source if way.lam else 'logs alone'}"
 
 
 def choose(names: Sequence[str], gains: Sequence[Sequence[EstimatedTotal]]) -> tuple[int, int, str]:

@@ -182,7 +182,7 @@ def candidates(result: Result) -> list[list[str]]:
     elif gains := [abs(row.gain) for row in rows if row.gain]:
         scale = max(gains)
         cells = [[number(row.gain, scale), span(row.gain_interval, scale)] for row in rows[1:]]
-        cells[:0] = [["Gain over the clone", "90% interval"], ["", ""]]
+        cells[:0] = [["Gain over the first", "90% interval"], ["", ""]]
     else:
         cells = [[] for _ in table]
     marks = ["", *("kept" if is_kept(r, result) else "" if r.seeds else "diverged" for r in rows)]

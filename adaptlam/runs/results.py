@@ -254,7 +254,7 @@ class ComparisonRow(ScoreSummary):
     algo: str | None = None
     """Its learner, in a job that tried several."""
     gain: float | None = None
-    """Over the clone's return, in the model that chose among the learners."""
+    """Over the first row's return, in the model that chose among the learners."""
     gain_interval: Interval | None = None
     """90%."""
     seeds: tuple[int, ...]

@@ -87,6 +87,10 @@ class LearnerSettings(DeviceSettings):
     """IQL: the expectile of Q that V learns."""
     inverse_temperature: float = Field(10.0, ge=0)
     """IQL: multiplies the advantage in the actor's weights."""
+    warm_up: float = Field(0.0, ge=0, le=1)
+    """IQL: the share of the steps over which inverse_temperature rises from 0."""
+    behaviour_penalty: float = Field(0.0, ge=0)
+    """IQL, continuous actions: weight of OTDF's term, which keeps to the target's actions."""
     bcq_threshold: float = Field(0.3, ge=0, le=1)
     """BCQ: an action is allowed if the data makes it this likely, against the likeliest."""
     td3bc_alpha: float = Field(2.5, ge=0)
@@ -111,7 +115,7 @@ class MixSettings(Settings):
     lam: Weights | Literal["auto", "adaptive"] = "auto"
     """Weight on the sources: a value, a list such as 0,0.5,1, auto to predict it, or adaptive."""
     method: Names = (AUTO,)
-    """plain, corrected, dara, igdf, otdf, or a list. auto decides between the first two."""
+    """plain, corrected, dara, igdf, igdf-25, otdf, or a list. auto is one of the first two."""
     shares: Shares = ()
     """How train divides λ among several sources, such as 3,1. By default it is predicted."""
     actor_lam: ActorWeights | Literal["auto"] | None = None

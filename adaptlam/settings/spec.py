@@ -29,7 +29,7 @@ PLACEMENT = {"target", "source", "source_names", "device", *CLUSTER_SETTINGS}
 # A run's id leaves these out while they have their defaults, as runs from before them did.
 LATER_SETTINGS = (
     *(ACTOR_LAM, "actor_learning_rate", "actor_decay", "policy_delay", "cql_stride"),
-    "max_change",
+    *("max_change", "warm_up", "behaviour_penalty"),
     *PlantSettings.model_fields,
     *(ReadSettings.model_fields.keys() - {"action_kind", "columns", "encoding"}),
 )
@@ -40,7 +40,7 @@ TRIALS, WARM_TRIALS, TIMED_TRIALS, MEMBERS = 10, 3, 101, 4
 ACTOR_TRIALS = 6
 _OWN_SETTINGS = {
     "cql": ("cql_alpha", "cql_samples", "cql_stride"),
-    "iql": ("expectile", "inverse_temperature"),
+    "iql": ("expectile", "inverse_temperature", "warm_up", "behaviour_penalty"),
 }
 # The tuners to which each of these settings applies.
 _TUNER_SETTINGS = {

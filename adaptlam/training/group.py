@@ -103,7 +103,7 @@ class Group:
         """`samplers` are the target's and the source's."""
         self._average = average
         self.algorithm, self.samplers, self.optimiser = algorithm, samplers, Optimiser(algorithm)
-        self._device = self.optimiser.steps.device
+        self._device, algorithm.steps_taken = self.optimiser.steps.device, self.optimiser.steps
         self._in_use: list[Sampler] = []
         self._names: list[str] = []
         self._totals = self._weights = torch.zeros(())
@@ -111,7 +111,9 @@ class Group:
     def weigh(self, lambdas: Sequence[float], for_actor: Sequence[float]) -> None:
         """The source's weight in each member's losses, and in those of its actor."""
         half, both = self.algorithm.settings.batch_size // 2, np.array([lambdas, for_actor])
-        shares = np.stack([1 - both, both], axis=-1).astype(np.float32)
+        shares = np.stack([1 - both, both], axis=-1)
+        # The third is for the losses of the target alone, unless it has no weight in any other.
+        shares = np.concatenate([shares, [(shares > 0).any(axis=0) * [1, 0]]]).astype(np.float32)
         # A half that no member weights adds nothing to any gradient, so it is not computed.
         used = [bool(share.any()) for share in shares.T]
         weights = as_tensor(np.repeat(shares[..., used] / half, half, axis=-1), self._device)
@@ -155,8 +157,10 @@ class Group:
             named = self.algorithm.losses(batch)
         if any(sampler.weighted for sampler in self._in_use):
             named["td"] = named["td"] * batch.weights
-        usual, actor = self._weights
-        weights = [actor if name in self.algorithm.actor_losses else usual for name in named]
+        usual, actor, target = self._weights
+        own = dict.fromkeys(self.algorithm.actor_losses, actor)
+        own |= dict.fromkeys(self.algorithm.target_losses, target)
+        weights = [own.get(name, usual) for name in named]
         losses = (torch.stack(list(named.values())) * torch.stack(weights)).sum(dim=-1)
         self.optimiser.step(losses.sum(), with_actor)
         if not self._names:

@@ -23,7 +23,7 @@ ROBOTS = {
     "hopper": Robot(
         "Hopper-v5",
         {},
-        {"thigh_joint": (0.001, 1), "foot_joint": (0.4, 1)},
+        {"thigh_joint": (0.001, 1), "foot_joint": (0.4, 0.4)},
         -26.336,
         {"gravity": 3234.3, "kinematic": 2842.73},
     ),

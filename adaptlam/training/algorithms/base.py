@@ -49,6 +49,10 @@ class Algorithm(nn.Module):
     """The attributes that learn at the actor's rate."""
     actor_losses: tuple[str, ...] = ()
     """The losses that the pack weights by the actor's λ."""
+    target_losses: tuple[str, ...] = ()
+    """Those that it takes on the target's rows alone."""
+    steps_taken = torch.zeros(())
+    """The pack keeps this up, on the device, so that a CUDA graph sees it change."""
     policy_delay = 1
     """The actor's parts and the target networks move once in this many steps."""
 

@@ -72,7 +72,9 @@ def expectile(q: Tensor, value: Tensor, tau: float) -> Tensor:
     return torch.full_like(error, tau).masked_fill_(error < 0, 1 - tau) * error.square()
 
 
-def advantage_weighted(log_prob: Tensor, advantage: Tensor, inverse_temperature: float) -> Tensor:
+def advantage_weighted(
+    log_prob: Tensor, advantage: Tensor, inverse_temperature: Tensor | float
+) -> Tensor:
     """IQL's actor loss −min(exp(inverse_temperature·A), 100)·log π(a|s).
 
     Args:
