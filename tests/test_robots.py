@@ -8,12 +8,11 @@ import pytest
 import torch
 
 from adaptlam import InputError
-from adaptlam.runs.results import Cost
 from adaptlam.runs.rundir import RunDir
 from experiments.robots import case, study
 from experiments.robots.datasets import logged_return, read_actor
 from experiments.robots.plan import read_plan
-from experiments.robots.table import ROWS, tables
+from experiments.robots.table import tables
 from experiments.robots.tasks import Task, factory
 from tests import samples
 from tests.pages import ROOT
@@ -55,48 +54,26 @@ def test_the_logs_return_leaves_out_an_episode_that_was_cut():
 
 
 def test_the_study_files_have_their_cases():
-    assert (len(CPU.cases), len(FULL.cases)) == (36, 270)
+    assert (len(CPU.cases), len(FULL.cases)) == (6, 270)
 
 
-def planted(task, seed, scores, verdicts):
+def planted(task, seed, **scores):
     """A case with these normalised scores, and 20 in its other rows."""
     low, high = {"hopper": (-26.336, 3234.3), "walker2d": (10.079, 3257.51)}[task.robot]
-    returns = {name: low + (high - low) * scores.get(name, 20) / 100 for name in ROWS}
-    shared = {"method": "plain", "lam": 0.5, "actor_lam": None, "cost": Cost(cpu_seconds=10 + seed)}
-    rows = {
-        name: case.Row(episode_return=returns[name], verdict=verdicts.get(name), **shared)
-        for name in ROWS[1:]
-    }
-    about = {"predicted": 0.1, "calibrated": 0.2, "seconds": 1}
-    return case.Case(task=task, seed=seed, logged=returns["logs"], rows=rows, **about)
+    returns = {name: low + (high - low) * scores.get(name, 20) / 100 for name in case.ROWS}
+    about = {"kept": "clone, logs alone", "lam": 0, "verdict": "unknown", "logged": high}
+    return case.Case(task=task, seed=seed, returns=returns | {"dara": None}, **about)
 
 
 def test_the_tables_by_hand():
     hopper, walker = Task("hopper", "gravity", "actor"), Task("walker2d", "kinematic", "medium")
-    cases = [
-        *(
-            planted(hopper, s, {"recommended": 49 + s, "igdf": 40}, {"igdf": "better"})
-            for s in range(3)
-        ),
-        *(planted(walker, s, {"recommended": 16}, {}) for s in range(2)),
-        planted(walker, 2, {"recommended": 16}, {"recommended": "better"}),
-        # Its seed has not finished the other task.
-        planted(hopper, 3, {"recommended": 1000}, {}),
-    ]
-    text = tables(cases, [hopper, walker])
+    cases = [planted(hopper, seed, default=49 + seed) for seed in range(3)]
+    cases += [planted(walker, seed, default=16) for seed in range(3)]
+    # Its seed has not finished the other task.
+    text = tables([*cases, planted(hopper, 3, default=1000)], [hopper, walker])
     # The sums are 65, 66 and 67, and Student's t for three values is 4.30.
-    for line in (
-        "| default | 66.0 ± 2.5 | 16.0 ± 0.0 | 11 |",
-        "| default ≥ 1.3 × λ = 0.5 | yes | 1.65 times, margin 14.0 ± 2.5 |",
-        "| default ≥ 1 × igdf | yes | 1.10 times, margin 6.0 ± 2.5 |",
-        "| searched ≥ 1.15 × igdf | no | 0.67 times, margin -29.0 ± 0.0 |",
-        f"on every task | no | {walker.name} |",
-        f"| no | 4 better; {walker.name} seed 2: recommended |",
-        "| Below their logs | 1 | 1 | 0 | 0 | 0 |",
-        "| Not below | 3 | 3 | 0 | 0 | 0 |",
-        "| Mean distance from the searched λ* | 0.40 | 0.30 | 0.00 |",
-    ):
-        assert line in text
+    sums = [200, 40, 40, 40, 0, 40, 40]
+    assert f"| Sum | {' | '.join(f'{x}.0 ± 0.0' for x in sums)} | 66.0 ± 2.5 |" in text
 
 
 @pytest.mark.slow
@@ -109,19 +86,16 @@ def test_a_study_goes_on_after_a_failure_and_keeps_to_its_protocol(actor, tmp_pa
     plan = plan.model_copy(update={"changes": ["gravity"], "logs": ["actor"]})
     monkeypatch.setattr("adaptlam.methods.scored.USUAL_ROWS", 200_000)
     with monkeypatch.context() as patch:
-        patch.setattr(case, "compare", None)
+        patch.setattr("adaptlam.train", None)
         assert "failed: TypeError" in study.run(plan, tmp_path, out, 1)[0]
     # What the failed attempt finished is not done again.
-    monkeypatch.setattr("adaptlam.jobs.search._run", None)
-    monkeypatch.setattr("adaptlam.jobs.predict.predict_with", None)
+    monkeypatch.setattr("adaptlam.methods.scored.minimise", None)
     assert study.run(plan, tmp_path, out, 1) == []
     found = RunDir(out).read("cases/hopper-gravity-actor-from-actor-0.json", case.Case)
-    assert tuple(found.rows) == ROWS[1:]
-    assert [found.rows[name].lam for name in case.RIVALS] == pytest.approx([1 / 2, 3 / 7, 4 / 9])
-    assert [name for name, row in found.rows.items() if row.cost.target_episodes] == ["searched"]
-    assert all(row.verdict for row in found.rows.values())
-    score = found.task.score(found.rows["otdf"].episode_return)
-    assert f"| otdf | {score:.1f} |" in (out / "tables.md").read_text()
+    assert found.returns.keys() == set(case.ROWS)
+    assert f"| {found.task.score(found.returns['otdf']):.1f} |" in (out / "tables.md").read_text()
+    policies = {path.name.partition("-lambda")[0] for path in out.rglob("*-seed-0.safetensors")}
+    assert {"igdf-25", "otdf", "bc"} <= policies and "igdf" not in policies
 
     monkeypatch.setattr(study, "run_case", None)
     assert study.run(plan, tmp_path, out, 1) == []

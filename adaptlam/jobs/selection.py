@@ -59,7 +59,7 @@ def _objection(job: JobContext, clones: Sequence[ComparisonRow]) -> str | None:
 def _in_the_model(
     judge: JobContext, comparison: Comparison
 ) -> tuple[Comparison, tuple[ComparisonRow, int, str]]:
-    """With each row's gain over the clone of the logs, and what `decision.choose` makes of the gains."""
+    """With each row's gain over the first, and what `decision.choose` makes of the gains."""
     rows = [row for row in comparison.rows if row.seeds]
     with judge.progress.stage("Comparing them in a model of the plant", 1):
         totals = [judge.assessor.totals(_policy(judge, row)) for row in rows]

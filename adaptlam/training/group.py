@@ -113,7 +113,7 @@ class Group:
         half, both = self.algorithm.settings.batch_size // 2, np.array([lambdas, for_actor])
         shares = np.stack([1 - both, both], axis=-1)
         # The third is for the losses of the target alone, unless it has no weight in any other.
-        shares = np.concatenate([shares, [(shares > 0).any(axis=0) * [1, 0]]]).astype(np.float32)
+        shares = np.concatenate([shares, [np.ceil(shares.max(axis=0)) * [1, 0]]]).astype(np.float32)
         # A half that no member weights adds nothing to any gradient, so it is not computed.
         used = [bool(share.any()) for share in shares.T]
         weights = as_tensor(np.repeat(shares[..., used] / half, half, axis=-1), self._device)

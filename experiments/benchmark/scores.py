@@ -5,6 +5,7 @@ The calibrated λ of a family comes from a model that has seen no case of that f
 
 import argparse
 from collections.abc import Callable, Sequence
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -88,6 +89,21 @@ def coverage(group: Sequence[Setting], intervals: Sequence[Sequence[Any]]) -> di
     }
 
 
+def falls(group: Sequence[Setting], calibrated: Sequence[list[Calibrated]]) -> dict[str, float]:
+    """Among cases that differ only in their gap, or their size, how often the larger has less λ."""
+    both = zip(group, calibrated, strict=True)
+    lambdas = {case: a.lam for s, own in both for case, a in zip(s.cases, own, strict=True)}
+    found = {}
+    for axis in ("gap", "size"):
+        fell = [
+            lambdas[b] < lambdas[a]
+            for a, b in product(lambdas, repeat=2)
+            if a < b and a._replace(**{axis: getattr(b, axis)}) == b
+        ]
+        found[f"calibrated λ falls with the {axis}"] = round(np.mean(fell), 3)
+    return found
+
+
 def summary(
     reported: list[Setting], chosen: list[Rules], calibrated: list[list[Calibrated]]
 ) -> dict:
@@ -111,6 +127,13 @@ def summary(
                 group, [[a.interval for a in calibrated[i]] for i in rows]
             ),
         }
+    for kind, flat in product(("tabular", "neural"), (False, True)):
+        wanted = kind == "tabular", flat
+        rows = over(lambda s, wanted=wanted: (s.tabular, s.flat) == wanted)
+        found[f"{kind}, {'flat' if flat else 'where λ matters'}"] = table(rows)
+    for kind in ("tabular", "neural"):
+        rows = over(lambda s, kind=kind: s.tabular == (kind == "tabular"))
+        found[kind] |= falls([reported[i] for i in rows], [calibrated[i] for i in rows])
     for name in store.FAMILIES:
         rows = over(lambda s, name=name: s.family.name == name)
         found[name] = table(rows)

@@ -14,6 +14,8 @@ from adaptlam.scoring import stats
 from experiments.benchmark import store
 from experiments.benchmark.family import Case, Family
 
+MATTERS = 0.1
+
 
 @dataclass(frozen=True)
 class Setting:
@@ -32,10 +34,10 @@ class Setting:
         return self.family.lambdas[int(self.curves.mean(axis=0).argmax())]
 
     def regret(self, lambdas: Any) -> np.ndarray:
-        """For each draw: the best mean return, less its own curve's at its λ."""
+        """For each draw: its return at the other draws' best λ, less that at its own λ."""
         chosen = zip(np.broadcast_to(lambdas, len(self.curves)), self.curves, strict=True)
         earned = [np.interp(lam, self.family.lambdas, curve) for lam, curve in chosen]
-        return self.curves.mean(axis=0).max() - np.array(earned)
+        return _picked_elsewhere(self.curves) - np.array(earned)
 
     @cached_property
     def tied(self) -> np.ndarray:
@@ -44,8 +46,9 @@ class Setting:
 
     @property
     def flat(self) -> bool:
-        """No mix can be told from the best. The ends do not count, as λ = 0 nearly always can."""
-        return bool(self.tied[1:-1].all())
+        """The best mix hardly beats the worst. The ends do not count, as λ = 0 is usually poor."""
+        mixes = self.curves[:, [0.1 <= lam <= 0.9 for lam in self.family.lambdas]]
+        return bool(np.mean(_picked_elsewhere(mixes) + _picked_elsewhere(-mixes)) < MATTERS)
 
     def covers(self, interval: tuple[float, float]) -> bool:
         """Whether it meets a tied λ, or the stretch between two neighbouring ones."""
@@ -70,6 +73,11 @@ class Setting:
             # A user's job does not measure random actions.
             span=1 if averaged else None,
         )
+
+
+def _picked_elsewhere(curves: np.ndarray) -> np.ndarray:
+    """Each draw's value where the others are highest. Its own maximum would be partly noise."""
+    return curves[np.arange(len(curves)), (curves.sum(axis=0) - curves).argmax(axis=1)]
 
 
 def features(case: Case, prediction: dict[str, Any]) -> JobFeatures:

@@ -1,11 +1,11 @@
 # About six CPU-hours. docs/results.md has the sizing, and how this differs from the papers.
 robots: [hopper, halfcheetah, walker2d]
 changes: [gravity, kinematic]
-logs: [actor, medium]
+logs: [medium]
 sources: [actor]
 source_rows: 100000
 target_rows: 5000
-seeds: 3
+seeds: 1
 settings:
   preset: locomotion
   episodes: 10
@@ -14,7 +14,3 @@ settings:
   # Faster than the preset's, which are for ten times the steps.
   learning_rate: 0.001
   target_rate: 0.02
-search:
-  tuner: grid
-  grid: [0, 0.2, 0.5, 0.8]
-  actor_lam: [lam, 0]

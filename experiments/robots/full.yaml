@@ -14,7 +14,5 @@ settings:
   device: cuda
   # The papers score the last weights.
   average_last: 0
-search:
-  tuner: grid
-  grid: [0, 0.2, 0.4, 0.5, 0.6, 0.8, 1]
-  actor_lam: [lam, 0]
+  # OTDF's IQL takes rewards as they are.
+  scale_rewards: false

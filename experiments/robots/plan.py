@@ -18,9 +18,9 @@ class Protocol(BaseModel):
     source_rows: int = Field(ge=100)
     target_rows: int = Field(ge=100)
     settings: dict[str, Any]
-    """For every policy."""
-    search: dict[str, Any]
-    """On top of those, for the search alone."""
+    """For the baselines and the rivals."""
+    default: dict[str, Any] = {}
+    """For the shipped job, which has none in a real study."""
 
 
 class Plan(Protocol):
@@ -52,9 +52,10 @@ class Plan(Protocol):
     def miniature(self) -> "Plan":
         """With almost no data or training, for finding faults early."""
         tiny = {"steps": 2, "hidden": 8, "batch_size": 8, "episodes": 1, "folds": 2, "gamma": 0.5}
-        tiny["env_args"] = {"max_episode_steps": 10}
+        short = {"env_args": {"max_episode_steps": 10}}
         sizes = {"source_rows": 300, "target_rows": 150, "seeds": 1}
-        return self.model_copy(update=sizes | {"settings": self.settings | tiny})
+        own = {"settings": self.settings | tiny | short, "default": tiny | {"horizon": 10}}
+        return self.model_copy(update=sizes | own)
 
 
 def read_plan(path: Path) -> Plan:
@@ -63,6 +64,5 @@ def read_plan(path: Path) -> Plan:
     except ValidationError as error:
         fault = error.errors()[0]
         raise InputError(f"{path}: {fault['loc'][0]}: {fault['msg']}. Mend that key.") from None
-    if make_spec(plan.settings | plan.search).population:
-        raise InputError(f"{path}: the study searches without Ray. Use the tuner grid or optuna.")
+    make_spec(plan.settings)
     return plan

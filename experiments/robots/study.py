@@ -74,7 +74,7 @@ def _attempt(
     except Exception as error:
         return f"{name} failed: {type(error).__name__}: {error}", True
     RunDir(out).write(_record(task, seed), case)
-    return f"{name}: {case.seconds:.0f} s", False
+    return f"{name}: done", False
 
 
 def _record(task: Task, seed: int) -> str:

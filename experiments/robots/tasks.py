@@ -43,6 +43,8 @@ ROBOTS = {
         {"gravity": 5194.713, "kinematic": 3257.51},
     ),
 }
+
+
 TUNING_ROBOT = "hopper"
 
 
