@@ -12,7 +12,7 @@ from adaptlam.assessment.actions import Actions
 from adaptlam.assessment.baseline import Baseline, LoggedTotals
 from adaptlam.assessment.checks import Failure
 from adaptlam.assessment.costs import CostModel
-from adaptlam.assessment.estimates import EstimatedTotal, mean_of, modelled, widened
+from adaptlam.assessment.estimates import NORMAL, EstimatedTotal, mean_of, modelled, widened
 from adaptlam.assessment.replay import replays
 from adaptlam.assessment.simulation import Checked, Function, Simulation, Totals
 from adaptlam.assessment.verdict import forecast
@@ -152,7 +152,9 @@ class Assessor:
         """Why the model cannot compare policies, given `clones` of the logged controller."""
         for failure in checks.replay(self.validation.replay_error):
             return failure.reason
-        gain = max(widened(self.totals(clone), self._rewards.steps).mean for clone in clones)
+        gains = [widened(self.totals(clone), self._rewards.steps) for clone in clones]
+        # A model that is unsure even of this cannot be sure of anything else.
+        gain = max(each.mean - each.model / NORMAL for each in gains)
         for failure in checks.clone(gain / self.horizon, self.target):
             return failure.reason
         return None

@@ -42,7 +42,7 @@ def replay(error: float) -> Iterator[Failure]:
 def clone(gain: float, target: Transitions) -> Iterator[Failure]:
     """`gain` is what a clone of the logged controller earns in the model over the logs, a step."""
     if -gain > MAX_SHORTFALL * float(target.rewards.std() or np.abs(target.rewards).mean()):
-        yield Failure("In the model, a clone of the controller earns far less than the logs.")
+        yield Failure("The model cannot show that a clone of the logs earns about what they did.")
 
 
 def endings(target: Transitions, chances: np.ndarray) -> Iterator[Failure]:

@@ -1,5 +1,6 @@
 """How the model does on logged rows that it never saw, and whether that is reason to correct."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from adaptlam.dynamics.model import PlantModel
 from adaptlam.dynamics.perturbations import Perturbations
 from adaptlam.dynamics.ridge import Ridge
 from adaptlam.dynamics.sizes import inverse, spread
+from adaptlam.dynamics.source import SourceModel
 
 # Neighbouring steps err alike, so a gain is judged over stretches of up to this many.
 STRETCH = 20
@@ -21,6 +23,9 @@ MIN_GAIN = 0.002
 # In standard errors: for the columns together, and for one of them that stands out.
 CLEAR, CLEAR_ALONE = 2.0, 3.0
 FAR_WORSE = 1.5
+# The share of a correction's gain that refitting the source may account for. On plants it is about
+# a thousandth, and on Hopper, whose rows correcting spoils, a sixth or more.
+MAX_FIT_SHARE, ABOVE_NOISE = 0.1, 2
 
 
 class Improvement(NamedTuple):
@@ -109,6 +114,23 @@ class Validation:
         if together > CLEAR or (together > 0 and each.max() > CLEAR_ALONE):
             return Improvement(True, f"Correcting lowers {change}.")
         return Improvement(False, f"Correcting takes {change}, which is not a clear gain.")
+
+    def follows_the_fit(self, refit: Callable[[], SourceModel]) -> bool:
+        """Whether much of what correcting mends is the error of the source's model, not its own.
+
+        That happens where the logs lie beyond the source's rows, and then the correction would
+        spoil rows that were right. `refit` gives another fit of the source, and is called only if
+        the correction leaves more than the source's own noise.
+        """
+        source, inputs, moves = self.model.source, self.model.inputs, np.s_[1:]
+        given, left = (
+            np.square(x[moves]).sum() for x in (self.given_errors, self.corrected_errors)
+        )
+        if left < np.square(ABOVE_NOISE * source.noise * self._per_unit)[moves].sum():
+            return False
+        apart = self._squares((refit().predict(inputs) - source.predict(inputs)).numpy())
+        # Each of two fits has half the variance of their difference.
+        return bool(apart[:, moves].sum() / 2 > MAX_FIT_SHARE * (given - left))
 
     @cached_property
     def replay_error(self) -> float:

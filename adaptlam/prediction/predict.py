@@ -2,8 +2,8 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -68,7 +68,9 @@ def review_sources(
     reviews = []
     with progress.stage("Checking against held-out target episodes", len(sources)) as advance:
         for source in sources:
-            reviews.append(Review(models.validated(target, source)))
+            found, other = models.validated(target, source), replace(models, half=1)
+            refit = partial(other.of_source, source)
+            reviews.append(Review(found, found.improvement.clear and found.follows_the_fit(refit)))
             advance(1)
     return reviews
 

@@ -16,6 +16,10 @@ UNNEEDED, CONTRADICTED = (
     "adds nothing to the others",
     "the logs contradict it, so it is not corrected",
 )
+BEYOND_SOURCE = (
+    "The logs lie where the source has few rows, and two fits of it disagree there. A correction "
+    "would mend the fit and spoil the rows, so the source is not corrected."
+)
 # Guessing the average has an error of 1. An exact source of a noisy plant can be a little above.
 WORSE_THAN_GUESSING = 1.02
 # An unrelated source explains less than this share of the moves that the corrected model explains.
@@ -29,6 +33,8 @@ class Review:
     """With no `validation`, the source was not modelled."""
 
     validation: Validation | None = None
+    beyond_source: bool = False
+    """As `Validation.follows_the_fit`."""
 
     @cached_property
     def _uselessness(self) -> str | None:
@@ -48,7 +54,7 @@ class Review:
 
     @property
     def corrects(self) -> bool:
-        if self.validation is None or self.useless or self.contradicted:
+        if self.validation is None or self.useless or self.contradicted or self.beyond_source:
             return False
         return self.validation.improvement.clear
 
@@ -64,7 +70,8 @@ class Review:
         if (found := self.validation) is None:
             return "It was not modelled, so it is judged by ξ alone."
         if not self.contradicted:
-            return self._uselessness or found.improvement.reason
+            beyond = BEYOND_SOURCE if self.beyond_source else None
+            return self._uselessness or beyond or found.improvement.reason
         names = zip(action_titles(layout), found.excitation.contradicted, strict=False)
         which = " and ".join(name for name, contradicted in names if contradicted)
         return (

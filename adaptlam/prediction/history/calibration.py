@@ -56,9 +56,9 @@ class Hyperparameters:
 
 # The held-out ξ of a corrected source includes the noise of the correction, which is about as
 # large as ς. So the formula often gives far too low a λ.
-FOR_CORRECTED = Hyperparameters(from_second=True)
-# Where release 0.2.0 started, whose jobs have no second estimate for a corrected source.
-FORMER_START = 0.9
+FOR_CORRECTED = Hyperparameters(penalty=(10.0, 1.0, 1.0), from_second=True)
+# The most that a corrected source starts from. With no weight, the logs could not overrule it.
+MAX_CORRECTED = 0.9
 # On pixels the formula says little, and no game's best λ foretold another's. So λ leaves ½ only on
 # much evidence, such as past jobs of the same task.
 FOR_IMAGES = Hyperparameters(penalty=(10.0, 1.0, 3.0), start=0.5)
@@ -147,10 +147,11 @@ class Calibrator:
         assert found
         if tuned.start is not None:
             return tuned.start
-        if found.shortfall_lambda is not None and (tuned.from_second or job.algo == "tabular"):
+        if tuned.from_second:
+            return MAX_CORRECTED * (1 if found.shortfall_lambda is None else found.shortfall_lambda)
+        if job.algo == "tabular" and found.shortfall_lambda is not None:
             return found.shortfall_lambda
-        formula = float(optimal_lambda(found.varsigma, found.xi, found.beta))
-        return FORMER_START if tuned.from_second else formula
+        return float(optimal_lambda(found.varsigma, found.xi, found.beta))
 
     def _adjusted(self, job: JobFeatures) -> np.ndarray:
         """The λ that each of `ADJUSTMENTS` gives."""
