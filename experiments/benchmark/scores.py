@@ -73,10 +73,10 @@ def regrets(group: Sequence[Setting], chosen: Sequence[Rules]) -> dict[str, Any]
     for name in chosen[0]:
         lost = np.array([s.regret(c[name]).mean() for s, c in zip(group, chosen, strict=True)])
         resampled = lost[draws].mean(axis=1)
-        found[name] = {
-            "regret": _with_interval(lost.mean(), resampled),
-            "ratio": _with_interval(lost.mean() / best, resampled / resampled_best.clip(1e-9)),
-        }
+        found[name] = {"regret": _with_interval(lost.mean(), resampled)}
+        if not all(s.flat for s in group):
+            ratios = resampled / resampled_best.clip(1e-9)
+            found[name]["ratio"] = _with_interval(lost.mean() / best, ratios)
     return found
 
 
@@ -101,7 +101,15 @@ def falls(group: Sequence[Setting], calibrated: Sequence[list[Calibrated]]) -> d
             if a < b and a._replace(**{axis: getattr(b, axis)}) == b
         ]
         found[f"calibrated λ falls with the {axis}"] = round(np.mean(fell), 3)
-    return found
+    # What the worse end of "any λ from a to b will do" costs, beyond the calibrated λ's regret.
+    extra = [
+        [s.regret(end)[draw] - s.regret(a.lam)[draw] for end in a.flat]
+        for s, own in zip(group, calibrated, strict=True)
+        for draw, a in enumerate(own)
+        if a.flat
+    ]
+    found["cases with a flat stretch"] = round(len(extra) / len(lambdas), 3)
+    return found | {"lost at its worse end": round(np.mean(extra, axis=0).max(), 3) if extra else 0}
 
 
 def summary(

@@ -63,6 +63,7 @@ def measure(name, data, algo, memory):
     found = result.assessment
     return Remote(name).score(policy, formula_of("reward", layout_of(policy))) | {
         "lambda": policy.lam,
+        "kept": result.policy.candidate,
         "memory": result.memory,
         "verdict": found.verdict,
         "interval": found.interval,

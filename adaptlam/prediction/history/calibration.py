@@ -135,7 +135,7 @@ class Calibrator:
             worse[worse < here].max(initial=-1) + 1,
             worse[worse > here].min(initial=101) - 1,
         )
-        return (low / 100, high / 100) if high - low >= 100 * FLAT_WIDTH else None
+        return (float(GRID[low]), float(GRID[high])) if high - low >= 100 * FLAT_WIDTH else None
 
     def _start(self, job: JobFeatures) -> float:
         """The λ that is adjusted.
