@@ -143,4 +143,4 @@ def square_td_errors() -> None:
 if __name__ == "__main__":
     if "squared" in sys.argv[2:]:
         square_td_errors()
-    print(json.dumps(sweep(make_spec(json.loads(sys.argv[1])))))
+    print(json.dumps(sweep(make_spec({"algo": "cql", "gamma": 0.99} | json.loads(sys.argv[1])))))

@@ -60,7 +60,7 @@ class Case:
         theirs = {} if defaults else {"layer_norm": False, "cql_samples": 10}
         # Only the step itself is timed.
         theirs["average_last"] = 0
-        own = {"algo": self.algo, "hidden": self.hidden, "cql_stride": self.stride}
+        own = {"algo": self.algo, "gamma": 0.99, "hidden": self.hidden, "cql_stride": self.stride}
         return make_spec(own | {"encoder": self.encoder or "nature"} | theirs | options)
 
 

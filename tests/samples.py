@@ -13,7 +13,7 @@ from adaptlam.data.pair import Pair
 from adaptlam.jobs.collect import collect
 from adaptlam.progress import Progress
 
-TINY = {"steps": 20, "hidden": "16", "batch_size": 16}
+TINY = {"algo": "cql", "gamma": 0.99, "steps": 20, "hidden": "16", "batch_size": 16}
 
 
 def arrays(rows=120, seed=0, discrete=True, shape=(3,), length=10, shift=0.0):

@@ -19,7 +19,6 @@ from adaptlam.training.pack import Member, Pack
 from tests import samples
 from tests.pages import PAGES, ROOT, anchors, blocks, commands, example, links, prose
 
-# A low γ shortens the prediction's rollouts in its model.
 LEARNING = {"--steps": 4, "--hidden": 8, "--batch-size": 8, "--gamma": 0.5, "--history": "none"}
 SCORING = {"--episodes": 1, "--seeds": 1}
 TINY = {

@@ -131,7 +131,7 @@ def _sizes(spec: Spec) -> dict[str, tuple[float, str]]:
     simulated = (spec.source_size or 0) * sum(map(is_simulator, spec.source))
     actions = 1 + 3 * spec.cql_samples if spec.algo == "cql" or spec.tunes("cql") else 1
     return {
-        "steps": (policies * each + 3 * (spec.pilot_steps or 0), "steps, trials or seeds"),
+        "steps": (policies * each + (spec.pilot_steps or 0), "steps, trials or seeds"),
         "episodes": (episodes if spec.env else 0, "episodes, or set max_episodes"),
         "episode_length": (
             max(n for n in lengths if isinstance(n, int | float)),

@@ -140,7 +140,7 @@ class MixSettings(Settings):
 
 
 class PredictorSettings(LearnerSettings):
-    """How λ is predicted. The predictor's pilots train as the learner does."""
+    """How λ is predicted. The predictor's pilot trains as the learner does."""
 
     estimator: Literal["held-out", "literal"] = "held-out"
     """How ς and ξ are estimated; literal is the paper's plug-in, for tabular only."""
@@ -153,7 +153,7 @@ class PredictorSettings(LearnerSettings):
     folds: int = Field(5, ge=2, le=20)
     """Target folds, each held out in turn."""
     pilot_steps: int | None = Field(None, ge=1, le=10**9)
-    """Gradient steps of the predictor's pilots (half of steps, at most 1000)."""
+    """Gradient steps of the predictor's pilot (half of steps, at most 1000)."""
 
     @field_validator("history")
     @classmethod

@@ -17,7 +17,7 @@ from tests.commands import invoke
 from tests.samples import command, run, users_variables
 
 DATA = ["--target", "target.npz", "--source", "source.h5"]
-SMALL = ["--steps", 20, "--hidden", 16, "--batch-size", 16]
+SMALL = ["--algo", "cql", "--steps", 20, "--hidden", 16, "--batch-size", 16]
 TUNE = ["tune", *DATA, "--env", "CartPole-v1", "--episodes", 2, "--seeds", 1, "--trials", 2]
 
 

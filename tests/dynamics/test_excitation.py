@@ -198,3 +198,15 @@ def test_an_effect_that_is_mostly_gone_everywhere_or_nearly_all_gone_at_the_logs
         True,
         False,
     ]
+
+
+def test_a_right_source_is_not_corrected_for_what_its_model_misses_beyond_its_rows():
+    def rows(count, low, high, offset=0.0):
+        seen, valve = np.random.default_rng(count).uniform(low, high, (2, count, 2))
+        after = seen + np.sin(4 * seen[:, ::-1]) * np.cos(3 * valve) + 0.5 * valve + offset
+        arrays = {"observations": seen, "actions": valve, "next_observations": after}
+        return arrays | {"rewards": -seen[:, 0], "terminals": np.arange(count) < 0}
+
+    beyond = review(rows(400, 1, 3), rows(3000, -1, 1))
+    assert beyond.validation.improvement.clear and not beyond.corrects and beyond.beyond_source
+    assert review(rows(400, -1, 1, offset=0.5), rows(3000, -1, 1)).corrects

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from adaptlam.prediction.history.calibration import Calibrator, prior
+from adaptlam.prediction.history.calibration import FOR_CORRECTED, Calibrator, prior
 from adaptlam.prediction.history.entries import Entry, Estimates, JobFeatures
 
 FORMULA = (0.1, 0.3)
@@ -82,3 +82,16 @@ def test_the_interval_covers_nine_in_ten():
     bests = 0.5 + np.random.default_rng(0).normal(0, 0.1, 300)
     low, high = advised(job(0.5), [entry(job(0.5), best) for best in bests]).interval
     assert (low, high) == pytest.approx((0.5 - 0.164, 0.5 + 0.164), abs=0.04)
+
+
+def test_a_corrected_source_s_lambda_follows_its_second_estimate():
+    calibrator = Calibrator(prior("corrected"), [], FOR_CORRECTED)
+    lambdas = [calibrator.calibrate(job(0.5, second), FORMULA).lam for second in (0.3, 0.7, 1)]
+    assert lambdas[0] + 0.2 < lambdas[1] < lambdas[2] - 0.1 and lambdas[2] < 0.95
+
+
+def test_it_says_where_any_lambda_will_do():
+    curve = [(0, -1), (0.19, -1), (0.2, 0), (0.8, 0), (0.81, -1), (1, -1)]
+    plateau = Entry(id="", name="", features=job(0.5), curve=curve)
+    assert advised(job(0.5), [plateau] * 5).flat == pytest.approx((0.2, 0.8))
+    assert advised(job(0.5), [entry(job(0.5), 0.5)] * 5).flat is None

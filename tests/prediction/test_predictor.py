@@ -7,7 +7,7 @@ from adaptlam.data.pair import Pair
 from adaptlam.prediction.density import density
 from tests.samples import TINY, one_step, recorded
 
-QUICK = {"pilot_steps": 300, "hidden": "32,32", "batch_size": 128}
+QUICK = {"algo": "cql", "pilot_steps": 300, "hidden": "32,32", "batch_size": 128}
 
 
 def bandit(rows, gap, seed):
@@ -81,21 +81,23 @@ def test_the_choices_of_estimator_form_and_beta_by_hand():
     assert found.alternatives[0].beta == pytest.approx(0.2)
 
 
-def test_the_second_opinion_ignores_a_gap_that_changes_no_decision():
-    def choices(rows, scale, noise):
-        rng = np.random.default_rng(rows)
-        seen, taken = rng.normal(size=(rows, 2)), rng.integers(2, size=rows)
-        paid = scale * seen[:, 0] * (2 * taken - 1) + noise * rng.normal(size=rows)
-        return one_step(seen, taken, paid)
+def test_the_second_estimate_sees_what_narrow_logs_get_wrong_elsewhere():
+    """The reward is a parabola, and the source's is right but for an offset of 0.3."""
 
-    reversed_, tripled = (
-        adaptlam.predict(
-            choices(200, 1, 0.5), choices(4000, scale, 0), method="plain", **QUICK, gamma=0
-        )
-        for scale in (-1, 3)
+    def rows(count, width, offset):
+        rng = np.random.default_rng(count)
+        seen = rng.uniform(-width, width, (count, 1))
+        paid = seen[:, 0] ** 2 + offset + 0.02 * rng.normal(size=count)
+        return one_step(seen, rng.integers(2, size=count), paid)
+
+    narrow, wide = (
+        adaptlam.predict(rows(300, width, 0), rows(3000, 2, 0.3), **QUICK, gamma=0)
+        for width in (0.3, 2)
     )
-    assert max(reversed_.lam, tripled.lam, reversed_.shortfall_lambda) < 0.15
-    assert tripled.shortfall_lambda > 0.35
+    assert max(narrow.lam, wide.lam, wide.shortfall_lambda) < 0.1 and narrow.shortfall_lambda > 0.7
+    # Correcting is taken to leave 0.3 of ξ, which multiplies the odds of λ by 1 / 0.3.
+    given, corrected = (1 / x.shortfall_lambda - 1 for x in (narrow, narrow.corrected))
+    assert corrected == pytest.approx(0.3 * given)
 
 
 @pytest.mark.slow

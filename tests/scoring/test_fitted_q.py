@@ -17,7 +17,9 @@ from adaptlam.training.build import make_pack
 from adaptlam.training.pack import Member, Pack
 from tests.samples import arrays, one_step
 
-SPEC = make_spec({"gamma": 0.5, "fqe_steps": 400, "hidden": "32,32", "learning_rate": 3e-3})
+SPEC = make_spec(
+    {"algo": "cql", "gamma": 0.5, "fqe_steps": 400, "hidden": "32,32", "learning_rate": 3e-3}
+)
 
 
 def data_for(pair, held, groups, seeds):

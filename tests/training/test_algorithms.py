@@ -11,7 +11,7 @@ from adaptlam import InputError
 from adaptlam.settings.spec import make_spec
 from adaptlam.training.algorithms.base import Batch
 from adaptlam.training.pack import Member, Pack
-from tests.samples import pair
+from tests.samples import Pair, one_step, pair
 from tests.training.rig import Learner, same
 
 
@@ -124,3 +124,39 @@ def test_each_loss_moves_only_its_own_networks(algo, moved):
 def test_the_wrong_kind_of_action_is_refused_with_what_would_do(algo, discrete):
     with pytest.raises(InputError, match=f"{algo} does not take .* Use one of cql, iql, "):
         build(algo, discrete, {})
+
+
+def test_iql_s_inverse_temperature_rises_over_its_warm_up():
+    rising, full, half = (
+        Learner("iql", False).pack((0.5, 0), steps=20, **options)
+        for options in ({"warm_up": 0.5}, {}, {"inverse_temperature": 5})
+    )
+    for steps, like in ((5, half), (7, full)):
+        rising.train(steps)
+        like.restore(rising.state())
+        same(rising.algorithm.losses(rising.batch()), like.algorithm.losses(like.batch()))
+
+
+def test_otdf_s_term_by_hand():
+    iql = build("iql", False, {"actor": [0.0, 0]}, behaviour_penalty=2, inverse_temperature=0)
+    with torch.no_grad():
+        # Every code is drawn about 1 with a spread of 1, and decodes to the action (0.6, 0).
+        for net, outputs in (("encoder", [1.0] * 4 + [0] * 4), ("decoder", [log(2), 0])):
+            getattr(iql.behaviour, net).last.weight.zero_()
+            getattr(iql.behaviour, net).last.bias[:] = tensor(outputs)
+    found = iql.losses(two_samples(iql, [0.0, 0]))
+    density = log(10) - 0.6**2 / (2 * 0.1)
+    assert found["actor"][0].tolist() == pytest.approx([log(2 * pi) - 2 * density] * 2, rel=1e-5)
+    assert found["behaviour"][0].tolist() == pytest.approx([0.6**2 / 2 + 0.5 * 0.5] * 2)
+
+
+def test_otdf_s_term_draws_the_actor_to_the_target_s_actions_alone():
+    seen = np.random.default_rng(0).normal(size=(50, 1))
+    data = Pair(*(one_step(seen, action + 0.05 * seen, 0 * seen[:, 0]) for action in (1, -1)))
+    options = {"algo": "iql", "gamma": 0, "hidden": 8, "batch_size": 32, "learning_rate": 0.02}
+    actions = []
+    for weight in (0, 20):
+        pack = Pack(data, [Member(0.8, 0)], make_spec(options | {"behaviour_penalty": weight}))
+        pack.train(200)
+        actions.append(pack.actors().act(np.zeros((1, 1, 1), np.float32)).item())
+    assert actions[0] < -0.4 and actions[1] > 0.8

@@ -34,7 +34,7 @@ def test_cuda_agrees_with_the_cpu_while_lambda_changes(learner):
 def test_cuda_agrees_with_the_cpu_on_images(learner, encoder):
     pair = samples.pair(discrete=learner.discrete, shape=(36, 36, 3))
     # Rounding can flip a principal component, so both devices get the CPU's features.
-    pair = with_features(pair, make_spec({"encoder": encoder}))
+    pair = with_features(pair, make_spec({"algo": "cql", "encoder": encoder}))
     options = {"pair": pair, "steps": 6, "encoder": encoder, "learning_rate": 1e-4}
     on_cpu, on_gpu = (learner.pack(*MEMBERS, device=d, **options) for d in ("cpu", "cuda"))
     same(on_gpu.train(2), on_cpu.train(2), 5e-3)

@@ -19,7 +19,9 @@ recorded_once = cache(recorded)
 
 
 def trained(pair, lambdas, steps, **options):
-    spec = make_spec({"batch_size": 128, "learning_rate": 3e-3} | options)
+    spec = make_spec(
+        {"algo": "cql", "gamma": 0.99, "batch_size": 128, "learning_rate": 3e-3} | options
+    )
     pack = Pack(pair, [Member(lam, 0) for lam in lambdas], spec)
     pack.train(steps)
     return pack

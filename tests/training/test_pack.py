@@ -20,7 +20,7 @@ def test_clipping_is_per_member():
 
 def test_scaling_is_that_of_the_weighted_data():
     pair = samples.pair()
-    pack = Pack(pair, [Member(pair.concatenation_lambda, 0)], make_spec({}))
+    pack = Pack(pair, [Member(pair.concatenation_lambda, 0)], make_spec(samples.TINY))
     joined = np.concatenate([pair.target.observations, pair.source.observations])
     assert_close(pack.scaler.observation_mean.flatten().numpy(), joined.mean(axis=0))
     assert_close(pack.scaler.observation_spread.flatten().numpy(), joined.std(axis=0))
@@ -29,5 +29,5 @@ def test_scaling_is_that_of_the_weighted_data():
 def test_a_member_sees_only_its_own_target_rows():
     target = load(samples.arrays() | {"rewards": np.arange(120)})
     members = [Member(0, 0, np.array([3, 50]))]
-    pack = Pack(Pair(target, target), members, make_spec({"scale_rewards": False}))
+    pack = Pack(Pair(target, target), members, make_spec(samples.TINY | {"scale_rewards": False}))
     assert set(pack.batch().rewards[0, :128].tolist()) == {3, 50}

@@ -28,9 +28,9 @@ LEVEL = 0.9
 MIN_MARGIN = 0.05
 # A table's λ is picked from a grid of that spacing, so it can be a whole step off.
 MIN_TABLE_MARGIN = 0.1
-# Two λ are as good as each other within this regret, which is about 2% of a task's span of returns.
+# Two λ are as good as each other within this regret, which is about 1% of a task's span of returns.
 # That is worth saying if they lie this far apart.
-FLAT_REGRET, FLAT_WIDTH = 0.04, 0.3
+FLAT_REGRET, FLAT_WIDTH = 0.02, 0.3
 GRID = np.linspace(0, 1, 101)
 # Every adjustment considered: a shift, a pull toward ½, and a pull toward the second estimate.
 ADJUSTMENTS = np.array(
