@@ -32,7 +32,10 @@ def time_predict(target, source):
 
 def adaptive_ratio(target, source, steps):
     """CPU seconds of adaptive training over those of a fixed λ."""
-    seconds, options = [], {"steps": steps, "method": "plain", "average_last": 0, "history": "none"}
+    seconds, options = (
+        [],
+        {"algo": "cql", "steps": steps, "method": "plain", "average_last": 0, "history": "none"},
+    )
     for lam in ("adaptive", 0.5):
         with tempfile.TemporaryDirectory() as out:
             result = adaptlam.train(target, source, lam=lam, out=out, **options)

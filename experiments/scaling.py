@@ -58,6 +58,7 @@ def save(path, rows, seed):
 def peak(folder, *arguments):
     """Megabytes of a whole job's processes together."""
     data = ["--target", f"{folder}/target.npz", "--source", f"{folder}/source.npz"]
+    data += ["--algo", "cql"]
     scoring = ["--env", "experiments.scaling:Noise-v0", "--episodes", "2", "--history", "none"]
     with tempfile.TemporaryDirectory() as out:
         line = [sys.executable, "-m", "adaptlam", *arguments, *data, *scoring, "--out", out]

@@ -25,7 +25,7 @@ SWEEP, ONE_LAMBDA = {"lam": PAPER_GRID, "seeds": 3}, {"lam": (0.5,), "seeds": 6}
 # d3rlpy's default.
 NO_NORM = {"layer_norm": False}
 # d3rlpy neither corrects the source nor averages weights.
-AS_PEER = {"method": "plain", "average_last": 0}
+AS_PEER = {"algo": "cql", "gamma": 0.99, "method": "plain", "average_last": 0}
 CARTPOLE, PENDULUM = {"env": "CartPole-v1"} | NO_NORM, {"env": "Pendulum-v1", "gamma": 0.95}
 MAZE = {"env": "procgen:maze", "env_args": {"levels": "100-199"}, "episodes": 100, "gamma": 0.9}
 PIXELS = {"encoder": "learned", "steps": 1000, "batch_size": 64, "cql_alpha": 4}
@@ -68,7 +68,7 @@ def compare(peer, physics, options, loss, folder):
     source = collect(env, 40_000, Progress(), env_args=physics, policy=policy, seed=1)
     save(source, Path(options["source"]))
     runs = {
-        "adaptlam": ours(options | AS_PEER),
+        "adaptlam": ours(AS_PEER | options),
         "d3rlpy": timed(peer, "-m", "experiments.peer", json.dumps(options), loss),
     }
     found = {"lambdas": options["lam"]}

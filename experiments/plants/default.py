@@ -115,11 +115,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("families", nargs="*", default=list(FAMILIES))
     parser.add_argument("--draws", type=int, nargs="*", default=[0])
+    parser.add_argument("--rows", type=int, nargs="*", default=[TARGET_ROWS, MORE_ROWS])
     parser.add_argument("--out", type=Path, default=RESULTS)
     given = parser.parse_args()
     for family in given.families:
         found = read(family, given.out)
-        for case in ((*case, draw) for draw in given.draws for case in CASES):
+        for case in (
+            (*case, draw) for draw in given.draws for case in CASES if case[0] in given.rows
+        ):
             if (key := json.dumps(case)) not in found:
                 found[key] = measure(FAMILIES[family], *case)
                 lines = ",\n".join(f"{json.dumps(k)}: {json.dumps(v)}" for k, v in found.items())

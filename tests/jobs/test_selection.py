@@ -111,7 +111,7 @@ def test_it_keeps_a_policy_that_is_about_the_best_of_those_it_tried(run):
         "IQL, source as given",
         "model learner",
     ]
-    assert returns["model learner"] > 0.3 * returns["clone, logs alone"] and not policy.memory
+    assert returns["model learner"] > 0.5 * returns["clone, logs alone"] and not policy.memory
     assert earned(policy) == returns[result.policy.candidate] > max(returns.values()) - 0.05
     (kept,) = (row for row in result.comparison if row.name == result.policy.candidate)
     assert kept.gain_interval[0] > 0 and kept.algo == result.algo

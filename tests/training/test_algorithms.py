@@ -131,10 +131,10 @@ def test_iql_s_inverse_temperature_rises_over_its_warm_up():
         Learner("iql", False).pack((0.5, 0), steps=20, **options)
         for options in ({"warm_up": 0.5}, {}, {"inverse_temperature": 5})
     )
-    for steps, like in ((5, half), (7, full)):
+    for steps, like in ((5, half), (6, full)):
         rising.train(steps)
         like.restore(rising.state())
-        same(rising.algorithm.losses(rising.batch()), like.algorithm.losses(like.batch()))
+        same(rising.train(1), like.train(1))
 
 
 def test_otdf_s_term_by_hand():
