@@ -48,7 +48,8 @@ def test_regret_ties_and_coverage_by_hand():
     # At λ = 0, 0.1, 0.3, 0.5, 0.7, 0.9 and 1. Only 0.3 and 0.5 trade places between draws.
     curves = np.array([[0, 0.5, 1, 0.8, 0.6, 0.4, 0.2], [0, 0.4, 0.9, 1, 0.5, 0.3, 0.1]])
     setting = Setting(store.FAMILIES["shop"], [], curves, [])
-    assert setting.regret([0.2, 1]) == pytest.approx([0.95 - 0.75, 0.95 - 0.1])
+    # Each draw is scored against the other's best λ.
+    assert setting.regret([0.2, 1]) == pytest.approx([0.8 - 0.75, 0.9 - 0.1])
     assert (setting.best, setting.flat) == (0.3, False)
     assert [setting.covers(i) for i in ((0.11, 0.29), (0.35, 0.4), (0.51, 0.69))] == [
         False,

@@ -151,6 +151,8 @@ def run_key(plan: Plan, spec: Spec, target: Recipe, source: Recipe, lam: float |
     unused = set() if lam is None else {"folds", "pilot_steps", "estimator", "form", "beta"}
     # Stored runs are found by their keys, which leave out what the paper's protocol implies.
     unused |= {"average_last", "method"} if spec.preset == "paper" else {"average_last"}
+    usual = {"algo": "cql", "gamma": LONG_DISCOUNT}
+    unused |= {name for name, value in usual.items() if getattr(spec, name) == value}
     settings = spec.model_dump(mode="json", exclude=PLACEMENT | unused, exclude_defaults=True)
     if spec.average_last or "average_last" in plan.settings:
         settings["average_last"] = spec.average_last

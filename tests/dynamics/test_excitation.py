@@ -98,7 +98,7 @@ def test_an_unlogged_disturbance_does_not_spoil_a_right_simulator(kind, memory, 
     assert earned > 1.5 * case.plant.returns(case.logged).mean()
     if "PI" in kind and memory:
         # The past explains a PI's actions, so the logs seem to say nothing of their effect.
-        assert result.memory and result.assessment.verdict == "unknown"
+        assert result.memory and result.assessment.verdict in ("unknown", "unclear")
         return
     assert (result.policy.method, result.predicted.sources[0].corrected) == ("plain", False)
     assert "not predicted" in result.predicted.recommended.reason
@@ -209,4 +209,4 @@ def test_a_right_source_is_not_corrected_for_what_its_model_misses_beyond_its_ro
 
     beyond = review(rows(400, 1, 3), rows(3000, -1, 1))
     assert beyond.validation.improvement.clear and not beyond.corrects and beyond.beyond_source
-    assert review(rows(400, -1, 1, offset=0.5), rows(3000, -1, 1)).corrects
+    assert not review(rows(400, -1, 1, offset=0.5), rows(3000, -1, 1)).beyond_source

@@ -105,7 +105,7 @@ def test_a_grid_and_a_population_cover_every_value():
 def test_it_is_refused_where_there_is_no_actor(tmp_path):
     pair = samples.pair(discrete=True)
     with pytest.raises(adaptlam.InputError, match="cql has no actor for discrete"):
-        adaptlam.train(pair.target, pair.source, out=tmp_path, lam=0.5, actor_lam=0)
+        adaptlam.train(pair.target, pair.source, out=tmp_path, algo="cql", actor_lam=0)
 
 
 @pytest.mark.parametrize(

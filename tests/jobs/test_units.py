@@ -56,7 +56,9 @@ def test_a_tables_lambda_does_not_depend_on_the_rewards_units(reward):
         return fields | {"rewards": unit * rewards, "terminals": states[1] == 5}
 
     def lambdas(unit):
-        found = adaptlam.predict(table(80, 0, unit), table(800, 1, unit), algo="tabular", **JOB)
+        found = adaptlam.predict(
+            table(80, 0, unit), table(800, 1, unit), **JOB | {"algo": "tabular"}
+        )
         return [found.lam, found.shortfall_lambda, found.calibrated.lam]
 
     assert lambdas(reward) == pytest.approx(lambdas(1), abs=1e-4)

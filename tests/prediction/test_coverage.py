@@ -45,7 +45,7 @@ def test_it_follows_the_scenes_shared_and_the_bias_in_them(first, pays, low, hig
 def test_the_calibrated_lambda_stays_near_a_half_and_says_why():
     found = adaptlam.predict(logs(range(100)), logs(range(300)), encoder="whitened", **samples.TINY)
     assert found.calibrated.lam == pytest.approx(0.5, abs=0.1) and found.calibrated.start == 0.5
-    assert "says little of such data, so it starts from 0.5" in wording.lambdas(found)[1]
+    assert "no prediction: past jobs only adjust a fixed 0.5" in wording.lambdas(found)[1]
 
 
 def test_past_jobs_of_the_same_task_move_it():

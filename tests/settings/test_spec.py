@@ -89,7 +89,7 @@ def test_fresh_seeds_are_not_the_search_seeds():
         ({"actor_lam": "lam,2"}, "actor_lam cannot be 'lam,2'.*between 0 and 1"),
         ({"also_search": "actor_lam=0:2"}, "0 ≤ LOW < HIGH ≤ 1"),
         ({"also_search": "actor_lam", "actor_lam": "0,1"}, "only one"),
-        ({"also_search": "expectile"}, "cql does not use expectile"),
+        ({"algo": "cql", "also_search": "expectile"}, "cql does not use expectile"),
     ],
 )
 def test_refusals(options, message):

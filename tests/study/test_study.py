@@ -25,7 +25,7 @@ PLAN = {
     "source_size": 200,
     "lambdas": [0, 0.3, 1],
     "replicates": 2,
-    "settings": TINY | {"episodes": 2},
+    "settings": {name: x for name, x in TINY.items() if name != "algo"} | {"episodes": 2},
     "matrix": [
         {
             "envs": ["Pendulum-v1"],

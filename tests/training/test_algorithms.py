@@ -128,7 +128,7 @@ def test_the_wrong_kind_of_action_is_refused_with_what_would_do(algo, discrete):
 
 def test_iql_s_inverse_temperature_rises_over_its_warm_up():
     rising, full, half = (
-        Learner("iql", False).pack((0.5, 0), steps=20, **options)
+        Learner("iql", False).pack((0.5, 0), **options)
         for options in ({"warm_up": 0.5}, {}, {"inverse_temperature": 5})
     )
     for steps, like in ((5, half), (6, full)):

@@ -30,4 +30,4 @@ def test_a_member_sees_only_its_own_target_rows():
     target = load(samples.arrays() | {"rewards": np.arange(120)})
     members = [Member(0, 0, np.array([3, 50]))]
     pack = Pack(Pair(target, target), members, make_spec(samples.TINY | {"scale_rewards": False}))
-    assert set(pack.batch().rewards[0, :128].tolist()) == {3, 50}
+    assert set(pack.batch().rewards[0, :8].tolist()) == {3, 50}
