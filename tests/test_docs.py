@@ -18,6 +18,7 @@ from adaptlam.study.plan import read_plan
 from adaptlam.training.pack import Member, Pack
 from tests import samples
 from tests.pages import PAGES, ROOT, anchors, blocks, commands, example, links, prose
+from tests.tuners.without_workers import without_workers
 
 LEARNING = {"--steps": 4, "--hidden": 8, "--batch-size": 8, "--gamma": 0.5, "--history": "none"}
 SCORING = {"--episodes": 1, "--seeds": 1}
@@ -82,6 +83,7 @@ def test_the_settings_page_has_every_setting_with_its_default():
     assert make_spec({name: text for name, text in rows.items() if text}) == make_spec({})
 
 
+@without_workers
 def test_the_readme(ray_cluster):
     policy = follow("README.md")["policy"]
     predicted, tuned = map(adaptlam.load_result, ("runs/predicted", "runs/tuned"))

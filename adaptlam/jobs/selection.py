@@ -52,6 +52,8 @@ def select(job: JobContext) -> Selection:
 
 
 def _objection(job: JobContext, clones: Sequence[ComparisonRow]) -> str | None:
+    if not job.decision.trusts_logs:
+        return decision.MISLEADING
     assessor, policies = job.assessor, [_policy(job, row) for row in clones if row.seeds]
     return assessor.objection or attempt(lambda: assessor.why_no_judge(policies))
 

@@ -21,6 +21,7 @@ ACTOR_APART = (
     "The datasets barely overlap and an episode can end early, so the actor learns from the "
     "target's rows alone."
 )
+MISLEADING = "The logs contradict the source, so a model of them may mislead."
 BY_SCORE = "It had the highest score."
 BY_COST = "It is the best that keeps to the cost limit, or else the one that costs least."
 # Logs in which the observations explain this share of the actions' variance try little else.

@@ -12,7 +12,9 @@ from adaptlam.assessment.estimates import NORMAL, EstimatedTotal
 from adaptlam.jobs.inputs import prepare
 from adaptlam.prediction import decision
 from adaptlam.prediction.direct import explained_share
+from adaptlam.prediction.history.store import SqliteHistory
 from adaptlam.report import wording
+from experiments.misleading import kinds
 from tests import plant, samples
 from tests.training.test_direct import PI, tank
 
@@ -140,14 +142,41 @@ def test_it_resumes_from_its_own_spec_file_and_trains_nothing_twice(run, tmp_pat
 
 
 @pytest.mark.slow
-def test_a_score_outranks_the_model(tmp_path):
+def test_a_score_outranks_the_model_and_other_learners_stay_off_the_history_s_curve(tmp_path):
     def doing_nothing(policy):
         return -abs(earned(policy) + 0.175)
 
-    options = OPTIONS | {"steps": 150, "method": "plain"}
+    options = OPTIONS | {"steps": 150, "method": "plain", "history": None}
     result = adaptlam.train(LOGS, SOURCE, out=tmp_path, scorer=doing_nothing, **options)
     assert result.algo == "bc" and result.policy.reason == decision.BY_SCORE
     assert [row.regret == 0 for row in result.comparison].count(True) == 1
+    own = tuple((row.lam, row.score) for row in result.comparison if row.algo == "iql")
+    assert SqliteHistory().entries()[0].curve == own
+
+
+@pytest.mark.slow
+def test_a_cost_limit_outranks_the_return(tmp_path):
+    options = OPTIONS | {"steps": 150, "method": "plain", "cost": "abs(action)", "max_cost": 1.2}
+    result = adaptlam.train(LOGS, SOURCE, out=tmp_path, **options)
+    assert max(result.comparison, key=lambda row: row.gain).name != result.policy.candidate
+    assert result.assessment.within_limit and result.policy.reason == decision.BY_COST
+
+
+@pytest.mark.slow
+def test_logs_that_hide_a_disturbance_get_no_policy_from_their_model(tmp_path):
+    """In these logs the valve seems to do nothing, and only costs."""
+    case = kinds.misleading(kinds.vessel(0))["Unlogged load, cancelled by the controller"]
+    result = adaptlam.train(case.logs(0), case.source(0), out=tmp_path, **OPTIONS | {"steps": 20})
+    assert result.algo != "model" and result.policy.reason.startswith(decision.MISLEADING)
+
+
+@pytest.mark.parametrize("shape", [(36, 36, 3), ()])
+def test_images_and_state_ids_get_the_clone_and_cql(shape, tmp_path):
+    rows, options = samples.arrays(shape=shape), {"steps": 2, "batch_size": 4, "folds": 2}
+    if not shape:
+        rows |= {name: 1 * (rows[name] > 0) for name in ("observations", "next_observations")}
+    result = adaptlam.train(rows, rows, out=tmp_path, **OPTIONS | options)
+    assert (result.algo, result.gamma, result.comparison[0].algo) == ("cql", 0.99, "bc")
 
 
 @pytest.mark.parametrize(("noise", "algo"), [(0.1, "bc"), (10, "cql")])

@@ -169,6 +169,7 @@ def test_a_warm_joint_search_stays_within_its_cap_on_episodes(tmp_path):
     assert "no independent check" in (tmp_path / "run/report.html").read_text()
 
 
+@without_workers
 def test_with_no_environment_the_policy_is_retrained_on_the_whole_target(tmp_path):
     options = OPTIONS | {"env": None, "env_args": {}, "compare_seeds": 2}
     result = adaptlam.tune(TARGET, SOURCE, out=tmp_path / "tune", **options)

@@ -106,7 +106,7 @@ def _curve(result: Result, method: str) -> dict[str, Any]:
     """The longest curve of fixed λ that the job measured with a method, and its noise.
 
     Offline estimates do not count, nor do means over surviving seeds, nor other shares than the
-    prediction was made for.
+    prediction was made for, nor other learners.
     """
     shares = result.predicted.after(method).shares if result.predicted else ()
     mix = Candidate(1, method, shares).id
@@ -117,7 +117,9 @@ def _curve(result: Result, method: str) -> dict[str, Any]:
         alike = not row.lam or Candidate(1, row.method, row.shares).id == mix
         return measured and alike and not row.schedule and not row.settings
 
-    stages = result.comparison, result.searched.trials if result.searched else ()
+    algo = result.predicted and result.predicted.algo
+    compared = [row for row in result.comparison if row.algo in (None, algo)]
+    stages = compared, result.searched.trials if result.searched else ()
     curves = [{Candidate(row.lam).id: row for row in rows if on_curve(row)} for rows in stages]
     rows = sorted(max(curves, key=len).values(), key=lambda row: row.lam)
     return {"curve": tuple((row.lam, row.score) for row in rows), "noise": _noise(rows)}
