@@ -1,4 +1,4 @@
-# About six CPU-hours. docs/results.md has the sizing, and how this differs from the papers.
+# About 35 CPU-minutes. docs/results.md has the sizing, and how this differs from the papers.
 robots: [hopper, halfcheetah, walker2d]
 changes: [gravity, kinematic]
 logs: [medium]
@@ -14,3 +14,6 @@ settings:
   # Faster than the preset's, which are for ten times the steps.
   learning_rate: 0.001
   target_rate: 0.02
+  warm_up: 1
+  # As in the rivals' papers.
+  memory: 0

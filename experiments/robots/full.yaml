@@ -10,6 +10,7 @@ seeds: 5
 settings:
   preset: locomotion
   episodes: 10
+  memory: 0
   steps: 1000000
   device: cuda
   # The papers score the last weights.
