@@ -15,7 +15,7 @@ from adaptlam.report import assessment, wording
 from adaptlam.report.wording import number, span, weight
 from adaptlam.runs import rundir
 from adaptlam.runs.assessment import Assessment
-from adaptlam.runs.results import Prediction, Result, best
+from adaptlam.runs.results import Prediction, Result, SourceReview, best
 
 _LAMBDA = "λ is the weight on the source data: 0 trains on the target alone, 1 on the source alone."
 
@@ -38,7 +38,7 @@ def show_prediction(prediction: Prediction) -> None:
     for line in wording.predictions(prediction):
         out.print(line, style="bold")
     out.print(_LAMBDA)
-    _show_sources(out, prediction)
+    _show_sources(out, prediction.sources)
     shown = {title: found for title, found in states.items() if found}
     table = Table("", *shown, "", box=None, show_header=len(shown) > 1)
     for symbol, name, meaning in (
@@ -53,8 +53,7 @@ def show_prediction(prediction: Prediction) -> None:
     show_warnings(out, prediction.warnings)
 
 
-def _show_sources(out: Console, prediction: Prediction) -> None:
-    rows = prediction.sources
+def _show_sources(out: Console, rows: Sequence[SourceReview]) -> None:
     if len(rows) < 2 and not any(row.columns for row in rows):
         return
     table = Table("Source", "Weight", "Error", "Corrected", "Verdict", box=box.SIMPLE_HEAD)
@@ -111,8 +110,7 @@ def show_result(result: Result, directory: str | None) -> None:
         show_assessment(result.assessment)
     out.print(f"\n{wording.verdict(result)}", style="bold")
     out.print(_LAMBDA)
-    if result.predicted:
-        _show_sources(out, result.predicted)
+    _show_sources(out, wording.sources(result))
     if result.tried_several:
         headings, *rows = wording.candidates(result)
         table = Table(*headings, box=box.SIMPLE_HEAD)

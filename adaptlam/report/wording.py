@@ -15,6 +15,7 @@ from adaptlam.runs.results import (
     Result,
     ScoreSummary,
     Searched,
+    SourceReview,
     best,
 )
 from adaptlam.settings.candidate import CORRECTED, PLAIN, Rule
@@ -187,6 +188,15 @@ def candidates(result: Result) -> list[list[str]]:
         cells = [[] for _ in table]
     marks = ["", *("kept" if is_kept(r, result) else "" if r.seeds else "diverged" for r in rows)]
     return [[*a, *b, mark] for a, b, mark in zip(table, cells, marks, strict=True)]
+
+
+def sources(result: Result) -> list[SourceReview]:
+    """Where several learners were tried, with the weights of the one that was kept."""
+    rows, kept = [*result.predicted.sources] if result.predicted else [], result.policy
+    if not (result.tried_several and kept):
+        return rows
+    both = zip(rows, kept.shares or (1.0,), strict=True)
+    return [row.model_copy(update={"weight": kept.lam * share}) for row, share in both]
 
 
 def learner(algo: str) -> str:

@@ -118,6 +118,7 @@ def test_it_keeps_a_policy_that_is_about_the_best_of_those_it_tried(run):
     (kept,) = (row for row in result.comparison if row.name == result.policy.candidate)
     assert kept.gain_interval[0] > 0 and kept.algo == result.algo
     assert [row[0] for row in wording.candidates(result) if row[-1] == "kept"] == [kept.name]
+    assert wording.sources(result)[0].weight == policy.lam
     assert 'id="candidates"' in (run / "report.html").read_text()
 
 
