@@ -87,9 +87,7 @@ def test_the_settings_page_has_every_setting_with_its_default():
 def test_the_readme(ray_cluster):
     policy = follow("README.md")["policy"]
     predicted, tuned = map(adaptlam.load_result, ("runs/predicted", "runs/tuned"))
-    advised = predicted.predicted.recommended
-    assert predicted.policy.method == advised.method == "corrected"
-    assert predicted.policy.lam == pytest.approx(advised.lam, abs=0.01)
+    assert predicted.tried_several and predicted.assessment.basis == "model"
     assert policy.lam == max(tuned.comparison, key=lambda row: row.score).lam
 
 

@@ -244,7 +244,7 @@ def findings(result: Result) -> list[str]:
         if formula.lambda_error is not None:
             lines[-1] += f" It is {formula.lambda_error:.2f} from Corollary 2's λ."
         if flat := _flat(search):
-            lines[-1] += f" {_any_will_do(flat)}"
+            lines[-1] += f" As far as its trials show, {_any_will_do(flat)}"
         if search.warm_start:
             lines[-1] += " The search started from the prediction, so it is no independent check."
         if search.settings:
@@ -316,13 +316,13 @@ def lambdas(prediction: MixPrediction) -> list[str]:
         if calibrated.start is not None:
             line += f"That is no prediction: past jobs only adjust a fixed {calibrated.start:g}. "
         if calibrated.flat:
-            line += f"{_any_will_do(calibrated.flat)} "
+            line += f"As far as past jobs show, {_any_will_do(calibrated.flat)} "
         lines.append(line + basis(calibrated))
     return lines
 
 
 def _any_will_do(ends: Interval) -> str:
-    return f"Any λ from {weight(ends[0])} to {weight(ends[1])} will do."
+    return f"any λ from {weight(ends[0])} to {weight(ends[1])} will do."
 
 
 def basis(calibrated: Calibration) -> str:

@@ -20,7 +20,7 @@ from adaptlam.runs import rundir
 from adaptlam.training.pack import Member, Pack
 from experiments.outside.runs import command
 from experiments.plants import FAMILIES, UNSEEN
-from experiments.plants.runs import EPISODES, FIRST_SEED, SINGLES, TARGET_ROWS, read, source
+from experiments.plants.runs import BIASED, EPISODES, FIRST_SEED, SINGLES, TARGET_ROWS, read, source
 
 RESULTS = Path(__file__).parents[1] / "results/default"
 MORE_ROWS, BAD = 1600, 0.1
@@ -32,7 +32,8 @@ WORSE = ("equal", "mild"), ("mild", "far"), ("equal", "opposite"), ("far", "usel
 def measure(family, rows, name, draw):
     def earned(policy):
         policy.reset()
-        return round(family.normalised(family.score(policy, EPISODES, 100 + draw)[0].mean()), 3)
+        returns = family.score(policy, EPISODES, 100 + draw).returns
+        return round(float(family.normalised(returns.mean())), 3)
 
     data = family.log(rows, FIRST_SEED + draw), source(family, name)
     with tempfile.TemporaryDirectory() as folder:
@@ -79,6 +80,12 @@ def show(folder):
         if len(table := np.array([[case[column] for column in columns] for case in group])):
             bad = np.sum(table[:, -1] < table[:, :-1].max(axis=1) - BAD)
             print(title, len(table), *(f"{x:.2f}" for x in table.mean(axis=0)), bad, sep=" | ")
+    biased = [case for key, case in usual.items() if key[2] in BIASED]
+    print(f"With a biased source, λ = 0.5 earns {np.mean([c['λ = 0.5'] for c in biased]):.2f}")
+    for way in ("QL, logs alone", "QL, source as given", "QL, source corrected", "model learner"):
+        own = [x for c in biased for name, x in c["candidates"].items() if name.endswith(way)]
+        lambdas, returns = np.reshape(own, (-1, 2)).T
+        print(f"  {way}: {returns.mean():.2f} in {len(own)}, at λ", np.sort(lambdas).round(2))
     print("Kept:", Counter(case["kept"] for case in usual.values()))
 
     def said(key, case):

@@ -79,8 +79,8 @@ def test_regret_and_the_chosen_policy_follow_from_the_scores(finished):
 
 def test_costs_count_the_pilot_and_every_trial(finished):
     costs = {row.name: row.cost for row in finished[1].comparison}
-    # Three pilots of half the steps; three λ on two seeds; then one policy each.
-    assert costs["predicted"].gradient_steps == 3 * 10 + 20
+    # A pilot of half the steps; three λ on two seeds; then one policy each.
+    assert costs["predicted"].gradient_steps == 10 + 20
     assert costs["searched"].gradient_steps == 20 * 3 * 2 + 20
     assert costs["target only"].gradient_steps == 20
     assert [costs[name].target_episodes for name in ("predicted", "searched")] == [0, 3 * 2 * 3]
