@@ -76,6 +76,12 @@ def test_the_verdict_claims_only_what_the_intervals_show():
     assert "within noise" in wording.findings(result(PEAKED))[0]
 
 
+def test_a_search_names_the_stretch_of_trials_that_tie_with_its_winner():
+    assert "any λ from 0.2 to 0.5 will do" in " ".join(wording.findings(result(PEAKED)))
+    sharp = result([[10, 21, 29], [90, 100, 110], [10, 21, 29], [0, 9, 21], [0, 9, 21]])
+    assert "will do" not in " ".join(wording.findings(sharp))
+
+
 def test_a_missed_prediction_is_called_a_loss():
     missed = result([[40, 51, 59], *PEAKED[1:]])
     assert re.search("loses 50 in return.*beyond noise", wording.findings(missed)[0])
