@@ -26,6 +26,8 @@ NEGLIGIBLE = 0.01
 # whole past, and from a column that acts on another. Fewer steps may leave this much over the best.
 WITH_ACTIONS, WITH_PAST, WITH_CAUSE, NEAR_BEST = 0.85, 0.45, 0.95, 1.1
 CAUSE_STEPS, HARMONICS, RARE = 5, 4, 0.05
+# The share of an action's variance that a control law with memory may leave unexplained.
+LAW_LEAVES = 0.1
 # In standard errors.
 CLEAR = 4.0
 
@@ -91,14 +93,18 @@ class Lags:
         return self.memories[fewest[needed].max(initial=0)]
 
     def acts_on_past(self) -> bool:
-        """Whether the past clearly helps to predict the controller's actions."""
+        """Whether the past clearly helps to predict the controller's actions, and leaves little.
+
+        The last action also tells of a curve that the fit has missed, as in a robot's gait. But
+        then much stays unexplained, and a clone with memory would only repeat itself.
+        """
         size, seen = self.y.shape[1], self.raw[:, 0].copy()
         seen[:, size:] = seen[:, size:].mean(axis=0)
         base = self._units(seen)
         x = np.hstack([base, self.x[:, 1:CAUSE_STEPS].reshape(len(base), -1)])
         subsets = [np.arange(part.shape[1]) for part in (base, x)]
         before, after = self.errors(x, subsets, self.x[:, 0, size:]) + NEGLIGIBLE
-        return bool(_lowers(before, after, WITH_PAST).any())
+        return bool(_lowers(before, after, WITH_PAST).any() and after.mean(0).max() < LAW_LEAVES)
 
     def guess(self, now: np.ndarray) -> np.ndarray:
         """The changes `[N, D]` after these raw observations and actions, with no memory."""

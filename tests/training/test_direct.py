@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from scipy.signal import lfilter
 
 import adaptlam
 from adaptlam.data import splits
@@ -104,6 +105,10 @@ def test_a_clone_has_the_integral_action_of_the_logged_controller():
         name: np.concatenate([x, tank(PI(), 40, 1, gain=3)[name]]) for name, x in rough[0].items()
     }
     assert [prepare(logs, logs, plain).pair.layout.memory for logs in rough] == [6, 0]
+    # Noise that lasts makes the last action worth knowing too, but leaves much unexplained.
+    noise = lfilter([1], [1, -0.85], np.random.default_rng(0).normal(0, 0.2, (1200, 1)), axis=0)
+    wandering = rough[1] | {"actions": noise}
+    assert prepare(wandering, rough[1], plain).pair.layout.memory < 6
     inputs = prepare(
         tank(PI(), 20), tank(PI(), 20, 1), JOB | {"algo": "bc", "memory": "auto", "steps": 1000}
     )
