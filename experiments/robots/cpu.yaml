@@ -1,4 +1,4 @@
-# About 35 CPU-minutes. docs/results.md has the sizing, and how this differs from the papers.
+# About a CPU-hour. docs/results.md has the sizing, and how this differs from the papers.
 robots: [hopper, halfcheetah, walker2d]
 changes: [gravity, kinematic]
 logs: [medium]
