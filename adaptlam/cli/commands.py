@@ -181,9 +181,12 @@ def export(
         str | None,
         Option(metavar="X[,Y]", help="With --guard: the most that actions may change in a step."),
     ] = None,
+    act: Annotated[
+        str, Option(metavar="auto|greedy|drawn", help="With auto, it acts as it did in its run.")
+    ] = "auto",
 ) -> None:
     """Write a policy that runs without adaptlam, with its scaling inside."""
-    policy = adaptlam.load_policy(run, lam=lam, seed=seed)
+    policy = adaptlam.load_policy(run, lam=lam, seed=seed).acting(act)
     if options and not guard:
         raise InputError("Only a guard needs the data. Add --guard, or leave the data out.")
     if guard and (options or policy.assessment is None):

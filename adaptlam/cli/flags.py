@@ -42,7 +42,7 @@ LEARNING = {
         *("cql_alpha", "cql_samples", "cql_stride", "expectile", "inverse_temperature"),
         *("warm_up", "behaviour_penalty"),
         *("bcq_threshold", "td3bc_alpha", "policy_delay", "average_last"),
-        *("actor_learning_rate", "actor_decay", "max_change"),
+        *("actor_learning_rate", "actor_decay", "max_change", "act"),
     ),
     "Prediction": ("estimator", "form", "beta", "history", "folds", "pilot_steps"),
 }

@@ -83,8 +83,8 @@ class Pair:
     source: Transitions
     inherited: Layout | None = None
     """The job's layout, which has the user's description and may have more states or actions."""
-    encoder: np.ndarray | None = field(default=None, compare=False)
-    """The weights of the learned encoder, which made both datasets' `features`."""
+    encoders: np.ndarray | None = field(default=None, compare=False)
+    """The weights `[E, W]` of the learned encoders, which made both datasets' `features`."""
 
     def __post_init__(self) -> None:
         target, source = self.target, self.source
@@ -135,7 +135,7 @@ class Pair:
         self, target: Transitions | None = None, source: Transitions | None = None
     ) -> "Pair":
         """With other data of the same layout."""
-        return Pair(target or self.target, source or self.source, self.layout, self.encoder)
+        return Pair(target or self.target, source or self.source, self.layout, self.encoders)
 
     @property
     def concatenation_lambda(self) -> float:

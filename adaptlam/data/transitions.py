@@ -88,7 +88,7 @@ class Transitions:
     weights: np.ndarray | None = None
     """float32 `[N]`: what a method has multiplied each row's TD loss by. None is 1 for all."""
     features: np.ndarray | None = None
-    """float32 `[M, F]`: each frame, as the learned encoder of the job's `Pair` sees it."""
+    """float32 `[M, E, F]`: each frame, as each learned encoder of the job's `Pair` sees it."""
     placeholders: np.ndarray | None = None
     """`[N]`: the terminal rows whose next observation was not logged. None if there are none."""
     observation_titles: tuple[str, ...] = ()

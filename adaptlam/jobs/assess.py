@@ -1,6 +1,5 @@
 """Assessing a policy against the logs: as a job of its own, and as a stage of a run."""
 
-import copy
 import os
 import warnings
 from collections.abc import Callable, Sequence
@@ -106,7 +105,7 @@ def _in_data_order(policy: Policy, data: Layout) -> Function:
         )
         raise InputError(f"The policy has {ours}, but the data has {theirs}. Give its own data.")
     seen = _places(data.observation_names, own.observation_names)
-    return _Reordered(copy.copy(policy), seen, _places(own.action_names, data.action_names))
+    return _Reordered(policy.acting("auto"), seen, _places(own.action_names, data.action_names))
 
 
 @dataclass(frozen=True)

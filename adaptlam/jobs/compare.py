@@ -81,7 +81,7 @@ def _choose_by_score(job: JobContext, comparison: Comparison) -> PolicyChoice:
 def confirm(job: JobContext, row: ComparisonRow, seed: int, contenders: int = 1) -> PolicyChoice:
     """The best seed is scored again, so that the luck that made it best does not flatter it."""
     chosen, env = _save(job, row, seed, contenders), job.inputs.env
-    if job.inputs.same_episodes:
+    if job.inputs.same_episodes and chosen.act == "greedy":
         return PolicyChoice(chosen.model_copy(update={"score": row.seed_scores[seed]}))
     if not env:
         return PolicyChoice(chosen)
@@ -121,5 +121,6 @@ def _save(job: JobContext, row: ComparisonRow, seed: int, contenders: int = 1) -
         method=row.method,
         shares=row.shares,
         seed=seed,
+        act="drawn" if policy.drawn else "greedy",
         contenders=contenders,
     )

@@ -56,7 +56,7 @@ def finish(
         scoring=job.scoring.kind,
         scorer=job.scoring.scorer_name,
         episodes=max(row.episodes for row in comparison.rows),
-        same_episodes=inputs.same_episodes,
+        same_episodes=inputs.same_episodes and not (choice.policy and choice.policy.act == "drawn"),
         predicted=job.predicted,
         searched=searched,
         comparison=comparison.rows,
@@ -107,7 +107,7 @@ def _collapse_warnings(
         }
     found = []
     for name, title in files.items():
-        actions = stored_policy(job.run, name).act(observations)
+        actions = stored_policy(job.run, name).acting("greedy").act(observations)
         spread = np.ptp(actions, axis=0)
         if np.all((spread <= narrowest) | (np.ptp(logged, axis=0) == 0)):
             found.append((title, ", ".join(f"{x:.3g}" for x in np.ravel(actions[0])[:6])))

@@ -133,7 +133,7 @@ class Inputs:
 
     @property
     def same_episodes(self) -> bool:
-        """Every score plays all of a fixed set of levels, so no episode is a fresh one."""
+        """Every score plays all of a fixed set of levels, so greedy play has no fresh episode."""
         procgen = self.env.procgen if self.env and not self.spec.max_episodes else None
         return procgen is not None and self.spec.episodes >= len(procgen.levels)
 

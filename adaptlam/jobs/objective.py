@@ -187,7 +187,7 @@ class PackObjective:
             )
             kept = healthy if training.keep and round_ == rounds else []
             mean = _mean([score.value for score in details.scores.values()])
-            policies = {pack.seeds[k]: self._policy(k) for k in kept}
+            policies = {pack.seeds[k]: self._policy(k, scores.get(k)) for k in kept}
             lost = 0 if mean is None else len(members) - len(details.scores)
             outcomes.append(Outcome(mean, details, policies, failures=lost))
         return outcomes
@@ -219,9 +219,10 @@ class PackObjective:
             return self._pack.lambdas[member]
         return mean_lambda(self._schedule([member]), self._pack.step)
 
-    def _policy(self, member: int) -> bytes:
-        pack = self._pack
-        policy = pack.actors().policy(member, self._lam(member), pack.seeds[member])
+    def _policy(self, member: int, score: Score | None) -> bytes:
+        pack, actors = self._pack, self._pack.actors()
+        actors = actors if score is None or score.drawn is None else actors.acting(score.drawn)
+        policy = actors.policy(member, self._lam(member), pack.seeds[member])
         policy.improved = isinstance(pack, ModelPack)
         if logged := self._training.logged:
             columns = observation_names(pack.pair.layout)

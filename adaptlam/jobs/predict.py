@@ -185,6 +185,8 @@ def with_features(
         weights = models.once(
             "encoder", Encoder, lambda: Encoder(features.fit(seen, spec)), pair.target, pair.source
         ).weights
+        # Release 0.2.0 stored one encoder for every λ.
+        weights = np.resize(weights, (len(features.LAMBDAS), weights.shape[-1]))
         advance(1)
         target, *sources = (
             features.encoded(data, weights, spec.device) for data in (pair.target, *inputs.sources)

@@ -47,7 +47,7 @@ class ScoringPlan:
     @property
     def confirming_episodes(self) -> int:
         """For scoring the chosen policy once more."""
-        if not self.inputs.env or self.inputs.same_episodes:
+        if not self.inputs.env or (self.inputs.same_episodes and self.inputs.spec.act == "greedy"):
             return 0
         return min(self.inputs.spec.episodes, int(2 * self._episodes_each))
 

@@ -72,15 +72,18 @@ def first_layer(frames: Tensor, kernel: Tensor, bias: Tensor | None = None) -> T
 
 def pool(first: Tensor, w: Weights) -> tuple[Tensor, Tensor]:
     """The pooled maps `[B, POOLED]`, and the chances `[B, GRID, GRID]` of the agent's place."""
-    x = functional.linear(first.permute(0, 2, 3, 1).relu(), w["second"], w["second_bias"]).relu()
-    x = functional.linear(x, w["third"], w["third_bias"])
+    x = first
+    for name in ("second", "third"):
+        x = functional.conv2d(x.relu(), w[name][..., None, None], w[f"{name}_bias"])
+    x = x.permute(0, 2, 3, 1)
     logits = SHARPNESS * (x[..., 0] + w["rows"] + w["columns"])
     where = logits.flatten(1).softmax(dim=1).view(-1, GRID, GRID)
     # Rows and columns are pooled in turn, which is exact when the agent's place is certain.
     bins = _bins(first.device)
     down, across = ((where.sum(dim=axis) @ bins).view(-1, BINS, GRID) for axis in (2, 1))
-    by_row = (down @ x[..., 1:].relu().flatten(2)).view(-1, BINS, GRID, MAPS)
-    return (across[:, None] @ by_row).flatten(1).log1p(), where
+    # Dropping the logits' channel last spares a copy of the maps.
+    by_row = (down @ x.relu().flatten(2)).view(-1, BINS, GRID, 1 + MAPS)
+    return (across[:, None] @ by_row)[..., 1:].flatten(1).log1p(), where
 
 
 def _bins(device: torch.device) -> Tensor:

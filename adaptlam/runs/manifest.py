@@ -38,7 +38,7 @@ class Manifest(BaseModel):
         """The job's id in the history, where earlier releases' entries have theirs already."""
         defaults = Spec.checked({}).model_dump(mode="json")
         unset = {name for name in LATER_SETTINGS if self.settings.get(name) == defaults[name]}
-        unset |= {"memory"} if self.settings.get("memory") == 0 else set()
+        unset |= {k for k, x in (("memory", 0), ("act", "greedy")) if self.settings.get(k) == x}
         # The hash follows the order, in which these have always come first.
         cuts = ("target_size", "source_size", "target_levels", "source_levels")
         settings = {name: self.settings[name] for name in cuts} | self.settings

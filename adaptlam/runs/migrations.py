@@ -77,9 +77,10 @@ def _manifest_4(old: Json) -> Json:
 
 
 def _manifest_5(old: Json) -> Json:
-    """In format 4, no policy had memory, and the data chose neither the learner nor γ."""
-    implied = [*old["implied"], "memory", "algo", "gamma"]
-    return old | {"settings": old["settings"] | {"memory": 0}, "implied": implied}
+    """In format 4, no policy had memory or drew actions, and the data chose no learner or γ."""
+    former = {"memory": 0, "act": "greedy"}
+    implied = [*old["implied"], *former, "algo", "gamma"]
+    return old | {"settings": old["settings"] | former, "implied": implied}
 
 
 def _trials_2(old: Json) -> Json:

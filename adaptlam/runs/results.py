@@ -42,6 +42,8 @@ class Score(Record):
     """Higher is better."""
     episodes: int = 0
     """The target episodes behind it."""
+    drawn: bool | None = None
+    """Whether the policy is to draw its actions, where the scorer tried both ways."""
 
 
 class Estimate(Record):
@@ -290,6 +292,7 @@ class ChosenPolicy(Record):
     method: str = PLAIN
     shares: tuple[float, ...] = ()
     seed: int
+    act: Literal["greedy", "drawn"] = "greedy"
     reason: str = ""
     """Why it was kept, in a job that tried several learners."""
     contenders: int = 1
@@ -323,7 +326,7 @@ class Result(Record):
     episodes: int
     """The most behind any seed's score."""
     same_episodes: bool = False
-    """Every score is the exact mean over one fixed set of levels."""
+    """The saved policy's score is its exact mean over one fixed set of levels."""
     predicted: Prediction | None
     searched: Searched | None
     comparison: tuple[ComparisonRow, ...]

@@ -53,10 +53,11 @@ def evaluation_data(setup: ScorerSetup) -> EvaluationData:
 
 
 class Evaluator(Algorithm):
-    """Q of fixed greedy policies, one for each member."""
+    """Q of fixed policies, one for each member."""
 
-    def __init__(self, policy: PolicyNet, setup: AlgorithmSetup) -> None:
+    def __init__(self, policy: PolicyNet, drawn: bool, setup: AlgorithmSetup) -> None:
         super().__init__(setup)
+        self.drawn = drawn
         self.policy = copy.deepcopy(policy).requires_grad_(False)
         self.critic, self.target = self.critic_and_target(setup)
 
@@ -65,6 +66,8 @@ class Evaluator(Algorithm):
         return {"td": losses.td(self.critic.q(batch.observations, batch.actions), y)}
 
     def value(self, observations: Tensor) -> Tensor:
+        if self.drawn:
+            return (self.policy(observations).softmax(dim=-1) * self.target(observations)).sum(-1)
         return self.target.q(observations, greedy(self.policy(observations), self.policy.shape))
 
 
@@ -98,7 +101,12 @@ class FittedQ(Scorer):
         # In half the steps, twice the rate looks as far ahead as the learner did.
         faster = {"target_rate": min(2 * self.settings.target_rate, 1)}
         settings = self.settings.model_copy(update=faster | {"average_last": 0})
-        pack = Pack(data.pair, evaluators, settings, partial(Evaluator, actors.net))
+        pack = Pack(
+            data.pair,
+            evaluators,
+            settings,
+            partial(Evaluator, actors.net, bool(actors.drawn.any())),
+        )
         pack.copy_input_scaling(actors.scaler)
         pack.train(self.cost.gradient_steps)
         failed = [

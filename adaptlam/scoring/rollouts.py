@@ -4,18 +4,24 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import partial
+from itertools import repeat
 from typing import Self
 
 import gymnasium as gym
 import numpy as np
+import torch
 
 from adaptlam.data.formula import formula_of, steps_of
+from adaptlam.data.pair import Layout
 from adaptlam.envs.factory import EnvFactory
 from adaptlam.envs.procgen import Settings
 from adaptlam.envs.spaces import Adapter
+from adaptlam.networks.memory import as_tensor
 from adaptlam.runs.results import Cost, Score
 from adaptlam.scoring.base import Scorer, ScorerSetup, finite_scores
-from adaptlam.scoring.levels import level_returns, spread
+from adaptlam.scoring.levels import draws_of, level_returns, spread
+from adaptlam.settings.groups import ScoringSettings
 from adaptlam.training.pack import Member
 from adaptlam.training.policies.policy import Actors, Running, actors_of
 
@@ -40,6 +46,8 @@ class Rollouts(Scorer):
     env: EnvFactory
     episodes: int
     purpose: Purpose = Purpose.SCORE
+    both_ways: bool = False
+    """Play each policy greedy and drawn, and score it by the way that it is to keep."""
 
     @classmethod
     def objection(cls, setup: ScorerSetup) -> str | None:
@@ -48,17 +56,31 @@ class Rollouts(Scorer):
     @classmethod
     def build(cls, setup: ScorerSetup) -> Self:
         assert setup.env
-        return cls(setup.env, setup.settings.episodes)
+        settings = setup.settings
+        return cls(setup.env, settings.episodes, both_ways=tries_both(settings, setup.pair.layout))
 
     @property
     def cost(self) -> Cost:
-        return Cost(target_episodes=self.episodes)
+        return Cost(target_episodes=self.episodes * (1 + self.both_ways))
 
     def score(
         self, actors: Actors, members: Sequence[Member], skip: Sequence[bool]
     ) -> list[Score | None]:
         starts = np.array([episode_seeds(m.seed, self.purpose, self.episodes) for m in members])
-        return finite_scores(rollouts(actors, self.env, starts, skip).mean(axis=1), self.episodes)
+        usual = rollouts(actors, self.env, starts, skip)
+        if not self.both_ways:
+            return finite_scores(usual.mean(axis=1), self.episodes)
+        gains = rollouts(actors.acting(list(~actors.drawn)), self.env, starts, skip) - usual
+        # The one-standard-error rule, so that the luckier of two equal ways is seldom taken.
+        changes = gains.mean(axis=1) > gains.std(axis=1) / np.sqrt(max(self.episodes - 1, 1))
+        values = np.where(changes[:, None], usual + gains, usual).mean(axis=1)
+        both = zip(finite_scores(values, self.episodes), actors.drawn ^ changes, strict=True)
+        return [score and score.model_copy(update={"drawn": bool(drawn)}) for score, drawn in both]
+
+
+def tries_both(settings: ScoringSettings, layout: Layout) -> bool:
+    """A job that is short of episodes spends none on choosing how to act."""
+    return layout.discrete and settings.act == "auto" and not settings.max_episodes
 
 
 def episode_seeds(seed: int, purpose: Purpose, episodes: int) -> np.ndarray:
@@ -80,8 +102,7 @@ def rollouts(
     if not playing:
         return returns
     if factory.procgen:
-        for k in playing:
-            returns[k] = _play_levels(actors, k, factory.procgen, seeds[k])
+        returns[playing] = _play_levels(actors, playing, factory.procgen, seeds)
         return returns
     width = min(episodes, max(1, MAX_OPEN // len(playing)))
     with ExitStack() as stack:
@@ -94,12 +115,27 @@ def rollouts(
     return returns
 
 
-def _play_levels(actors: Actors, member: int, settings: Settings, seeds: np.ndarray) -> list[float]:
-    """Members play apart, since their episodes end at different times and images are costly."""
-    alone = actors_of(actors.policy(member, lam=0.0, seed=0)).to(actors.scaler.reward_scale.device)
-    levels = spread(settings.levels, seeds)
-    returns = level_returns(lambda frames: alone.act(frames[None])[0], settings, levels, MAX_OPEN)
-    return [returns[level] for level in levels]
+def _play_levels(
+    actors: Actors, members: list[int], settings: Settings, seeds: np.ndarray
+) -> list[list[float]]:
+    """Members play apart: their frames soon differ, and each may have its own encoder."""
+    found, device = [], actors.scaler.reward_scale.device
+    for k in members:
+        alone = actors_of(actors.policy(k, lam=0.0, seed=0)).to(device)
+        levels = spread(settings.levels, seeds[k])
+        # A greedy policy plays a level in the same way every time.
+        games = list(
+            zip(levels, seeds[k].tolist() if alone.drawn[0] else repeat(None), strict=False)
+        )
+        returns = level_returns(partial(_outputs, alone), settings, games, MAX_OPEN)
+        found.append([returns[game] for game in games])
+    return found
+
+
+@torch.inference_mode()
+def _outputs(alone: Actors, frames: np.ndarray) -> np.ndarray:
+    seen = as_tensor(frames[None], alone.scaler.reward_scale.device)
+    return alone.outputs(seen)[0].cpu().numpy()
 
 
 def _play(
@@ -112,8 +148,14 @@ def _play(
     first = adapter.observations(list(live.values()))
     seen = np.zeros(seeds.shape + first.shape[1:], dtype=first.dtype)
     seen[tuple(zip(*live, strict=True))] = first
+    # Each episode has its own draws, so that none depends on what else is played beside it.
+    rngs = {slot: draws_of(int(seeds[slot])) for slot in envs if actors.drawn[slot[0]]}
+    gumbel = np.zeros((*seeds.shape, actors.net.outputs)) if rngs else None
     while slots := list(live):
-        actions, places = adapter.clip(act(seen)), tuple(zip(*slots, strict=True))
+        for slot in rngs.keys() & live.keys():
+            assert gumbel is not None
+            gumbel[slot] = rngs[slot].gumbel(size=actors.net.outputs)
+        actions, places = adapter.clip(act(seen, gumbel)), tuple(zip(*slots, strict=True))
         steps = [envs[slot].step(adapter.action(actions[slot])) for slot in slots]
         after = seen.copy()
         after[places] = adapter.observations([step[0] for step in steps])

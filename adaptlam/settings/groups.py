@@ -99,6 +99,8 @@ class LearnerSettings(DeviceSettings):
     """TD3+BC: the actor and the target networks move once in this many steps."""
     max_change: Limits = ()
     """bc, model: the most that an action may change in a step. One number, or one for each."""
+    act: Literal["auto", "greedy", "drawn"] = "auto"
+    """Discrete actions: take the best, or draw one. With an environment, auto scores both."""
     seeds: int = Field(3, ge=1, le=100)
     """How many seeds to train for each λ. Unless it is given, train takes 1."""
     seed: int = Field(0, ge=0, lt=2**31)

@@ -25,6 +25,8 @@ def check_learnable(layout: Layout, settings: LearnerSettings) -> None:
         raise InputError(
             "max_change needs continuous actions, and vectors to observe. Leave it out."
         )
+    if settings.act == "drawn" and not layout.discrete:
+        raise InputError("Only discrete actions can be drawn at random. Leave out --act.")
     if settings.behaviour_penalty and (layout.discrete or settings.algo != "iql"):
         raise InputError("behaviour_penalty is for iql with continuous actions. Leave it out.")
     if len(settings.max_change) not in (0, 1, layout.action_size):

@@ -1,10 +1,12 @@
-"""Learning the image encoder once from both datasets, and encoding every frame with it.
+"""Learning the image encoders, and encoding every frame with them.
 
-It learns to tell, from a frame, the logged action and the rewards soon after. It is then frozen,
-so a pack trains on short vectors, and all its members share them.
+An encoder learns to tell, from a frame, the logged action and the rewards soon after. It is then
+frozen, so a pack trains on short vectors. There is one for the target alone, one for a mix and one
+for the source alone, so that a dataset with no weight teaches a policy nothing.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -23,8 +25,8 @@ from adaptlam.settings.groups import LearnerSettings
 MAX_STEPS, BATCH = 1000, 48
 # Small data is seen this many times at most.
 MAX_PASSES = 8
-# The target's share of a batch: enough to learn its look, too little to memorise its few rows.
-TARGET_ROWS = 6
+# The λ of each encoder. The mix's goes on from the source's, for this share of its steps.
+LAMBDAS, MIXED_STEPS = (0.0, 0.5, 1.0), 0.15
 RATE, HEAD_RATE = 1e-2, 3e-3
 HIDDEN, DROPOUT = 64, 0.2
 REWARD_DECAY, MOTION_WEIGHT = 0.7, 0.3
@@ -34,10 +36,15 @@ MAX_FRAMES, PIECE = 6000, 128
 MAP_FLOOR, COMPONENT_FLOOR = 0.01, 0.1
 
 
+def place_of(lam: float) -> int:
+    """Which of `LAMBDAS` has the encoder for this λ."""
+    return 0 if lam == 0 else 2 if lam == 1 else 1
+
+
 def lacks_features(pair: Pair, settings: LearnerSettings) -> bool:
     """Whether these settings train on features that the pair has yet to be given."""
     image = pair.layout.observation_kind == "image"
-    return image and settings.encoder == "learned" and pair.encoder is None
+    return image and settings.encoder == "learned" and pair.encoders is None
 
 
 def with_features(pair: Pair, settings: LearnerSettings) -> Pair:
@@ -47,49 +54,53 @@ def with_features(pair: Pair, settings: LearnerSettings) -> Pair:
     target, source = (
         encoded(data, weights, settings.device) for data in (pair.target, pair.source)
     )
-    return replace(pair, target=target, source=source, encoder=weights)
+    return replace(pair, target=target, source=source, encoders=weights)
 
 
 def fit(pair: Pair, settings: LearnerSettings) -> np.ndarray:
-    """The flat weights that `attention.encode` takes."""
-    rng, names = (
-        np.random.default_rng([settings.seed, 0xFEA7]),
-        attention.shapes(pair.layout.observation_shape),
-    )
+    """For each of `LAMBDAS`, the flat weights that `attention.encode` takes."""
+    target, source = pair.target, pair.source
     with exact_convolutions():
-        w = _train(pair, rng, torch.device(settings.device))
-        w |= _projections(pair, w)
-    return torch.cat([w[name].flatten() for name in names]).cpu().numpy()
+        alone, other = (_Learner(pair.layout, settings) for _ in range(2))
+        of_target = alone.train([target], _steps(target))
+        of_source = other.train([source], _steps(source))
+        mixed = other.train([target, source], math.ceil(MIXED_STEPS * _steps(target, source)))
+    return torch.stack([of_target, mixed, of_source]).cpu().numpy()
+
+
+def _steps(*parts: Transitions) -> int:
+    return min(MAX_STEPS, math.ceil(MAX_PASSES * sum(map(len, parts)) / BATCH))
 
 
 def encoded(data: Transitions, weights: np.ndarray, device: str) -> Transitions:
-    flat = as_tensor(weights, torch.device(device))
-    pieces = (data.frames[start : start + PIECE] for start in range(0, len(data.frames), PIECE))
+    flats = as_tensor(weights, torch.device(device))
+    found = np.empty((len(data.frames), len(flats), attention.SIZE), np.float32)
     with exact_convolutions():
-        found = [attention.encode(as_tensor(piece, flat.device), flat).cpu() for piece in pieces]
-    return replace(data, features=torch.cat(found).numpy())
+        for start in range(0, len(found), PIECE):
+            piece = as_tensor(data.frames[start : start + PIECE], flats.device)
+            for k, flat in enumerate(flats):
+                found[start : start + PIECE, k] = attention.encode(piece, flat).cpu().numpy()
+    return replace(data, features=found)
 
 
 class _Examples:
     """Frames, their successors, and what the encoder learns to predict from them."""
 
-    def __init__(self, pair: Pair, device: torch.device) -> None:
-        self._parts, self._device = (pair.target, pair.source), device
-        actions = np.concatenate([data.actions for data in self._parts])
-        soon = np.concatenate([_rewards_soon(data) for data in self._parts])
-        self._actions = as_tensor(actions if pair.layout.discrete else _standard(actions), device)
+    def __init__(self, parts: Sequence[Transitions], device: torch.device) -> None:
+        self._parts, self._device = parts, device
+        actions = np.concatenate([data.actions for data in parts])
+        soon = np.concatenate([_rewards_soon(data) for data in parts])
+        self._actions = as_tensor(actions if actions.ndim == 1 else _standard(actions), device)
         self._soon = as_tensor(_standard(soon), device)
+        self._starts = np.cumsum([0, *map(len, parts[:-1])])
 
     def draw(self, rng: np.random.Generator) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        target, source = self._parts
-        rows = (
-            rng.integers(len(target), size=TARGET_ROWS),
-            rng.integers(len(source), size=BATCH - TARGET_ROWS),
-        )
+        """As many rows of each part."""
+        rows = [rng.integers(len(data), size=BATCH // len(self._parts)) for data in self._parts]
         drawn = list(zip(self._parts, rows, strict=True))
         now = np.concatenate([data.frames[data.frame_index[own]] for data, own in drawn])
         then = np.concatenate([data.frames[data.next_frame_index[own]] for data, own in drawn])
-        joined = as_tensor(np.concatenate([rows[0], len(target) + rows[1]]), self._device)
+        joined = as_tensor((rows + self._starts[:, None]).ravel(), self._device)
         frames, changed = (as_tensor(x, self._device) for x in (now, now != then))
         moved = functional.adaptive_max_pool2d(changed[..., 0].float(), attention.GRID)
         return frames, moved, self._actions[joined], self._soon[joined]
@@ -118,51 +129,47 @@ def _initial(
     return found
 
 
-def _train(pair: Pair, rng: np.random.Generator, device: torch.device) -> dict[str, Tensor]:
-    layout, examples = pair.layout, _Examples(pair, device)
-    shapes = attention.shapes(layout.observation_shape)
-    w = _initial(
-        {k: v for k, v in shapes.items() if not k.startswith(("local", "scene"))}, rng, device
-    )
-    outputs = layout.action_size + 1
-    head = _initial(
-        {
-            "hidden": (HIDDEN, attention.POOLED),
-            "hidden_bias": (HIDDEN,),
-            "out": (outputs, HIDDEN),
-            "out_bias": (outputs,),
-        },
-        rng,
-        device,
-    )
-    steps = min(MAX_STEPS, math.ceil(MAX_PASSES * (len(pair.target) + len(pair.source)) / BATCH))
-    adam = torch.optim.Adam(
-        [{"params": [*w.values()], "lr": RATE}, {"params": [*head.values()], "lr": HEAD_RATE}],
-        fused=True,
-    )
-    decay = torch.optim.lr_scheduler.LambdaLR(adam, lambda step: min(1, 2 * (1 - step / steps)))
-    mean, variance = (w["first_bias"].new_full((attention.CHANNELS,), x) for x in (0, 1))
-    for step in range(steps):
-        frames, moved, actions, soon = examples.draw(rng)
-        # The bias comes after the normalisation, and the two are folded together at the end.
-        first = attention.first_layer(frames, w["first"])
-        first = functional.batch_norm(
-            first, mean, variance, None, w["first_bias"], True, max(1 / (step + 1), 0.05)
+class _Learner:
+    def __init__(self, layout: Layout, settings: LearnerSettings) -> None:
+        self._layout, self._device = layout, torch.device(settings.device)
+        self._rng = np.random.default_rng([settings.seed, 0xFEA7])
+        self._shapes, outputs = attention.shapes(layout.observation_shape), layout.action_size + 1
+        trained = {k: v for k, v in self._shapes.items() if not k.startswith(("local", "scene"))}
+        head = {"hidden": (HIDDEN, attention.POOLED), "hidden_bias": (HIDDEN,)}
+        head |= {"out": (outputs, HIDDEN), "out_bias": (outputs,)}
+        self._w, self._head = (_initial(part, self._rng, self._device) for part in (trained, head))
+
+    def train(self, parts: Sequence[Transitions], steps: int) -> Tensor:
+        """Go on learning, from datasets of equal weight, and return the flat weights."""
+        w, head, rng, examples = self._w, self._head, self._rng, _Examples(parts, self._device)
+        groups = [{"params": [*x.values()], "lr": lr} for x, lr in ((w, RATE), (head, HEAD_RATE))]
+        adam = torch.optim.Adam(groups, fused=True)
+        decay = torch.optim.lr_scheduler.LambdaLR(adam, lambda step: min(1, 2 * (1 - step / steps)))
+        # CUDA's kernel sizes the bias's gradient from the weight, so there must be one.
+        mean, variance, ones = (
+            w["first_bias"].new_full((attention.CHANNELS,), x) for x in (0, 1, 1)
         )
-        pooled, where = attention.pool(first, w)
-        kept = as_tensor(rng.random(pooled.shape, np.float32) > DROPOUT, device)
-        loss = _prediction_loss(pooled, kept, head, actions, soon, layout)
-        # The agent is among the pixels that change, which tells the network where to look first.
-        on_motion = (where * moved).sum(dim=(1, 2)) + (moved.amax(dim=(1, 2)) == 0)
-        adam.zero_grad()
-        (loss - MOTION_WEIGHT * (on_motion + 1e-4).log().mean()).backward()
-        adam.step()
-        decay.step()
-    w, scale = {name: weights.detach() for name, weights in w.items()}, (variance + 1e-5).rsqrt()
-    return w | {
-        "first": w["first"] * scale[:, None, None, None],
-        "first_bias": w["first_bias"] - mean * scale,
-    }
+        for step in range(steps):
+            frames, moved, actions, soon = examples.draw(rng)
+            # The bias comes after the normalisation, and the two are folded together at the end.
+            first = attention.first_layer(frames, w["first"])
+            first = functional.batch_norm(
+                first, mean, variance, ones, w["first_bias"], True, max(1 / (step + 1), 0.05)
+            )
+            pooled, where = attention.pool(first, w)
+            kept = as_tensor(rng.random(pooled.shape, np.float32) > DROPOUT, self._device)
+            loss = _prediction_loss(pooled, kept, head, actions, soon, self._layout)
+            # The agent is among the pixels that change, which tells the network where to look.
+            on_motion = (where * moved).sum(dim=(1, 2)) + (moved.amax(dim=(1, 2)) == 0)
+            adam.zero_grad()
+            (loss - MOTION_WEIGHT * (on_motion + 1e-4).log().mean()).backward()
+            adam.step()
+            decay.step()
+        found, scale = {name: x.detach() for name, x in w.items()}, (variance + 1e-5).rsqrt()
+        found["first"] = found["first"] * scale[:, None, None, None]
+        found["first_bias"] = found["first_bias"] - mean * scale
+        found |= _projections(parts, found)
+        return torch.cat([found[name].flatten() for name in self._shapes])
 
 
 def _prediction_loss(
@@ -180,10 +187,10 @@ def _prediction_loss(
     return for_actions(out[:, 1:], actions) + 0.5 * functional.mse_loss(out[:, 0], soon)
 
 
-def _projections(pair: Pair, w: attention.Weights) -> dict[str, Tensor]:
+def _projections(parts: Sequence[Transitions], w: attention.Weights) -> dict[str, Tensor]:
     pooled, small = [], []
-    for data, most in ((pair.target, MAX_FRAMES // 4), (pair.source, MAX_FRAMES * 3 // 4)):
-        chosen = data.frames[:: math.ceil(len(data.frames) / most)]
+    for data in parts:
+        chosen = data.frames[:: math.ceil(len(data.frames) * len(parts) / MAX_FRAMES)]
         for piece in as_tensor(chosen, w["first"].device).split(PIECE):
             first = attention.first_layer(piece, w["first"], w["first_bias"])
             pooled.append(attention.pool(first, w)[0])

@@ -71,12 +71,25 @@ class PolicyAverage:
             torch._foreach_lerp_(self._mean, self._current, 1 / (step - self._first_step + 1))  # type: ignore[arg-type]
 
 
+class GraphMemory:
+    """One pool for a pack's graphs, or each would hold its own activations for good.
+
+    They may share it in any order, as they run in turn and keep nothing in it between updates.
+    """
+
+    def __init__(self) -> None:
+        self.stream, self.pool = torch.cuda.Stream(), torch.cuda.graph_pool_handle()
+        # A pool whose graphs have all been freed cannot take another.
+        self.graphs: list[torch.cuda.CUDAGraph] = []
+
+
 class Graphed:
     """Runs one update, which may only change tensors in place, and never reads one back."""
 
-    def __init__(self) -> None:
-        self._calls = 0
-        self._stream, self._graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+    def __init__(self, memory: GraphMemory) -> None:
+        self._calls, self._graph = 0, torch.cuda.CUDAGraph()
+        self._stream, self._pool = memory.stream, memory.pool
+        memory.graphs.append(self._graph)
 
     def run(self, update: Callable[[Batch], None], batch: Batch) -> None:
         """`update` is not kept: its owner holds this, and a cycle would hold the GPU's memory."""
@@ -89,7 +102,7 @@ class Graphed:
             return
         if self._calls == EAGER_CALLS + 1:
             self._inputs = Batch._make(torch.empty_like(part) for part in batch)
-            with torch.cuda.graph(self._graph, stream=self._stream):
+            with torch.cuda.graph(self._graph, pool=self._pool, stream=self._stream):
                 update(self._inputs)
         for kept, part in zip(self._inputs, batch, strict=True):
             kept.copy_(part)
@@ -98,10 +111,15 @@ class Graphed:
 
 class Group:
     def __init__(
-        self, algorithm: Algorithm, samplers: Sequence[Sampler], average: PolicyAverage | None
+        self,
+        algorithm: Algorithm,
+        samplers: Sequence[Sampler],
+        average: PolicyAverage | None,
+        memory: GraphMemory | None,
     ) -> None:
-        """`samplers` are the target's and the source's."""
-        self._average = average
+        """`samplers` are the target's and the source's. On a CPU there is no `memory`."""
+        self._average, self._memory = average, memory
+        self._graphs: dict[bool, Graphed] = {}
         self.algorithm, self.samplers, self.optimiser = algorithm, samplers, Optimiser(algorithm)
         self._device, algorithm.steps_taken = self.optimiser.steps.device, self.optimiser.steps
         self._in_use: list[Sampler] = []
@@ -123,8 +141,9 @@ class Group:
         else:
             self._in_use, self._weights = in_use, weights
             # A graph cannot branch, so a step that leaves the actor alone has its own.
-            kinds = {True, self.optimiser.moves_actor(0)} if self._device.type == "cuda" else ()
-            self._graphs = {with_actor: Graphed() for with_actor in kinds}
+            if self._memory:
+                kinds = {True, self.optimiser.moves_actor(0)}
+                self._graphs = {with_actor: Graphed(self._memory) for with_actor in kinds}
 
     def rescaled(self) -> None:
         for sampler in self.samplers:

@@ -23,9 +23,9 @@ from adaptlam.networks.torch_state import exact_convolutions, threads
 from adaptlam.settings.groups import LearnerSettings
 from adaptlam.training.algorithms.base import AlgorithmFactory, AlgorithmSetup, Batch
 from adaptlam.training.algorithms.registry import algorithm_for
-from adaptlam.training.features import with_features
-from adaptlam.training.group import Group, PolicyAverage, divide, member_bytes, view
-from adaptlam.training.policies.policy import Actors
+from adaptlam.training.features import place_of, with_features
+from adaptlam.training.group import GraphMemory, Group, PolicyAverage, divide, member_bytes, view
+from adaptlam.training.policies.policy import Actors, draws_by_rule
 from adaptlam.training.sampler import DeviceData, Sampler, batches, blocks
 
 # No true value exceeds max|r| / (1 − γ). Estimates overshoot it on their way, but not this far.
@@ -82,8 +82,9 @@ class Pack:
         self.scaler = Scaler(shape, len(members))
         for_scaling = Mixture(pair, [member.scaling_lam for member in members], self._sources)
         self.scaler.fit(for_scaling, settings.scale_rewards)
-        if shape.learned and pair.encoder is not None:
-            self.scaler.encoder[:] = as_tensor(pair.encoder, self.scaler.encoder.device)
+        if shape.learned and pair.encoders is not None:
+            own = pair.encoders[[place_of(member.scaling_lam) for member in members]]
+            self.scaler.encoder[:] = as_tensor(own, self.scaler.encoder.device)
         setup = AlgorithmSetup(
             Init(self.seeds),
             shape,
@@ -101,14 +102,15 @@ class Pack:
             self._mean_policy = copy.deepcopy(self.algorithm.policy_net()).requires_grad_(False)
             self._weights["mean_policy"] = self._mean_policy
         self._weights.to(self.device)
+        self._graph_memory = GraphMemory() if self.device.type == "cuda" else None
         self._groups = self._divide(members)
         self.set_lambdas(lambdas)
 
     def _divide(self, members: Sequence[Member]) -> list[tuple[slice, Group]]:
         share, noise_size = self.settings.gpus_per_trial or 1, self.algorithm.noise_size
-        target = DeviceData(self.pair.target, 0, self.scaler, share)
+        target = DeviceData(self.pair.target, 0, self.scaler, share, self.pair.encoders)
         joined, source_rows = _joined_sources(self._sources, members)
-        source = DeviceData(joined, 1, self.scaler, share)
+        source = DeviceData(joined, 1, self.scaler, share, self.pair.encoders)
 
         def samplers(part: slice, size: int) -> list[Sampler]:
             shared, seeds = (size, noise_size, view(self.scaler, part)), self.seeds[part]
@@ -133,7 +135,7 @@ class Pack:
         if self._mean_policy:
             mean = view(self._mean_policy, part)
             average = PolicyAverage(mean, algorithm.policy_net(), self._averaged_from)
-        return Group(algorithm, samplers, average)
+        return Group(algorithm, samplers, average, self._graph_memory)
 
     def __len__(self) -> int:
         return len(self.seeds)
@@ -215,10 +217,10 @@ class Pack:
             return (torch.cat(pieces, dim=1) * self.scaler.reward_scale).cpu().numpy()
 
     def actors(self) -> Actors:
-        """The members' greedy policies, averaged once that has begun. They share its weights."""
-        if self._mean_policy and self.step > self._averaged_from:
-            return Actors(self.scaler, self._mean_policy)
-        return Actors(self.scaler, self.algorithm.policy_net())
+        """The members' policies, averaged once that has begun. They share its weights."""
+        mean = self._mean_policy if self.step > self._averaged_from else None
+        drawn = draws_by_rule(self.settings.act, self.pair.layout)
+        return Actors(self.scaler, mean or self.algorithm.policy_net(), drawn)
 
     def copy_input_scaling(self, other: Scaler) -> None:
         """Scale observations and actions as another pack of this size does."""

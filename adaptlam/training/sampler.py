@@ -24,8 +24,19 @@ MAX_CACHED_BYTES = 2**29
 class DeviceData:
     """One dataset as tensors. `stream` keeps its random numbers apart from the other's."""
 
-    def __init__(self, data: Transitions, stream: int, scaler: Scaler, share: float) -> None:
-        """It stays in the host's memory when the `share` of the device is too small for it."""
+    def __init__(
+        self,
+        data: Transitions,
+        stream: int,
+        scaler: Scaler,
+        share: float,
+        encoders: np.ndarray | None = None,
+    ) -> None:
+        """It stays in the host's memory when the `share` of the device is too small for it.
+
+        `encoders` made its `features`.
+        """
+        self.encoders = encoders
         self.stream, self.rows, device = stream, len(data), scaler.reward_scale.device
         frames = data.features if scaler.learned else data.frames
         assert frames is not None, "a member's source must come from the pack's pair"
@@ -64,15 +75,18 @@ class Sampler:
         self._seeds, self._seed_of = np.unique(seeds, return_inverse=True)
         self._block, self.weighted = -1, table.weights is not None
         self._whitened: Tensor | None = None
+        self._encoder_places: Tensor | None = None
         self.step_bytes = (
             4 * len(seeds) * size * (table.frames[0].numel() + scaler.layout.past_size)
         )
+        if scaler.learned:
+            self.step_bytes //= table.frames.shape[1]
         if table.cache_whitened:
             self.step_bytes = size * scaler.observation_mean.nbytes
 
     def rescaled(self) -> None:
         """To be called when the scaler has changed."""
-        self._whitened = None
+        self._whitened = self._encoder_places = None
 
     def draw(self, block: int) -> tuple[Tensor, Tensor]:
         """Rows `[K, BLOCK, size]` and their noise `[K, BLOCK, size, noise_size]`."""
@@ -127,7 +141,7 @@ class Sampler:
     def _observations(self, frames: Tensor) -> Tensor:
         scaler, members, raw = self._scaler, len(self._pools), self._table.frames
         if scaler.learned:
-            return self._fetch(raw, frames)
+            return self._fetch(raw.flatten(0, 1), frames * raw.shape[1] + self._own_encoders())
         if not self._table.cache_whitened:
             return scaler.observations(self._fetch(raw, frames))
         if self._whitened is None:
@@ -137,6 +151,14 @@ class Sampler:
                 kept.copy_(scaler.observations(send(piece, self._device)[None]).transpose(0, 1))
         member = torch.arange(members, device=self._device)[:, None]
         return _gather(self._whitened.flatten(0, 1), send(frames, self._device) * members + member)
+
+    def _own_encoders(self) -> Tensor:
+        """`[K, 1]`. An encoder goes with the weights, which may have come from another member."""
+        if self._encoder_places is None:
+            own = self._scaler.encoder.cpu().numpy()
+            places = (own[:, None] == self._table.encoders).sum(axis=2).argmax(axis=1)
+            self._encoder_places = as_tensor(places[:, None], self._table.frames.device)
+        return self._encoder_places
 
 
 def batches(samplers: Sequence[Sampler], steps: range) -> Iterator[Batch]:

@@ -19,7 +19,7 @@ from adaptlam.networks.nets import Architecture, Net
 from adaptlam.networks.scaler import Scaler
 from adaptlam.settings.groups import LearnerSettings
 from adaptlam.training.pack import Member
-from adaptlam.training.policies.policy import Actors
+from adaptlam.training.policies.policy import Actors, draws_by_rule
 
 MAX_PAIRS = 1_000_000
 # Once no entry moves by this share of the largest, further iterations are skipped.
@@ -140,7 +140,7 @@ class TabularPack:
         net = Net(Init(self.seeds), shape, self._layout.action_size).requires_grad_(False)
         net.head.last.weight.copy_(torch.from_numpy(self._preferences()))
         net.head.last.bias.zero_()
-        return Actors(Scaler(shape, len(self)), net)
+        return Actors(Scaler(shape, len(self)), net, draws_by_rule(self.settings.act, self._layout))
 
     def greedy(self) -> np.ndarray:
         """Each member's action in each state, `[K, S]`."""

@@ -20,12 +20,15 @@ from adaptlam.networks.torch_state import usual_modes
 from adaptlam.runs.assessment import Assessment
 from adaptlam.training.policies import state as memory
 from adaptlam.training.policies.guard import OUTPUTS, Guarded, MaxChange
-from adaptlam.training.policies.policy import Actors, Policy, Running, actors_of, layout_of
+from adaptlam.training.policies.policy import Actors, Noise, Policy, Running, actors_of, layout_of
 
 SUFFIXES = (".onnx", ".pt2")
 PROBES = 128
 # Of an action's range. Rounding can also tip a tie between two discrete actions.
 TOLERANCE, MAX_TIPPED = 1e-4, 1
+# Keeps a uniform draw off 0 and 1, where Gumbel's noise is infinite.
+SMALLEST = 1e-7
+Outputs = Tensor | tuple[Tensor, ...]
 Exported = tuple[bytes, Callable[[dict[str, np.ndarray]], list[np.ndarray]]]
 """The file, and a function that runs it from inputs by name to its outputs."""
 
@@ -35,10 +38,29 @@ class _Single(nn.Module):
         super().__init__()
         self.actors = actors
 
-    def forward(self, observations: Tensor, *state: Tensor) -> Tensor | tuple[Tensor, ...]:
+    def forward(self, observations: Tensor, *state: Tensor, noise: Noise | None = None) -> Outputs:
         if not state:
-            return self.actors(observations[None])[0]
-        return tuple(part[0] for part in self.actors.step(observations[None], state[0][None]))
+            return self.actors(observations[None], noise)[0]
+        stepped = self.actors.step(observations[None], state[0][None], noise)
+        return tuple(part[0] for part in stepped)
+
+
+class _Drawn(nn.Module):
+    """It draws with the runtime's generator, and adds the probabilities as a last output."""
+
+    def __init__(self, policy: _Single | Guarded) -> None:
+        super().__init__()
+        self.policy = policy
+
+    def forward(self, observations: Tensor, *more: Tensor) -> Outputs:
+        probabilities = []
+
+        def gumbel(outputs: Tensor) -> Tensor:
+            probabilities.append(outputs[0].softmax(dim=-1))
+            return -(-torch.rand_like(outputs).clamp(SMALLEST, 1 - SMALLEST).log()).log()
+
+        found = self.policy(observations, *more, noise=gumbel)
+        return (*(found if isinstance(found, tuple) else [found]), *probabilities)
 
 
 @usual_modes()
@@ -52,7 +74,8 @@ def export_policy(
     """Write a new .onnx or .pt2 file, from a batch of raw observations to a batch of actions.
 
     It is written only if it acts as the policy does on a set of probes. A policy with memory also
-    has the input `state` and the output `next_state`.
+    has the input `state` and the output `next_state`. One that draws its actions has the last
+    output `probabilities`.
 
     Args:
         policy, path: What to write, and where.
@@ -67,12 +90,17 @@ def export_policy(
         raise InputError(f"A {type(policy).__name__} is not a policy. Get one from load_policy.")
     check_path(path)
     layout, guarded = layout_of(policy), _guard(policy, guard, max_change)
-    module = (guarded or _Single(actors_of(policy))).eval()
+    greedy = guarded or _Single(actors_of(policy))
+    module = (_Drawn(greedy) if policy.drawn else greedy).eval()
+    outputs = [*(OUTPUTS if guarded else OUTPUTS[:1])]
+    outputs += ["next_state"] * bool(layout.memory) + ["probabilities"] * policy.drawn
     feeds = _feeds(policy, with_previous=max_change is not None)
-    with torch.no_grad(), _quiet():
-        wanted = _arrays(module(*map(torch.from_numpy, feeds.values())))
+    with torch.no_grad(), _quiet(), torch.random.fork_rng([]):
+        wanted = dict(
+            zip(outputs, _arrays(module(*map(torch.from_numpy, feeds.values()))), strict=True)
+        )
         if not layout.memory:
-            wanted[0] = actors_of(policy).act(feeds["observations"][None])[0]
+            wanted["actions"] = actors_of(policy).act(feeds["observations"][None])[0]
         batch = {0: torch.export.Dim("batch")}
         program = torch.export.export(
             module,
@@ -80,27 +108,39 @@ def export_policy(
             dynamic_shapes=(batch, (batch,) * (len(feeds) - 1))[: len(feeds)],
         )
         text = json.dumps(_about(policy) | (guarded.about() if guarded else {}))
-        outputs = [*(OUTPUTS if guarded else OUTPUTS[:1]), "next_state"][: len(wanted)]
         onnx = path.suffix == ".onnx"
-        content, run = _onnx(program, text, list(feeds), outputs) if onnx else _pt2(program, text)
-    parts = [{name: feed[rows] for name, feed in feeds.items()} for rows in np.s_[:1, 1:]]
-    found = [np.concatenate(each) for each in zip(*map(run, parts), strict=True)]
-    gaps = np.abs(found[0] - wanted[0])
-    scaler = actors_of(policy).scaler
-    allowed = (TOLERANCE * scaler.action_radius + 1e-6 * scaler.action_middle.abs()).numpy()
-    remedy = "Try the other format, or the package versions in constraints.txt."
-    if np.count_nonzero(~(gaps <= allowed.ravel())) > MAX_TIPPED * layout.discrete:
-        raise RunError(
-            f"The exported policy's actions are off by up to {gaps.max():g}, so nothing was "
-            f"written. {remedy}"
+        content, run = (
+            _onnx(program, text, list(feeds), outputs, policy.seed) if onnx else _pt2(program, text)
         )
-    # The action that the state holds has just been compared.
-    kept = np.s_[:, 1 + layout.action_size :]
-    if layout.memory and not np.allclose(found[-1][kept], wanted[-1][kept], TOLERANCE, TOLERANCE):
-        raise RunError(f"The exported policy's memory is off, so nothing was written. {remedy}")
-    if guarded and not np.all(run(feeds | {"observations": feeds["observations"] * np.nan})[1:3]):
-        raise RunError(f"The exported guard misses NaN, so nothing was written. {remedy}")
+        parts = [{name: feed[rows] for name, feed in feeds.items()} for rows in np.s_[:1, 1:]]
+        found = map(np.concatenate, zip(*map(run, parts), strict=True))
+        fault = _fault(policy, dict(zip(outputs, found, strict=True)), wanted)
+        if guarded and not np.all(
+            run(feeds | {"observations": feeds["observations"] * np.nan})[1:3]
+        ):
+            fault = fault or "The exported guard misses NaN"
+    if fault:
+        raise RunError(
+            f"{fault}, so nothing was written. Try the other format, or the package versions in "
+            "constraints.txt."
+        )
     files.write(path, content)
+
+
+def _fault(policy: Policy, found: dict[str, np.ndarray], wanted: dict[str, np.ndarray]) -> str:
+    layout, scaler = layout_of(policy), actors_of(policy).scaler
+    # Two draws need not agree, but their probabilities must.
+    compared = "probabilities" if policy.drawn else "actions"
+    gaps = np.abs(found[compared] - wanted[compared])
+    allowed = (TOLERANCE * scaler.action_radius + 1e-6 * scaler.action_middle.abs()).numpy()
+    if np.count_nonzero(~(gaps <= allowed.ravel())) > MAX_TIPPED * layout.discrete:
+        return f"The exported policy's {compared} are off by up to {gaps.max():g}"
+    if layout.memory:
+        # The action that the state holds has just been compared.
+        ours, theirs = (x["next_state"][:, 1 + layout.action_size :] for x in (found, wanted))
+        if not np.allclose(ours, theirs, TOLERANCE, TOLERANCE):
+            return "The exported policy's memory is off"
+    return ""
 
 
 def _about(policy: Policy) -> dict[str, object]:
@@ -108,7 +148,8 @@ def _about(policy: Policy) -> dict[str, object]:
     layout = layout_of(policy)
     named = ("observation_names", "action_names", "observation_titles", "action_titles")
     found = {name: getattr(layout, name) for name in (*named, "period", "memory")}
-    return {"lambda": policy.lam, "seed": policy.seed, "state_size": memory.size(layout)} | found
+    found |= {"state_size": memory.size(layout), "act": "drawn" if policy.drawn else "greedy"}
+    return {"lambda": policy.lam, "seed": policy.seed} | found
 
 
 def _feeds(policy: Policy, with_previous: bool) -> dict[str, np.ndarray]:
@@ -123,7 +164,7 @@ def _feeds(policy: Policy, with_previous: bool) -> dict[str, np.ndarray]:
     return feeds
 
 
-def _arrays(outputs: Tensor | tuple[Tensor, ...]) -> list[np.ndarray]:
+def _arrays(outputs: Outputs) -> list[np.ndarray]:
     return [x.detach().numpy() for x in (outputs if isinstance(outputs, tuple) else [outputs])]
 
 
@@ -165,11 +206,16 @@ def _pt2(program: torch.export.ExportedProgram, about: str) -> Exported:
 
 
 def _onnx(
-    program: torch.export.ExportedProgram, about: str, inputs: list[str], outputs: list[str]
+    program: torch.export.ExportedProgram,
+    about: str,
+    inputs: list[str],
+    outputs: list[str],
+    seed: int,
 ) -> Exported:
     # Otherwise onnxruntime reports to its makers as soon as it is imported.
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
+    from onnx import helper
 
     names = {"input_names": inputs, "output_names": outputs}
     converted = torch.onnx.export(program, verbose=False, **names)  # type: ignore[arg-type]
@@ -179,6 +225,8 @@ def _onnx(
     for node in model.graph.node:
         # Stack traces, with this machine's paths.
         del node.metadata_props[:]
+        if node.op_type.startswith("Random"):
+            node.attribute.append(helper.make_attribute("seed", float(seed)))
     model.metadata_props.add(key="adaptlam", value=about)
     content = model.SerializeToString()
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])

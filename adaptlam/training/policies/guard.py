@@ -12,7 +12,7 @@ from adaptlam.errors import InputError
 from adaptlam.networks.past import coded
 from adaptlam.runs.assessment import Assessment
 from adaptlam.training.policies import state as memory
-from adaptlam.training.policies.policy import Policy, actors_of, layout_of
+from adaptlam.training.policies.policy import Noise, Policy, actors_of, layout_of
 from adaptlam.training.policies.ranges import ColumnRange, inferred
 
 MaxChange = float | Sequence[float] | None
@@ -47,7 +47,9 @@ class Guarded(nn.Module):
         self.register_buffer("action_bounds", torch.cat([middle - radius, middle + radius]))
         self.register_buffer("max_change", _limits(max_change, policy))
 
-    def forward(self, seen: Tensor, *more: Tensor) -> tuple[Tensor, ...]:
+    def forward(
+        self, seen: Tensor, *more: Tensor, noise: Noise | None = None
+    ) -> tuple[Tensor, ...]:
         layout, bounds = self.actors.scaler.layout, self.action_bounds
         flagged, outside_logs = (~_within(seen, b).all(dim=1) for b in (self.trained, self.logged))
         finite, stand_in = seen.abs() < torch.inf, (self.trained[0] + self.trained[1]) / 2
@@ -63,9 +65,9 @@ class Guarded(nn.Module):
             if self.max_change is not None:
                 state = memory.with_position(state, more[0], readable.all(dim=1, keepdim=True))
             seen = torch.where(finite, seen, memory.last_observation(layout, state, stand_in))
-            actions, state = (part[0] for part in self.actors.step(seen[None], state[None]))
+            actions, state = (part[0] for part in self.actors.step(seen[None], state[None], noise))
         else:
-            actions = self.actors(torch.where(finite, seen, stand_in)[None])[0]
+            actions = self.actors(torch.where(finite, seen, stand_in)[None], noise)[0]
         if self.max_change is not None:
             last = torch.where(readable, more[0], actions)
             limited = torch.clamp(actions, last - self.max_change, last + self.max_change)

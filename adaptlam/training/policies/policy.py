@@ -1,9 +1,10 @@
 """Trained policies: a pack's all at once, and single ones with their file format."""
 
+import copy
 import json
 import re
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict
 from functools import partial
@@ -31,46 +32,66 @@ from adaptlam.runs.assessment import Assessment
 from adaptlam.training.policies import state as memory
 from adaptlam.training.policies.ranges import ColumnRange
 
-# Format 1 knew no memory, set-points or cyclic columns, and is read as it is.
+# Format 1 knew no memory, set-points, cyclic columns or drawing, and is read as it is.
 FORMAT = 2
 # safetensors' own limit.
 MAX_HEADER_BYTES = 10**8
 
 
-class Actors(nn.Module):
-    """K greedy policies, from raw observations, each followed by any past, to raw actions."""
+Noise = Callable[[Tensor], Tensor]
+"""What is added to a network's outputs. With Gumbel's, the largest is a draw from their softmax."""
 
-    def __init__(self, scaler: Scaler, net: PolicyNet) -> None:
+
+def draws_by_rule(act: str, layout: Layout) -> bool:
+    """Where no score decides. In a scene that it has not seen, a greedy policy gets stuck."""
+    image = layout.observation_kind == "image"
+    return layout.discrete and (act == "drawn" or (act == "auto" and image))
+
+
+class Actors(nn.Module):
+    """K policies, from raw observations, each followed by any past, to raw actions."""
+
+    def __init__(
+        self, scaler: Scaler, net: PolicyNet, drawn: Sequence[bool] | bool = False
+    ) -> None:
         super().__init__()
         self.scaler, self.net = scaler, net
+        self.drawn = np.full(len(self), drawn)
+        """`[K]`: which of them `Running` gives noise."""
 
     def __len__(self) -> int:
         return len(self.scaler.reward_scale)
 
-    def forward(self, raw: Tensor, rng: np.random.Generator | None = None) -> Tensor:
-        outputs = self.net(self.scaler.observations(raw))
-        if rng is not None:
-            # With Gumbel noise, the largest output is a draw from their softmax.
-            outputs = outputs + as_tensor(rng.gumbel(size=tuple(outputs.shape)), outputs.device)
+    def outputs(self, raw: Tensor) -> Tensor:
+        return self.net(self.scaler.observations(raw))
+
+    def forward(self, raw: Tensor, noise: Noise | None = None) -> Tensor:
+        outputs = self.outputs(raw)
+        outputs = outputs + noise(outputs) if noise else outputs
         return self.scaler.raw_actions(greedy(outputs, self.net.shape))
 
     def step(
-        self, seen: Tensor, state: Tensor, rng: np.random.Generator | None = None
+        self, seen: Tensor, state: Tensor, noise: Noise | None = None
     ) -> tuple[Tensor, Tensor]:
         """For policies with memory: the actions and the next state."""
         layout = self.scaler.layout
         past = memory.past_of(layout, state, seen)
-        actions = memory.handed_over(layout, state, self(torch.cat([seen, past], dim=-1), rng))
+        actions = memory.handed_over(layout, state, self(torch.cat([seen, past], dim=-1), noise))
         return actions, memory.following(layout, state, seen, past, actions)
 
-    def act(self, raw: np.ndarray, rng: np.random.Generator | None = None) -> np.ndarray:
-        """The first step of `Running`, which is any step of policies with no memory."""
-        return Running(self)(raw, rng)
+    def act(self, raw: np.ndarray) -> np.ndarray:
+        """The first step of `Running`, which is any step of greedy policies with no memory."""
+        return Running(self)(raw)
+
+    def acting(self, drawn: Sequence[bool] | bool) -> "Actors":
+        """The same networks, greedy or drawn."""
+        return Actors(self.scaler, self.net, drawn)
 
     def policy(self, member: int, lam: float, seed: int) -> "Policy":
         """A copy of one member, on the CPU."""
         state = {name: tensor[member : member + 1] for name, tensor in self.state_dict().items()}
-        return Policy(_rebuild(self.net.shape, self.net.outputs, state), lam, seed)
+        alone = _rebuild(self.net.shape, self.net.outputs, state)
+        return Policy(alone.acting(self.drawn[member]), lam, seed)
 
 
 class Running:
@@ -79,20 +100,28 @@ class Running:
     def __init__(self, actors: Actors, positions: np.ndarray | None = None) -> None:
         """`positions` are the coded actions `[K, B, A]` to take over from, with NaN for none."""
         self._actors, self._positions = actors, positions
+        self._rng = np.random.default_rng(0)
         self.state: Tensor | None = None
 
     @torch.inference_mode()
-    def __call__(self, raw: np.ndarray, rng: np.random.Generator | None = None) -> np.ndarray:
-        """Actions `[K, B, ...]` for observations `[K, B, ...]` in the form datasets hold them."""
+    def __call__(self, raw: np.ndarray, gumbel: np.ndarray | None = None) -> np.ndarray:
+        """Actions `[K, B, ...]` for observations `[K, B, ...]` in the form datasets hold them.
+
+        `gumbel` `[K, B, A]` replaces the noise that the drawn policies would share.
+        """
         actors = self._actors
         seen = as_tensor(raw, device := actors.scaler.reward_scale.device)
+        if gumbel is None and actors.drawn.any():
+            shared = self._rng.gumbel(size=(raw.shape[1], actors.net.outputs))
+            gumbel = shared * actors.drawn[:, None, None]
+        noise = None if gumbel is None else lambda outputs: as_tensor(gumbel, device)
         # Checked first, because a controller calls this at every step.
         rounds = torch.is_autocast_enabled(device.type)
         with torch.autocast(device.type, enabled=False) if rounds else nullcontext():
             if not actors.scaler.layout.memory:
-                return actors(seen, rng).cpu().numpy()
+                return actors(seen, noise).cpu().numpy()
             state = self._first_state(seen) if self.state is None else self.state
-            actions, self.state = actors.step(seen, state, rng)
+            actions, self.state = actors.step(seen, state, noise)
             return actions.cpu().numpy()
 
     def _first_state(self, seen: Tensor) -> Tensor:
@@ -123,6 +152,7 @@ class Policy:
         self._actors, self._running = actors, Running(actors)
         self._batch: int | None = None
         self.lam, self.seed = lam, seed
+        self._rng = np.random.default_rng(seed)
         self.assessment: Assessment | None = None
         """What its run found of it, if it is the policy that the run chose."""
         self.ranges: tuple[ColumnRange, ...] = ()
@@ -151,23 +181,44 @@ class Policy:
         """How many past steps it remembers."""
         return layout_of(self).memory
 
-    def reset(self, previous_action: Any = None) -> None:
+    @property
+    def drawn(self) -> bool:
+        """Whether it draws its discrete actions, or takes the best."""
+        return bool(self._actors.drawn[0])
+
+    def acting(self, act: str) -> "Policy":
+        """A copy that is `greedy` or `drawn`. A verdict on the other way does not carry over."""
+        if act not in ("auto", "greedy", "drawn"):
+            raise InputError(f"act cannot be {act!r}. Give auto, greedy or drawn.")
+        if act == "drawn" and not layout_of(self).discrete:
+            raise InputError("Only discrete actions can be drawn at random. Leave out --act.")
+        other = copy.copy(self)
+        other._actors = self._actors.acting(self.drawn if act == "auto" else act == "drawn")
+        other.assessment = self.assessment if other.drawn == self.drawn else None
+        other.reset(seed=self.seed)
+        return other
+
+    def reset(self, previous_action: Any = None, *, seed: int | None = None) -> None:
         """Start an episode. A policy with memory forgets the last one.
 
         Given the actuator's present position, as one action or a batch of them, it takes over from
-        there without a bump.
+        there without a bump. `seed` starts its draws again, which otherwise go on.
         """
+        if seed is not None:
+            if not isinstance(seed, int | np.integer) or seed < 0:
+                raise InputError(f"seed cannot be {seed!r}. Give a whole number, 0 or more.")
+            self._rng = np.random.default_rng(seed)
         positions, batch = None, None
         if previous_action is not None:
             positions, batch = _positions(previous_action, layout_of(self))
         self._running, self._batch = Running(self._actors, positions), batch
 
     def act(self, observation: Any, *, rng: np.random.Generator | None = None) -> Any:
-        """The greedy action for one observation, or an array of them for a batch.
+        """The action for one observation, or an array of them for a batch.
 
         A single discrete action is an int; a continuous one is a float32 array. Where the data
-        named its columns, one observation may also be a dict. With `rng`, a discrete action is
-        drawn from the softmax of the network's outputs, which frees a policy that is stuck.
+        named its columns, one observation may also be a dict. A drawn action comes from the
+        softmax of the network's outputs. With `rng`, even a greedy policy draws, and from that.
 
         A policy with memory takes each call for the next step, and row i for the same system.
         """
@@ -193,7 +244,9 @@ class Policy:
                         f"The policy remembers {self._batch} systems, and was given {len(batch)}. "
                         "Call reset() to start again, and then keep to one size of batch."
                     )
-                actions, self._batch = self._running(batch[None], rng)[0], len(batch)
+                rng = rng or (self._rng if self.drawn else None)
+                gumbel = rng.gumbel(size=(1, len(batch), layout.action_size)) if rng else None
+                actions, self._batch = self._running(batch[None], gumbel)[0], len(batch)
                 if not single:
                     return actions
                 return int(actions[0]) if layout.discrete else actions[0]
@@ -257,7 +310,7 @@ def stack(policies: Sequence[Policy]) -> Actors:
     """Policies of one architecture, to act together."""
     net, states = policies[0]._actors.net, [policy._actors.state_dict() for policy in policies]
     joined = {name: torch.cat([state[name] for state in states]) for name in states[0]}
-    return _rebuild(net.shape, net.outputs, joined)
+    return _rebuild(net.shape, net.outputs, joined).acting([policy.drawn for policy in policies])
 
 
 def layout_of(policy: Policy) -> Layout:
@@ -273,6 +326,7 @@ def to_bytes(policy: Policy) -> bytes:
         "outputs": actors.net.outputs,
         "lambda": policy.lam,
         "seed": policy.seed,
+        "drawn": policy.drawn,
         "improved": policy.improved,
         "contenders": policy.contenders,
         "ranges": [asdict(column) for column in policy.ranges],
@@ -299,7 +353,7 @@ def read_policy(path: Path, in_run: str | None = None) -> Policy:
             if about.get("checksum") not in (None, _checksum(state)):
                 raise ValueError("the weights have changed")
             shape = TypeAdapter(Architecture).validate_python(about["architecture"])
-            actors = _rebuild(shape, about["outputs"], state)
+            actors = _rebuild(shape, about["outputs"], state).acting(bool(about.get("drawn")))
             policy = Policy(actors, about["lambda"], about["seed"])
             policy.improved = about.get("improved", False)
             policy.contenders = int(about.get("contenders", 1))
