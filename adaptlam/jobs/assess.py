@@ -233,4 +233,5 @@ def _measured(job: JobContext, chosen: ChosenPolicy | None) -> EstimatedTotal | 
         return estimates.measured(chosen.score, chosen.interval, chosen.episodes)
     # One episode says nothing of the spread. All of a set of levels leave none.
     spread = abs(chosen.score) + np.abs(job.inputs.pair.target.returns()).max()
-    return EstimatedTotal(chosen.score, 0 if job.inputs.same_episodes else float(spread))
+    exact = job.inputs.same_episodes and chosen.act == "greedy"
+    return EstimatedTotal(chosen.score, 0 if exact else float(spread))

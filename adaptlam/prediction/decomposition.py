@@ -1,12 +1,14 @@
 """From held-out predictions to ς, ξ and an interval for λ. NaN marks a row that says nothing."""
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from adaptlam.data import splits
 from adaptlam.prediction.theory.bounds import optimal_lambda
 
 LEVEL = 0.9
 RESAMPLES = 400
+ROWS_PER_CELL, MAX_CELLS = 50, 32
 
 
 def error_terms(
@@ -25,6 +27,13 @@ def errors(terms: np.ndarray, cells: np.ndarray) -> np.ndarray:
     sizes = np.bincount(cells, ~np.isnan(terms[0]))
     sums = np.stack([np.bincount(cells, row) for row in np.nan_to_num(terms)])
     return (sums[:, sizes > 0] / sizes[sizes > 0]).max(axis=1, initial=0)
+
+
+def regions(points: np.ndarray, seed: int) -> np.ndarray:
+    """Cells for data in which no pair repeats: each row's nearest of a few rows."""
+    count = min(max(len(points) // ROWS_PER_CELL, 2), MAX_CELLS)
+    centres = np.random.default_rng(seed).choice(len(points), count, replace=False)
+    return cdist(points, points[centres], "sqeuclidean").argmin(axis=1)
 
 
 def bootstrap(

@@ -13,8 +13,8 @@ from adaptlam.errors import RunError
 from adaptlam.networks.past import stacked
 from adaptlam.prediction import decomposition
 from adaptlam.prediction.counts import Counts
-from adaptlam.prediction.coverage import coverage_lambda
 from adaptlam.prediction.density import density
+from adaptlam.prediction.neighbours import Neighbours
 from adaptlam.prediction.regressions import Regressions
 from adaptlam.prediction.shortfall import table_shortfall_lambda
 from adaptlam.prediction.theory.bounds import optimal_lambda
@@ -63,13 +63,17 @@ class Predictor:
         # The variance of a fit falls as one over its rows.
         self._scale = np.array([[len(self.pair.target) / len(pair.target)], [1]])
         self.groups, self.fold = splits.split(self.pair.target, settings.folds, settings.seed)
-        self.fits = Counts(pair) if table else Regressions(self.pair, self.fold, settings.seed)
+        kind = Neighbours if pair.layout.observation_kind == "image" else Regressions
+        self.fits = Counts(pair) if table else kind(self.pair, self.fold, settings.seed)
         if isinstance(self.fits, Counts):
             self.density = self.fits.density()
         else:
             self.density = density(
                 self.pair, self.groups, self.fold, np.random.default_rng(settings.seed)
             )
+        if isinstance(self.fits, Neighbours):
+            # A nearest frame is far where data is thin, so ς and ξ allow for density already.
+            self.density = self.density._replace(beta=1.0)
         self.cells = {"mean": np.zeros_like(self.fold), "max": self.fits.cells()}
 
     def backups(self, pack: ValuePack, data: Transitions) -> np.ndarray:
@@ -155,9 +159,6 @@ def predict_mix(
         if settings.algo == "tabular":
             steps = pilot_steps(settings)
             shortfall = table_shortfall_lambda(predictor.pair, settings, steps, chosen.lam)
-        elif predictor.pair.layout.observation_kind == "image":
-            assert isinstance(predictor.fits, Regressions)
-            shortfall = coverage_lambda(predictor.pair, predictor.fits, *backups)
         else:
             shortfall = second
     margin = MARGIN["tabular" if settings.algo == "tabular" else "neural"]

@@ -1,18 +1,16 @@
 """Held-out regressions of Bellman backups on (s, a). They are linear, so a refit is instant."""
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from adaptlam.data.pair import Pair
 from adaptlam.dynamics.ridge import Ridge
 from adaptlam.networks.past import stacked
 from adaptlam.prediction.basis import Basis
-from adaptlam.prediction.decomposition import error_terms
+from adaptlam.prediction.decomposition import error_terms, regions
 
 # The learner is hardly regularised, so neither are its stand-ins. They stop short of passing
 # through every row, where a linear fit's error has a spike that a network's lacks.
 MAX_FREEDOM = 0.75
-ROWS_PER_CELL, MAX_CELLS = 50, 32
 
 
 class Regressions:
@@ -66,11 +64,7 @@ class Regressions:
         return np.square(source.features @ (weights[:, :2] - weights[:, 2:])).mean(axis=0)
 
     def cells(self) -> np.ndarray:
-        """No pair repeats, so a maximum is taken over regions: each row's nearest of a few rows."""
-        rows = len(self._features)
-        count = min(max(rows // ROWS_PER_CELL, 2), MAX_CELLS)
-        centres = np.random.default_rng(self._seed).choice(rows, count, replace=False)
-        return cdist(self._features, self._features[centres], "sqeuclidean").argmin(axis=1)
+        return regions(self._features, self._seed)
 
 
 def _fitted(ridge: Ridge, y: np.ndarray, at: np.ndarray) -> np.ndarray:

@@ -367,6 +367,7 @@ def _kept(result: Result, row: ComparisonRow) -> str:
             if found and found.basis != "logs"
             else ". Nothing has scored it, so try it with care"
         )
+    kept += ". It draws its actions" * (policy.act == "drawn")
     if result.same_episodes:
         kept += f". Its mean return over all the levels is {number(policy.score, scale)}"
     elif policy.score is not None:

@@ -88,7 +88,7 @@ class Calibration(Record):
     """Any λ in it would have done as well on similar jobs. None where λ matters, or may."""
     history: HistoryUsed
     start: float | None = None
-    """The fixed λ that was adjusted in place of Corollary 2's, where that says little."""
+    """In a run of release 0.2.0 or before: a fixed λ, adjusted in place of Corollary 2's."""
 
 
 class MixPrediction(Estimate):
@@ -99,7 +99,7 @@ class MixPrediction(Estimate):
     overlap: float
     """1 when the datasets cover the same states and actions, 0 when they share none."""
     shortfall_lambda: float | None
-    """The second estimate: from a model of the target, or for images, from shared scenes."""
+    """The second estimate: from a model of the target."""
     alternatives: tuple[Estimate, ...]
     """By each choice of estimator, form and β, starting with the default."""
     calibrated: Calibration | None = None

@@ -45,7 +45,7 @@ class Document:
         lambdas = ", ".join(map(weight, findings.lambdas))
         beside = f" Values in brackets are from {_text(self._label)}." if self._references else ""
         spread = f"Mean ± standard deviation over λ of the mean return.{beside}"
-        optimum = f"Searched λ* / predicted λ*, the latter a mean over replicates.{beside}"
+        optimum = f"The peak of a parabola through the returns / the mean predicted λ*.{beside}"
         parts = [
             f"# {_text(findings.name)}",
             f"λ ∈ {{{lambdas}}}, with {len(findings.curves[0].scores)} replicates, each with "
@@ -69,31 +69,16 @@ class Document:
         return folder / NAME
 
     def summary(self) -> str:
-        findings = self._findings
-        hits, cells, (low, high) = claims.interior_share(findings)
-        rows = [
-            [
-                "Settings whose best λ is not 0, 0.5 or 1",
-                f"{hits} of {cells}",
-                f"{low:.0%} to {high:.0%}",
-            ],
-            _row("Return gained by a λ other than those", claims.interior_gain(findings)),
-        ]
-        for axis, change in (
-            ("source", "farthest to nearest source"),
-            ("target_size", "smallest to largest N"),
-        ):
-            for predicted, kind in ((False, "searched"), (True, "predicted")):
-                estimate, pairs = claims.shift(findings, axis, predicted)
-                if pairs:
-                    rows.append(_row(f"Change in {kind} λ*, {change} ({pairs} pairs)", estimate))
-        regrets = (_row(name, found) for name, found in claims.regrets(findings).items())
+        findings, headings = self._findings, ["Statistic", "Value", "Interval", "Verdict"]
+        regrets = ([name, *_figures(found)] for name, found in claims.regrets(findings).items())
         return "\n\n".join(
             [
-                "## The three claims",
-                _markdown(["Statistic", "Value", "Interval"], rows),
+                "## The paper's five claims",
+                _markdown(["Claim", *headings], _verdicts(claims.of_the_paper(findings))),
+                "## The mixes and the prediction",
+                _markdown(["Claim", *headings], _verdicts(claims.further(findings))),
                 "## Regret",
-                "Return lost against each setting's best λ, averaged over settings.",
+                "Return lost against the λ that did best on the other replicates.",
                 _markdown(["Choice", "Regret", "Interval"], regrets),
             ]
         )
@@ -108,11 +93,9 @@ class Document:
         return f"{ours} ({theirs.mean:.2f} ± {theirs.std:.2f})" if theirs else ours
 
     def _optimum(self, curve: ReturnCurve) -> str:
-        best = claims.best_lambdas(curve.table, self._findings.lambdas)
-        predicted = stats.estimate(np.array(curve.predicted, dtype=np.float64)).mean
-        ours = (
-            f"{' = '.join(map(weight, best))} / {'–' if predicted is None else weight(predicted)}"
-        )
+        searched = claims.peak(curve.table, self._findings.lambdas)
+        (predicted,) = claims.mean_scores(np.array([curve.predicted], dtype=np.float64).T)
+        ours = " / ".join("–" if np.isnan(lam) else weight(lam) for lam in (searched, predicted))
         theirs = self._references.get(curve.cell)
         return f"{ours} ({weight(theirs.best_lambda)})" if theirs else ours
 
@@ -158,9 +141,15 @@ def _varied(curves: list[ReturnCurve]) -> list[ReturnCurve]:
     return [c for c, panel in zip(curves, panels, strict=True) if panels.count(panel) > 1] or curves
 
 
-def _row(name: str, estimate: stats.Mean) -> list[str]:
+def _verdicts(found: Iterable[claims.Claim]) -> list[list[str]]:
+    """Of the claims that the study's matrix can test."""
+    tested = (claim for claim in found if claim.found.mean is not None)
+    return [[c.words, c.statistic, *_figures(c.found), c.verdict] for c in tested]
+
+
+def _figures(estimate: stats.Mean) -> list[str]:
     scale = max(abs(estimate.mean or 0), 1)
-    return [name, number(estimate.mean, scale), span(estimate.interval, scale)]
+    return [number(estimate.mean, scale), span(estimate.interval, scale)]
 
 
 def _markdown(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

@@ -32,11 +32,10 @@ def panels(
     for curve in curves:
         cell, colour = curve.cell, colours[label(curve.cell)]
         plot = plots[algos.index(cell.algo), envs.index(cell.env)]
-        means = np.ma.masked_invalid(claims.mean_scores(curve.table))
-        plot.plot(lambdas, means, color=colour)
+        plot.plot(lambdas, claims.mean_scores(curve.table), color=colour)
         plot.plot(lambdas, curve.table.T, ".", color=colour, alpha=0.35)
-        for best in claims.best_lambdas(curve.table, lambdas):
-            plot.plot(best, means.max(), "*", color=colour, markersize=13)
+        best = np.array([claims.peak(curve.table, lambdas)])
+        plot.plot(best, claims.smoothed(curve.table, lambdas, best), "*", color=colour, ms=13)
         predicted = [
             stats.estimate(np.array(v, dtype=np.float64)).mean
             for v in (curve.predicted, curve.predicted_scores)

@@ -156,6 +156,8 @@ def run_key(plan: Plan, spec: Spec, target: Recipe, source: Recipe, lam: float |
     settings = spec.model_dump(mode="json", exclude=PLACEMENT | unused, exclude_defaults=True)
     if spec.average_last or "average_last" in plan.settings:
         settings["average_last"] = spec.average_last
+    if settings.pop("act", "auto") != "greedy":
+        settings["act"] = spec.act
     both = learns_encoder(spec)
     return _key(
         [settings, lam, (both or lam != 1) and target.key, (both or lam != 0) and source.key]
@@ -163,7 +165,7 @@ def run_key(plan: Plan, spec: Spec, target: Recipe, source: Recipe, lam: float |
 
 
 def learns_encoder(spec: Spec) -> bool:
-    """From both datasets, once for all the λ of a setting."""
+    """Once for all the λ and algorithms that have the same data."""
     return spec.encoder == "learned"
 
 

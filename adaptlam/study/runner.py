@@ -1,6 +1,5 @@
 """Running a study. Each dataset and each run is a file, so a rerun does only what is missing."""
 
-from itertools import groupby
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -29,6 +28,8 @@ RESULTS = "results.json"
 
 class _Manifest(BaseModel):
     name: str
+    act: str = "greedy"
+    """Unless the settings say. A study that was begun before `act` goes on greedily."""
 
 
 class Study:
@@ -36,8 +37,10 @@ class Study:
 
     def __init__(self, plan: Plan, out: Path, progress: Progress) -> None:
         self.path = local_path(out, "A study")
-        self.plan, self.records, self.progress = plan, RunDir(self.path), progress
-        self._check_folder()
+        self.records, self.progress = RunDir(self.path), progress
+        self._manifest = self._read_manifest(plan.name)
+        settings = {"act": self._manifest.act} | plan.settings
+        self.plan = plan = plan.model_copy(update={"settings": settings})
         envs = _environments(plan)
         self.tasks = list(work.tasks(plan, envs, lambda key: self.records.has(_record(key))))
         self.seconds = budget.estimate(self.tasks)
@@ -51,7 +54,7 @@ class Study:
 
     def run(self) -> Findings:
         with self.records.folder.locked():
-            self.records.write(MANIFEST, _Manifest(name=self.plan.name))
+            self.records.write(MANIFEST, self._manifest)
             if self.tasks:
                 with ray_for(self.tasks[0].spec, self.progress) as resources:
                     self._run_tasks(resources)
@@ -63,25 +66,24 @@ class Study:
         from tuners.tasks import run_all
 
         errors = []
-        timed = sorted(
-            zip(self.tasks, self.seconds, strict=True), key=lambda pair: pair[0].cell.env
-        )
+        seconds = dict(zip(map(id, self.tasks), self.seconds, strict=True))
         # One environment at a time, so that only its datasets are in memory.
-        for env, group in groupby(timed, key=lambda pair: pair[0].cell.env):
-            # Long tasks go first, so that the last ones to finish are short.
-            batch = sorted(group, key=lambda pair: -pair[1])
-            recipes = {r.key: r for task, _ in batch for r in (task.target, task.source)}
+        for env in sorted({task.cell.env for task in self.tasks}):
+            batches = work.batches([task for task in self.tasks if task.cell.env == env])
+            # Long ones go first, so that the last to finish are short.
+            timed = [(sum(seconds[id(task)] for task in batch), batch) for batch in batches]
+            timed.sort(key=lambda pair: -pair[0])
+            recipes = {r.key: r for task, *_ in batches for r in (task.target, task.source)}
             shared = {key: self._dataset(recipe) for key, recipe in recipes.items()}
-            jobs = [(task, (task.target.key, task.source.key)) for task, _ in batch]
-            with self.progress.stage(f"Training on {env}", sum(s for _, s in batch)) as advance:
+            jobs = [(batch, (batch[0].target.key, batch[0].source.key)) for _, batch in timed]
+            with self.progress.stage(f"Training on {env}", sum(s for s, _ in timed)) as advance:
                 for index, outcome in run_all(work.perform, jobs, shared, resources):
-                    task, seconds = batch[index]
                     if isinstance(outcome, Exception):
-                        errors.append(_failure(task, outcome))
+                        errors.append(_failure(timed[index][1][0], outcome))
                     else:
                         for key, run in outcome.items():
                             self.records.write(_record(key), run)
-                    advance(seconds)
+                    advance(timed[index][0])
         if errors:
             raise RunError(
                 f"{len(errors)} of the study's tasks failed, first {errors[0]}. The others are "
@@ -107,12 +109,13 @@ class Study:
             io.save(data, path)
         return io.load(path)
 
-    def _check_folder(self) -> None:
+    def _read_manifest(self, name: str) -> _Manifest:
         stored = self.records.read(MANIFEST, _Manifest)
         if stored is None:
             self.records.check_unused()
-        elif stored.name != self.plan.name:
+        elif stored.name != name:
             raise InputError(f"{self.path} holds the study '{stored.name}'. Choose another --out.")
+        return stored or _Manifest(name=name, act="auto")
 
 
 def _record(key: str) -> str:

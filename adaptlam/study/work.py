@@ -1,7 +1,7 @@
 """The study's units of work, and what each leaves behind."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from pydantic import BaseModel
@@ -69,13 +69,23 @@ def _packs(lambdas: dict[str, float | None]) -> list[dict[str, float | None]]:
     return [pack for pack in packs if pack]
 
 
-def perform(task: Task, target: Transitions, source: Transitions) -> dict[str, Run]:
-    spec, runs = task.spec, dict[str, Run]()
-    scorer, threads = Rollouts(task.env, spec.episodes), math.ceil(spec.cpus_per_trial)
-    data = TrainingData(with_features(Pair(target, source), spec))
-    training = Training(data, spec, (spec.seed,), scorer, threads=threads)
-    for pack in _packs(task.lambdas):
-        runs |= zip(pack, _perform(training, list(pack.values())), strict=True)
+def batches(tasks: Sequence[Task]) -> list[list[Task]]:
+    """What one worker does at a time: a task, or all those that would learn the same encoders."""
+    found: dict[object, list[Task]] = {}
+    for k, task in enumerate(tasks):
+        same = task.target.key, task.source.key
+        found.setdefault(same if learns_encoder(task.spec) else k, []).append(task)
+    return list(found.values())
+
+
+def perform(batch: list[Task], target: Transitions, source: Transitions) -> dict[str, Run]:
+    data, runs = TrainingData(with_features(Pair(target, source), batch[0].spec)), {}
+    for task in batch:
+        spec = task.spec
+        scorer, threads = Rollouts(task.env, spec.episodes), math.ceil(spec.cpus_per_trial)
+        training = Training(data, spec, (spec.seed,), scorer, threads=threads)
+        for pack in _packs(task.lambdas):
+            runs.update(zip(pack, _perform(training, list(pack.values())), strict=True))
     return runs
 
 

@@ -22,7 +22,6 @@ from adaptlam.settings.groups import DIRECT
 
 PRIOR = Path(__file__).with_name("prior.json")
 CORRECTED_PRIOR = Path(__file__).with_name("corrected_prior.json")
-IMAGE_PRIOR = Path(__file__).with_name("image_prior.json")
 LEVEL = 0.9
 # Curves are measured at λ about 0.1 apart, so they cannot vouch for a narrower interval.
 MIN_MARGIN = 0.05
@@ -48,8 +47,6 @@ class Hyperparameters:
     """The most weight that jobs of other tasks have together. A job of this task has 1."""
     reach: float = 3.0
     """Similarity is 0 at twice this distance in the logs of N, N'/N, β and observation size."""
-    start: float | None = None
-    """Adjust this λ in place of Corollary 2's."""
     from_second: bool = False
     """Adjust the second estimate in place of Corollary 2's."""
 
@@ -59,9 +56,6 @@ class Hyperparameters:
 FOR_CORRECTED = Hyperparameters(penalty=(10.0, 1.0, 1.0), from_second=True)
 # The most that a corrected source starts from. With no weight, the logs could not overrule it.
 MAX_CORRECTED = 0.9
-# On pixels the formula says little, and no game's best λ foretold another's. So λ leaves ½ only on
-# much evidence, such as past jobs of the same task.
-FOR_IMAGES = Hyperparameters(penalty=(10.0, 1.0, 3.0), start=0.5)
 
 
 class Calibrated(NamedTuple):
@@ -72,15 +66,13 @@ class Calibrated(NamedTuple):
 
 
 @cache
-def prior(method: str = PLAIN, images: bool = False) -> list[Entry]:
+def prior(method: str = PLAIN) -> list[Entry]:
     """The benchmark's jobs of this kind, which ship with adaptlam."""
-    return entries.read(
-        IMAGE_PRIOR if images else CORRECTED_PRIOR if method == CORRECTED else PRIOR
-    )
+    return entries.read(CORRECTED_PRIOR if method == CORRECTED else PRIOR)
 
 
-def hyperparameters(method: str, images: bool) -> Hyperparameters:
-    return FOR_IMAGES if images else FOR_CORRECTED if method == CORRECTED else Hyperparameters()
+def hyperparameters(method: str) -> Hyperparameters:
+    return FOR_CORRECTED if method == CORRECTED else Hyperparameters()
 
 
 class Calibrator:
@@ -145,8 +137,6 @@ class Calibrator:
         """
         found, tuned = job.estimates, self._hyperparameters
         assert found
-        if tuned.start is not None:
-            return tuned.start
         if tuned.from_second:
             return MAX_CORRECTED * (1 if found.shortfall_lambda is None else found.shortfall_lambda)
         if job.algo == "tabular" and found.shortfall_lambda is not None:

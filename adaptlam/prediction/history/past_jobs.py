@@ -70,14 +70,13 @@ def calibrate(
 def _calibration(
     prediction: MixPrediction, method: str, pair: Pair, settings: PredictorSettings, past: Past
 ) -> Calibration:
-    images, start = pair.layout.observation_kind == "image", None
-    prior, tuned = calibration.prior(method, images), calibration.hyperparameters(method, images)
+    prior, tuned = calibration.prior(method), calibration.hyperparameters(method)
     own = [view for entry in past.entries if (view := entry.after(method))]
     found = calibration.Calibrated(prediction.lam, prediction.interval, 0.0)
     # Past jobs say how the default estimator errs, and nothing of the user's own choices.
     usual = all(settings.is_default(name) for name in ("estimator", "form", "beta"))
     if usual and prediction.informed:
-        features, start = features_of(pair, settings, prediction), tuned.start
+        features = features_of(pair, settings, prediction)
         found = calibration.Calibrator(prior, own, tuned).calibrate(features, prediction.interval)
     used = HistoryUsed(
         origin=printable(past.origin),
@@ -85,7 +84,7 @@ def _calibration(
         digest=entries.digest(own),
         prior=entries.digest(prior),
     )
-    return Calibration(**found._asdict(), history=used, start=start)
+    return Calibration(**found._asdict(), history=used)
 
 
 def entry_of(job: str, name: str, pair: Pair, settings: LearnerSettings, result: Result) -> Entry:
