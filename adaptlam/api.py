@@ -90,6 +90,7 @@ def assess(
     target: Dataset | None = None,
     source: Dataset | None = None,
     *,
+    tried: str | None = None,
     progress: bool = False,
     **options: Any,
 ) -> Assessment:
@@ -100,8 +101,9 @@ def assess(
             target's columns, to actions `[N]` or `[N, A]`. It is called once for each step, and
             row i is the same episode on every call, so a controller can keep state.
         target, source, progress, **options: As for `predict`. A run supplies its own by default.
+        tried: What the logs' `controller` column calls this policy, if its actions do not show it.
     """
-    given = options | {"target": target, "source": source}
+    given = options | {"target": target, "source": source, "tried": tried}
     return assess_job(policy, given, _display(progress))
 
 

@@ -6,24 +6,35 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+from scipy.special import stdtrit
 
-from adaptlam.assessment import checks, coverage, verdict
+from adaptlam.assessment import checks, coverage, measuring, verdict
 from adaptlam.assessment.actions import Actions
 from adaptlam.assessment.baseline import Baseline, LoggedTotals
 from adaptlam.assessment.checks import Failure
 from adaptlam.assessment.costs import CostModel
-from adaptlam.assessment.estimates import NORMAL, EstimatedTotal, mean_of, modelled, widened
+from adaptlam.assessment.estimates import LEVEL, NORMAL, EstimatedTotal, mean_of, modelled, widened
 from adaptlam.assessment.replay import replays
 from adaptlam.assessment.simulation import Checked, Function, Simulation, Totals
+from adaptlam.assessment.trial import Contest
 from adaptlam.assessment.verdict import forecast
 from adaptlam.assessment.wear import Wear, travel
+from adaptlam.data.formula import terms_of
 from adaptlam.data.pair import Layout, action_titles, observation_titles
 from adaptlam.data.transitions import Transitions
-from adaptlam.dynamics.episodes import Episodes, horizon_of
+from adaptlam.dynamics.episodes import FEW, Episodes, horizon_of
 from adaptlam.dynamics.model import PlantModel
 from adaptlam.dynamics.store import Models
 from adaptlam.dynamics.validation import Validation
-from adaptlam.runs.assessment import ActionTest, Assessment, Uncovered, Verdict
+from adaptlam.runs.assessment import (
+    ActionTest,
+    Assessment,
+    Term,
+    Trial,
+    TrialPlan,
+    Uncovered,
+    Verdict,
+)
 from adaptlam.settings.groups import MAX_HORIZON
 
 MIN_LOGGED_ROWS = 40
@@ -41,6 +52,8 @@ class Assessor:
     max_cost: float | None = None
     can_model: bool = True
     """Whether the sources are of a size to model."""
+    baseline: str | None = None
+    """The controller to beat, where the logs name theirs."""
 
     @property
     def layout(self) -> Layout:
@@ -117,7 +130,8 @@ class Assessor:
             failures = failures_if(verdict.compare(gain))
         where = "In the environment" if measured else "In the model"
         reasons = [failure.reason for failure in failures] or [verdict.gain_reason(gain, where)]
-        shown = int(played.lengths.argmax())
+        silent = [test for test, open_ in zip(tests, self._actions.silent, strict=True) if open_]
+        episodes = None if measured or failures else self._trial_length(gain, len(played))
         return self._record(
             [failure.remedy for failure in failures],
             verdict="unknown" if failures else verdict.compare(gain),
@@ -129,15 +143,31 @@ class Assessor:
             horizon=self.horizon,
             basis="environment" if measured else "model",
             source=self.names[1 + self.sources.index(self.source)],
-            travel=travel(simulation, self.target, action_titles(self.layout), self.horizon),
+            travel=travel(simulation, self._baseline.own, action_titles(self.layout), self.horizon),
+            terms=() if measured else self._terms(simulation),
+            plan=TrialPlan(episodes=episodes, dither=tuple(silent)),
             uncovered=uncovered,
             tests=[tests[j] for j in dict.fromkeys(f.action for f in failures) if j is not None],
             forecast=None
             if measured or failures
             else forecast(self.validation.perturbations, simulation, estimate, gain),
-            replay=replays(self.model, played.first[shown], simulation, shown),
+            replay=replays(self.model, played, simulation),
             **({} if self.target.costs is None else self._costs(simulation, outside, failures_if)),
         )
+
+    def after_trial(self, tried: str, earlier: Assessment | None) -> Assessment | None:
+        """Of the policy that the logs call `tried`. None if it has made too few rows to tell."""
+        contest = self._contest(tried, horizon_of(self.logs, self.logs, self.given_horizon))
+        if not contest.is_measurable:
+            return None
+        gain = contest.gain(self.logs.rewards)
+        needed = self._trial_length(gain, contest.ours.sum() / contest.horizon, contest)
+        dither = earlier.plan.dither if earlier and earlier.plan else ()
+        plan = TrialPlan(episodes=needed, dither=dither)
+        found = self._record([], plan=plan, **measuring.as_measured(contest, self.max_cost))
+        assert found.trial
+        news = {"tried": tried} | measuring.against_earlier(found, earlier)
+        return found.model_copy(update={"trial": found.trial.model_copy(update=news)})
 
     def totals(self, policy: Function) -> Totals:
         """Its rewards in the model. Every policy meets the same episodes, noise and errors."""
@@ -161,7 +191,8 @@ class Assessor:
 
     def unknown(self, reason: str, measured: EstimatedTotal | None = None) -> Assessment:
         """For when there is no model. `measured` is as for `assess`."""
-        returns, costs = self.logs.returns(), self.logs.costs
+        own = self._own(self.logs)
+        returns, costs = own.returns(), own.costs
         note = "The estimate only repeats the logs' return, and the interval their range."
         if measured:
             note = "The estimate was measured in the environment, whose episodes may be longer."
@@ -184,11 +215,47 @@ class Assessor:
             advice="",
             target=self.names[0],
             max_cost=self.max_cost,
+            period=self.layout.period,
+            trial=self._trial(fields["horizon"]),
             ranges=coverage.ranges(self.logs, self.sources, self.layout),
         )
         reasons = found.reasons + (() if found.cost is None else (verdict.cost_reason(found),))
         advice = verdict.advice(found, remedies)
         return found.model_copy(update={"reasons": reasons, "advice": advice})
+
+    def _trial(self, horizon: int) -> Trial | None:
+        known = [] if self.logs.controllers is None else np.unique(self.logs.controllers).tolist()
+        if not (self.baseline and known[1:]):
+            return None
+        return measuring.trial_of(known, self.baseline, partial(self._contest, horizon=horizon))
+
+    def _contest(self, name: str | None, horizon: int) -> Contest:
+        masks = (_rows_by(own, self.logs) for own in (name, self.baseline))
+        return Contest(self.logs, self.layout, horizon, *masks)
+
+    def _trial_length(
+        self, gain: EstimatedTotal, episodes: float, contest: Contest | None = None
+    ) -> int | None:
+        """The episodes of a trial that would show a gain which was seen over so many."""
+        scatter = (
+            gain.sampling * np.sqrt(episodes) / stdtrit(max(episodes, FEW) - 1, (1 + LEVEL) / 2)
+        )
+        contest = contest or self._contest(self.baseline, self.horizon)
+        return contest.episodes_needed(gain.mean, scatter, verdict.MARGIN)
+
+    def _terms(self, simulation: Simulation) -> list[Term]:
+        found = []
+        for text, term in terms_of(self.layout):
+            along = partial(Simulation.along, formula=term, plant=self.model.plant)
+            logged = self._baseline.totals(term.of_rows(self.target), along)
+            gain = modelled(simulation.totals(along(simulation)), logged.steps).mean
+            found.append(Term(text=text, policy=logged.total.mean + gain, logged=logged.total.mean))
+        return found
+
+    def _own(self, logs: Transitions) -> Transitions:
+        """The baseline's rows."""
+        rows = _rows_by(self.baseline, logs)
+        return logs if rows.all() else logs.take(np.flatnonzero(rows))
 
     @cached_property
     def _model_failures(self) -> list[Failure]:
@@ -265,8 +332,13 @@ class Assessor:
                 f"{missing.mean():,.0f} on average. An imitation of their controller played the "
                 "rest in the model."
             )
-        longer = int(np.bincount(self.source.episode_ids).max())
-        if not self.given_horizon and longer > self.horizon:
+        logged, longer = (int(np.bincount(x.episode_ids).max()) for x in (self.logs, self.source))
+        if not self.given_horizon and logged > self.horizon:
+            notes.append(
+                f"Returns are summed over {self.horizon:,} steps. Set --horizon to the stretch "
+                "that matters to you, such as a shift or a day."
+            )
+        elif not self.given_horizon and longer > self.horizon:
             notes.append(
                 f"An episode is taken to last {self.horizon:,} steps, though the source's last up "
                 f"to {longer:,}. If real ones are longer, give --horizon."
@@ -275,10 +347,12 @@ class Assessor:
 
     @cached_property
     def _baseline(self) -> Baseline:
-        every = Episodes.of(self.target, self.horizon)
+        rows = _rows_by(self.baseline, self.target)
+        every = Episodes.of(self.target, self.horizon, None if rows.all() else rows)
         most = int(np.clip(MAX_STEPS // self.horizon, MIN_EPISODES, MAX_EPISODES))
         order = np.random.default_rng(self.models.seed).permutation(len(every))
-        return Baseline(self.validation.perturbations, every, every.take(np.sort(order[:most])))
+        played = every.take(np.sort(order[:most]))
+        return Baseline(self.validation.perturbations, every, played, self._own(self.target))
 
     @cached_property
     def _rewards(self) -> LoggedTotals:
@@ -299,3 +373,8 @@ class Assessor:
     @cached_property
     def _cost_model(self) -> CostModel:
         return CostModel.fit(self.model, self.source)
+
+
+def _rows_by(controller: str | None, logs: Transitions) -> np.ndarray:
+    """`[N]`"""
+    return np.ones(len(logs), bool) if logs.controllers is None else logs.controllers == controller

@@ -9,6 +9,7 @@ import numpy as np
 
 from adaptlam.assessment.estimates import EstimatedTotal, mean_of, modelled
 from adaptlam.assessment.simulation import Act, Simulation
+from adaptlam.data.transitions import Transitions
 from adaptlam.dynamics.episodes import Episodes
 from adaptlam.dynamics.imitation import Imitation
 from adaptlam.dynamics.model import PlantModel, State
@@ -32,6 +33,8 @@ class Baseline:
     every: Episodes
     played: Episodes
     """Those of them that policies are compared on."""
+    own: Transitions
+    """The rows that this controller made."""
 
     def totals(self, logged: np.ndarray, along: Callable[[Simulation], np.ndarray]) -> LoggedTotals:
         """Of a quantity that is `logged` `[N]` in the logs, and `along` a simulation of them."""
@@ -57,7 +60,7 @@ class Baseline:
         steps = int(min(episodes.missing.max(), max(2 * episodes.lengths.max(), MIN_STEPS)))
         starts = model.plant.inputs_after(model.inputs[last], model.arrivals[last])
         rows = (last + 1) % len(model.logs)
-        imitation = Imitation(model.logs, model.plant.layout)
+        imitation = Imitation(self.own, model.plant.layout)
 
         def start(_: PlantModel, state: State) -> Act:
             return imitation.start(len(state.rows), state.past)

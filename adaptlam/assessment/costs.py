@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
 
 from adaptlam.assessment.coverage import beyond_logs
 from adaptlam.assessment.estimates import NORMAL, modelled
@@ -82,9 +81,7 @@ class CostModel:
         """`[H, N]`: each step's cost, times the chance that the episode reaches it."""
         paths, costs = simulation.paths, 0
         if self.formula:
-            both = (torch.tensor(x).flatten(0, 1) for x in (paths.inputs, paths.observations[1:]))
-            exact = self.model.plant.evaluate(self.formula, *both)
-            return exact.numpy().reshape(paths.alive.shape) * paths.alive
+            return simulation.along(self.formula, self.model.plant)
         x = np.concatenate([paths.observations[1:], paths.inputs], axis=2).reshape(
             paths.alive.size, -1
         )

@@ -11,10 +11,12 @@ import torch
 from torch import Tensor
 
 from adaptlam.assessment.actions import Actions
+from adaptlam.data.formula import Formula
 from adaptlam.data.pair import Layout
 from adaptlam.data.transitions import Transitions
 from adaptlam.dynamics.model import PlantModel, State, Trajectories
 from adaptlam.dynamics.perturbations import Perturbations
+from adaptlam.dynamics.plant import Plant
 from adaptlam.errors import InputError
 
 # Pairs of opposite perturbations, and the episodes played under each.
@@ -97,6 +99,12 @@ class Simulation:
     def rewards(self) -> np.ndarray:
         """`[H, N]`: each step's, times the chance that the episode reaches it."""
         return self.paths.rewards * self.paths.alive
+
+    def along(self, formula: Formula, plant: Plant) -> np.ndarray:
+        """`[H, N]`: a formula's value in each step, times the chance of reaching that step."""
+        paths = self.paths
+        both = (torch.tensor(x).flatten(0, 1) for x in (paths.inputs, paths.observations[1:]))
+        return plant.evaluate(formula, *both).numpy().reshape(paths.alive.shape) * paths.alive
 
     def variants(self) -> np.ndarray:
         """The rewards `[V, H, E]` under each variant."""

@@ -14,6 +14,8 @@ from adaptlam.runs.assessment import ActionTest, Assessment, Forecast, Uncovered
 # One tie in twenty would pass for a gain at the 90% interval's edge, and a trained policy seeks out
 # the model's errors. So a gain is clear only at this many half-widths.
 MARGIN = 1.3
+# More of the same logs are advised only if they are this likely to show a gain.
+WORTH_LOGGING = 0.5
 
 
 def compare(gain: EstimatedTotal) -> Verdict:
@@ -48,20 +50,24 @@ def cost_reason(found: Assessment) -> str:
 def advice(found: Assessment, remedies: Sequence[str] = ()) -> str:
     """What to do next. `remedies` are those of the checks that failed."""
     wanted = " and ".join(gap_words(gap) for gap in found.uncovered[:2])
-    collect = f"log more episodes{f' with {wanted}' if wanted else ''}"
     steps = [remedy for remedy in dict.fromkeys(remedies) if remedy]
     if found.tests:
-        tests = " and ".join(map(plant_test, found.tests[:2]))
-        steps.append(f"run a test beside the present controller: {tests}")
-    collect = ", or ".join(steps) or collect
+        steps.append(f"run a test beside the present controller: {_plant_tests(found.tests)}")
+    collect = ", or ".join(steps) or (f"log episodes with {wanted}" if wanted else "")
     if found.within_limit is False:
+        other = f", or {collect}" if collect else ""
         return (
             "Do not deploy it: it may break the cost limit. Take the cost off the reward and train "
-            f"again, or {collect}."
+            f"again{other}."
         )
+    if found.basis == "trial":
+        return _after_trial(found)
     if found.verdict == "better":
         watch = f" Watch {wanted}, which the logs do not cover." if wanted else ""
-        return f"Try it under supervision, with the present controller to fall back on.{watch}"
+        trial = _trial(found)
+        length = f" To measure the gain, {trial}." if trial else ""
+        fall_back = "Try it under supervision, with the present controller to fall back on."
+        return f"{fall_back}{watch}{length}{_dither(found)}"
     if found.verdict == "worse":
         return "Keep the present controller."
     if found.basis == "logs":
@@ -71,8 +77,65 @@ def advice(found: Assessment, remedies: Sequence[str] = ()) -> str:
     if found.basis == "environment":
         return "Keep the present controller for now. Score more episodes, or log more whole ones."
     if found.verdict == "unknown":
-        return f"Keep the present controller. Improve the source, or {collect}, and assess again."
-    return f"Keep the present controller for now. To settle it, {collect}, and assess again."
+        other = collect or "log more episodes"
+        return f"Keep the present controller. Improve the source, or {other}, and assess again."
+    return f"Keep the present controller for now. {_to_settle(found, collect)}{_dither(found)}"
+
+
+def _to_settle(found: Assessment, collect: str) -> str:
+    if found.forecast and found.forecast.chance_better >= WORTH_LOGGING:
+        return f"To settle it, {collect or 'log more episodes'}, and assess again."
+    if trial := _trial(found):
+        return f"A supervised trial would settle it: {trial}."
+    return (
+        "Neither more of the same logs nor a trial is likely to show a gain. For a better policy, "
+        f"improve the source{f', or {collect},' if collect else ''} and train again."
+    )
+
+
+def _after_trial(found: Assessment) -> str:
+    again = "train again with the trial's rows"
+    if found.verdict == "better":
+        return f"Keep it, with the old controller to fall back on. For more, {again}."
+    if found.verdict == "worse":
+        return f"Go back to the old controller, and {again}.{_dither(found)}"
+    if trial := _trial(found):
+        return f"Go on with the trial. In all, {trial}. Or {again}.{_dither(found)}"
+    return f"A longer trial is not likely to show a gain, so {again}.{_dither(found)}"
+
+
+def _trial(found: Assessment) -> str:
+    if not (found.plan and (count := found.plan.episodes)):
+        return ""
+    each = f"{found.horizon:,} steps"
+    if found.period:
+        each = duration(found.horizon * found.period)
+        each += f" ({duration(2 * count * found.horizon * found.period)} for both)"
+    return f"let it and the present controller each take {count} turns of {each}"
+
+
+def _dither(found: Assessment) -> str:
+    if not (found.plan and found.plan.dither):
+        return ""
+    return (
+        " The logs hardly show what the actions do, so for the next round, while the present "
+        f"controller runs, {_plant_tests(found.plan.dither)}."
+    )
+
+
+def _plant_tests(tests: Sequence[ActionTest]) -> str:
+    return " and ".join(map(plant_test, tests[:2]))
+
+
+def time_unit(seconds: float) -> tuple[str, float]:
+    """The unit in which to give this long a time, and the seconds in one."""
+    units = {"days": 86_400, "hours": 3600, "minutes": 60}
+    return next((unit for unit in units.items() if seconds >= 2 * unit[1]), ("seconds", 1))
+
+
+def duration(seconds: float) -> str:
+    name, size = time_unit(seconds)
+    return f"{number(seconds / size)} {name}"
 
 
 def number(value: float) -> str:

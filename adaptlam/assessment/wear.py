@@ -73,9 +73,15 @@ def travel(
     if len(alive) < 2:
         return ()
     policy = np.average(np.sqrt(_moves(actions, rest))[1:], axis=(0, 1), weights=alive[1:] + 1e-30)
-    logged = np.sqrt(_moves(target.actions, rest))[~target.starts_episode].mean(axis=0)
+    logged = logged_moves(target).sum(axis=0) / max(len(target) - target.episodes, 1)
     each = zip(names, horizon * policy, horizon * logged, strict=True)
     return tuple(Travel(column=name, policy=ours, logged=theirs) for name, ours, theirs in each)
+
+
+def logged_moves(logs: Transitions) -> np.ndarray:
+    """`[N, A]`: how far each actuator went to its row's position, or 1 for a change of choice."""
+    rest = None if logs.action_kind == "discrete" else logs.actions[0]
+    return np.sqrt(_moves(logs.actions, rest)) * ~logs.starts_episode[:, None]
 
 
 def _moves(actions: np.ndarray, rest: np.ndarray | None) -> np.ndarray:

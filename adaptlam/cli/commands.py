@@ -50,19 +50,19 @@ def demo(
     out: Annotated[Path | None, Option(metavar="DIR", help="Default: runs/TASK.")] = None,
     seed: Seed = 0,
     files_only: Annotated[
-        bool, Option("--files-only", help="With plant: only write its log and its simulator.")
+        bool, Option("--files-only", help="With plant: only write the tutorial's files.")
     ] = False,
     json: Json = False,
 ) -> None:
     """Make two datasets, and run a whole job on them. Takes a few minutes."""
     out = out or Path("runs", task)
     if files_only:
-        from adaptlam.cli.plant_demo import LOG, SIMULATOR, write_files
+        from adaptlam.cli.plant_demo import LOG, write_files
 
         if task != "plant":
             raise InputError("--files-only is for the plant demo. Leave it out.")
         write_files(out, seed)
-        return print(printable(f"Wrote {out / LOG} and {out / SIMULATOR}"))
+        return print(printable(f"Wrote {out / LOG}, and zone.py and guarded_loop.py beside it"))
     from adaptlam.cli.demo import demo
 
     _show(demo(task, out, seed, TerminalProgress()), out, json)
@@ -111,11 +111,23 @@ def tune(
 
 @app.command()
 @flags.with_settings(flags.DATA | flags.ASSESS)
-def assess(options: dict[str, Any], run: Run, json: Json = False) -> None:
-    """Say whether a policy beats the controller that made the logs, with no environment."""
+def assess(
+    options: dict[str, Any],
+    run: Run,
+    tried: flags.Tried = None,
+    report: Annotated[Path | None, Option(metavar="FILE", help="Write a new HTML page.")] = None,
+    json: Json = False,
+) -> None:
+    """Say whether a policy beats the controller that made the logs, or measure its trial."""
+    from adaptlam import files
+    from adaptlam.report.page import assessment_page
     from adaptlam.report.terminal import show_assessment
 
-    found = adaptlam.assess(run, **options, progress=True)
+    if report and report.exists():
+        raise InputError(f"{report} exists and will not be overwritten. Choose another --report.")
+    found = adaptlam.assess(run, **options, tried=tried, progress=True)
+    if report:
+        files.write(report, assessment_page(found))
     if json:
         print(found.model_dump_json())
     else:

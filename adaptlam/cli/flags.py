@@ -15,6 +15,10 @@ from adaptlam.errors import InputError
 Groups = Mapping[str, Iterable[str]]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object on stdout.")]
 Seed = Annotated[int, typer.Option(min=0, max=2**30, help="The random seed.")]
+Tried = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="What the logs call the policy, if its actions do not show."),
+]
 SpecFile = Annotated[
     Path | None, typer.Argument(metavar="SPEC.yaml", help="Settings, which flags override.")
 ]
@@ -31,7 +35,7 @@ DATA = {
         *("target", "source", "source_names", "target_size", "source_size"),
         *("target_levels", "source_levels", *READING["Reading"]),
     ),
-    "Plant": ("reward", "cost", "memory", "source_args"),
+    "Plant": ("reward", "cost", "memory", "baseline", "source_args"),
 }
 METHOD = {"Mix": ("method", "actor_lam")}
 MIX = {"Mix": ("lam", *METHOD["Mix"], "shares")}
@@ -86,6 +90,7 @@ def env_settings(pairs: list[str] | None, flag: str = "--env-arg") -> dict[str, 
 
 def over_file(options: dict[str, Any], file: Path | None = None) -> dict[str, Any]:
     """The flags' settings on top of a file's, checked before the seconds that torch takes."""
+    from adaptlam.settings.data import laid_over
     from adaptlam.settings.spec import make_spec
     from adaptlam.settings.specfile import read_options
 
@@ -93,8 +98,8 @@ def over_file(options: dict[str, Any], file: Path | None = None) -> dict[str, An
     for name in _BY_KEY:
         if isinstance(stored.get(name), dict):
             options = options | {name: stored[name] | options.get(name, {})}
-    make_spec(stored | options)
-    return {"target": None, "source": None} | stored | options
+    make_spec(options := laid_over(stored, options))
+    return {"target": None, "source": None} | options
 
 
 class Commands(TyperGroup):
@@ -156,6 +161,8 @@ def _with_flags(command: Callable, groups: Groups) -> Callable:
         given = {flag.name: values.pop(flag.name) for flag in flags}
         for name, (flag, _) in _BY_KEY.items():
             given[name] = env_settings(given.get(name), flag) or None
+        if len(given.get("target") or ()) == 1:
+            given["target"] = given["target"][0]
         command(options={k: v for k, v in given.items() if v is not None}, **values)
 
     own = [p for p in inspect.signature(command).parameters.values() if p.name != "options"]
@@ -173,7 +180,7 @@ def _flag(name: str, title: str) -> inspect.Parameter:
     names, text, placeholder = f"--{flag}", field.description, _placeholder(field.annotation)
     if name in _BY_KEY:
         kind, (names, text), placeholder = list[str] | None, _BY_KEY[name], "K=V"
-    elif name == "source":
+    elif name in ("target", "source"):
         kind, default = list[str] | None, None
     elif isinstance(default, bool):
         kind, names, placeholder = bool | None, f"--{flag}/--no-{flag}", ""

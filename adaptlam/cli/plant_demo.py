@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from adaptlam import files
-from adaptlam.envs import zone
+from adaptlam.envs import guarded_loop, zone
 from adaptlam.errors import InputError
 from adaptlam.progress import Progress
 from adaptlam.runs.results import Result
 
-LOG, SIMULATOR = "historian.csv", "zone.py"
+LOG = "historian.csv"
 DAYS, STEPS_A_DAY = 21, 96
 # What the simulator does not know.
 REAL: dict[str, Any] = {"power": 1.6, "loss": 0.05, "delay": 3}
@@ -51,9 +51,10 @@ def history(controller: Callable[[np.ndarray], Any], seed: int) -> pd.DataFrame:
 
 
 def write_files(folder: Path, seed: int) -> None:
-    """The log, and the simulator's module. A file that is there with other content is kept."""
-    log = history(PI(), seed).to_csv(index=False).encode()
-    for name, content in ((LOG, log), (SIMULATOR, Path(zone.__file__).read_bytes())):
+    """The log, the simulator and the loop. A file that is there with other content is kept."""
+    modules = [Path(str(module.__file__)) for module in (zone, guarded_loop)]
+    contents = {LOG: history(PI(), seed).to_csv(index=False).encode()}
+    for name, content in (contents | {own.name: own.read_bytes() for own in modules}).items():
         if (path := folder / name).exists() and path.read_bytes() != content:
             raise InputError(f"{path} exists and will not be overwritten. Choose another --out.")
         files.write(path, content)

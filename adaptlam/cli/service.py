@@ -23,7 +23,7 @@ JobId = Annotated[str, Argument(metavar="ID", help="As listed.")]
 _SEARCH = [name for name in flags.SEARCH["Search"] if name not in ("address", "autoscale")]
 
 jobs = typer.Typer(
-    cls=flags.Commands, help="List, follow, cancel, resume or fetch the service's jobs."
+    cls=flags.Commands, help="List, follow, cancel, resume, fetch or remove the service's jobs."
 )
 
 
@@ -53,6 +53,9 @@ def serve(
     max_running: Annotated[int, Option(min=1, help="Jobs that run at once.")] = 2,
     max_queue: Annotated[int, Option(min=1, help="Jobs queued or running.")] = 100,
     max_upload_mb: Annotated[int, Option(min=1, help="MiB of one upload.")] = 2048,
+    max_disk_mb: Annotated[
+        int | None, Option(min=1, help="MiB of all uploads and results. Default: no limit.")
+    ] = None,
     max_steps: Annotated[int, Option(min=1, help="Gradient steps of one job, in all.")] = 10**8,
     max_episodes: Annotated[int, Option(min=1, help="Episodes of one job.")] = 10**6,
     small_steps: Annotated[
@@ -79,6 +82,7 @@ def serve(
         most_running=max_running,
         limits=Limits(
             upload_bytes=max_upload_mb << 20,
+            disk_bytes=max_disk_mb and max_disk_mb << 20,
             queue=max_queue,
             steps=max_steps,
             episodes=max_episodes,
@@ -88,13 +92,21 @@ def serve(
     )
 
 
-@flags.with_settings(
-    flags.DATA | flags.METHOD | flags.SCORING | {"Search": _SEARCH} | flags.LEARNING
-)
+@flags.with_settings(flags.DATA | flags.MIX | flags.SCORING | {"Search": _SEARCH} | flags.LEARNING)
 def submit(
     options: dict[str, Any],
     spec: flags.SpecFile = None,
     server: Server = None,
+    command: Annotated[
+        str | None, Option(metavar="train|tune|assess", help="Default: tune, or as --based-on did.")
+    ] = None,
+    based_on: Annotated[
+        str | None, Option(metavar="ID", help="Start from this job's settings and files.")
+    ] = None,
+    more_logs: Annotated[
+        list[str] | None, Option(metavar="FILE", help="Add this to that job's target. Repeatable.")
+    ] = None,
+    tried: flags.Tried = None,
     name: Annotated[str, Option(help="A label for the job.")] = "",
     key: Annotated[str | None, Option(help="Repeats with this key make one job.")] = None,
     wait: Annotated[bool, Option("--wait", help="Follow it, and print its result.")] = False,
@@ -103,10 +115,12 @@ def submit(
     ] = None,
     json: Json = False,
 ) -> None:
-    """Send a tuning job to the service, uploading its datasets."""
-    options = flags.over_file(options, spec)
+    """Send a job to the service, uploading its datasets."""
+    # With an earlier job, these settings are only a part of the whole.
+    options = options if based_on and not spec else flags.over_file(options, spec)
+    asked: dict[str, Any] = {"command": command, "based_on": based_on, "tried": tried}
     with adaptlam.Client(server) as client:
-        job = client.submit(**options, name=name, key=key)
+        job = client.submit(**options, **asked, more_logs=more_logs or None, name=name, key=key)
     if wait or out:
         TerminalProgress().note(f"Job {job.id} is submitted. Ctrl-C leaves it running.")
         follow(job.id, server, out, json)
@@ -165,6 +179,38 @@ def resume(job_id: JobId, server: Server = None, json: Json = False) -> None:
     _one(adaptlam.Client(server).resume(job_id), json)
 
 
+@jobs.command()
+def remove(
+    job_ids: Annotated[list[str] | None, Argument(metavar="[ID]...", help="As listed.")] = None,
+    unused: Annotated[bool, Option("--unused", help="The uploads that no job uses.")] = False,
+    server: Server = None,
+) -> None:
+    """Remove jobs for good, with their results and the uploads that no other job uses."""
+    if not (job_ids or unused):
+        raise InputError("Name the jobs to remove, or give --unused.")
+    with adaptlam.Client(server) as client:
+        for job_id in job_ids or ():
+            client.remove(job_id)
+            print(f"Removed job {job_id}.")
+        if unused:
+            print(f"Unused uploads removed: {client.remove_unused()}.")
+
+
+@jobs.command()
+def export(
+    job_id: JobId,
+    out: Annotated[Path, Option(metavar="FILE", help="A new .onnx file.")],
+    guard: Annotated[bool, Option(help="Flag NaN, and observations outside the range.")] = True,
+    max_change: Annotated[
+        str | None, Option(metavar="X[,Y]", help="The most that actions may change in a step.")
+    ] = None,
+    server: Server = None,
+) -> None:
+    """Save a job's policy as a guarded ONNX file."""
+    adaptlam.Client(server).export(job_id, out, guard=guard, max_change=max_change)
+    print(printable(f"Wrote {out}."))
+
+
 @jobs.command("wait")
 def follow(
     job_id: JobId,
@@ -173,7 +219,8 @@ def follow(
     json: Json = False,
 ) -> None:
     """Wait for a job to end, and print its result."""
-    from adaptlam.report.terminal import show_result
+    from adaptlam.report.terminal import show_assessment, show_result
+    from adaptlam.runs.assessment import Assessment
 
     progress, stages = TerminalProgress(), [""]
 
@@ -189,6 +236,8 @@ def follow(
     if json:
         print(result.model_dump_json())
         return
+    if isinstance(result, Assessment):
+        return show_assessment(result)
     show_result(result, str(out) if out else None)
     if not out:
         print(f"\nFor the report and the policy: adaptlam jobs wait {job_id} --out DIR")
@@ -203,6 +252,10 @@ def _one(job: "Job", json: bool) -> None:
         print(printable(job.error))
 
 
+def _outcome(job: "Job") -> str:
+    return job.state + ", may break the cost limit" * (job.within_limit is False)
+
+
 def _table(found: list["Job"]) -> None:
     from rich import box
     from rich.table import Table
@@ -215,7 +268,7 @@ def _table(found: list["Job"]) -> None:
         lambdas = job.predicted, job.searched, job.policy_lambda
         table.add_row(
             job.id,
-            stage if stage and job.state == "running" else job.state,
+            stage if stage and job.state == "running" else _outcome(job),
             f"{job.submitted.astimezone():%m-%d %H:%M}",
             *("–" if lam is None else f"{lam:.2f}" for lam in lambdas),
             job.name,

@@ -14,7 +14,7 @@ from adaptlam.data.lookup import column_named
 from adaptlam.data.pair import Layout
 from adaptlam.data.transitions import Transitions
 from adaptlam.errors import InputError
-from adaptlam.settings.formula import Column, Operation, Term, columns, parse
+from adaptlam.settings.formula import Column, Operation, Term, columns, parse, summands
 
 PIECE = 65_536
 # A comparison's slope is spread over this share of the spread of what it compares.
@@ -156,6 +156,12 @@ def steps_of(*parts: np.ndarray) -> Steps:
 def formula_of(role: str, layout: Layout) -> Formula | None:
     """The layout's `reward` or `cost`, if it has one."""
     return Formula(role, text, layout) if (text := getattr(layout, role)) else None
+
+
+def terms_of(layout: Layout) -> list[tuple[str, Formula]]:
+    """The terms of its reward, as written and to evaluate. A reward of one term has none."""
+    texts = summands(parse(layout.reward)) if layout.reward else []
+    return [(text, Formula("reward", text, layout)) for text in texts] if texts[1:] else []
 
 
 def with_formulas(data: Transitions, layout: Layout) -> Transitions:

@@ -56,6 +56,8 @@ class Reading:
     size: int | None = None
     levels: str | int | None = None
     seed: int = 0
+    by_role: bool = False
+    """Paths would mean nothing to the user, so messages call a dataset by its role."""
 
 
 def load(
@@ -81,14 +83,14 @@ def load(
     return with_stated_actions(load_as("data", data, Reading(given, size, levels, seed)), (), given)
 
 
-def load_as(role: str, data: Dataset, how: Reading, by_role: bool = False) -> Transitions:
+def load_as(role: str, data: Dataset, how: Reading) -> Transitions:
     """One dataset of a job, which `matched_sources` then checks against the others.
 
     Messages call it by its `role` if asked to or if it has no name.
     """
     if how.size is not None and how.size < 1:
         raise InputError(f"size cannot be {how.size}: ask for 1 or more transitions.")
-    name = role if by_role else _name(data, role)
+    name = role if how.by_role else _name(data, role)
     try:
         with checks.within(name):
             found = replace(_read(data, how), name=name).with_placeholders_marked()
@@ -114,7 +116,9 @@ def _name(data: Dataset, otherwise: str) -> str:
 
 def _read(data: Dataset, how: Reading) -> Transitions:
     if isinstance(data, list | tuple):
-        return _from_parts(data, [_name(own, f"part {k + 1}") for k, own in enumerate(data)], how)
+        numbered = [(own, f"part {k + 1}") for k, own in enumerate(data)]
+        titles = [title if how.by_role else _name(own, title) for own, title in numbered]
+        return _from_parts(data, titles, how)
     if isinstance(data, str | os.PathLike):
         found = _from_path(data, how)
     else:

@@ -52,7 +52,8 @@ def concatenate(parts: Sequence[Transitions]) -> Transitions:
         actions=np.concatenate([part.actions for part in parts]),
         rewards=np.concatenate([part.rewards for part in parts]),
         costs=np.concatenate(costs) if len(costs) == len(parts) else None,
-        weights=_weights(parts),
+        weights=_optional(parts, "weights", np.float32(1)),
+        controllers=_optional(parts, "controllers", ""),
         kept_history=_history(parts),
         placeholders=np.concatenate([~part.next_known for part in parts]),
         terminated=np.concatenate([part.terminated for part in parts]),
@@ -66,11 +67,12 @@ def concatenate(parts: Sequence[Transitions]) -> Transitions:
     return joined.within(np.stack([np.min(bounds, axis=0)[0], np.max(bounds, axis=0)[1]]))
 
 
-def _weights(parts: Sequence[Transitions]) -> np.ndarray | None:
-    if all(part.weights is None for part in parts):
+def _optional(parts: Sequence[Transitions], name: str, otherwise: object) -> np.ndarray | None:
+    """An array that some of the parts may lack."""
+    each = [(getattr(part, name), len(part)) for part in parts]
+    if all(own is None for own, _ in each):
         return None
-    ones = np.ones(max(map(len, parts)), np.float32)
-    return np.concatenate([ones[: len(p)] if p.weights is None else p.weights for p in parts])
+    return np.concatenate([np.full(n, otherwise) if own is None else own for own, n in each])
 
 
 def _history(parts: Sequence[Transitions]) -> "History[np.ndarray] | None":

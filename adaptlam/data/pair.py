@@ -1,5 +1,6 @@
 """A target and a source that fit together."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -144,8 +145,11 @@ class Pair:
 
     @property
     def warnings(self) -> list[str]:
-        both = self.target, self.source
-        notes = [f"{d.name}: {note}" for d in both for note in d.warnings]
+        return warnings_of(self.target, [self.source])
+
+    @property
+    def mismatches(self) -> list[str]:
+        both, notes = (self.target, self.source), []
         if 2 * len(self.source) <= len(self.target):
             notes.append(
                 self._contrast(f"{len(self.target):,} transitions", f"only {len(self.source):,}")
@@ -157,7 +161,17 @@ class Pair:
                 + " The artefacts count as a gap between the domains, which lowers the predicted "
                 "λ. Store both alike."
             )
-        return list(dict.fromkeys(notes))
+        return notes
+
+
+def warnings_of(target: Transitions, sources: Sequence[Transitions]) -> list[str]:
+    """Each once, after the names of all the datasets that it concerns."""
+    about: dict[str, dict[str, None]] = {}
+    for data in (target, *sources):
+        for note in data.warnings:
+            about.setdefault(note, {})[data.name] = None
+    notes = [f"{' and '.join(named)}: {note}" for note, named in about.items()]
+    return notes + [note for source in sources for note in Pair(target, source).mismatches]
 
 
 def observation_names(layout: Layout) -> list[str]:

@@ -72,6 +72,7 @@ def resampled(data: Transitions, period: float, durations: np.ndarray) -> Transi
         rewards=total(data.rewards).astype(np.float32),
         costs=None if data.costs is None else total(data.costs).astype(np.float32),
         weights=None if data.weights is None else data.weights[row],
+        controllers=None if data.controllers is None else data.controllers[row],
         placeholders=terminated & ~data.next_known[last][episode],
         terminated=terminated,
         truncated=ends & ~terminated,

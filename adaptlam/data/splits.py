@@ -23,7 +23,14 @@ def cut(data: Transitions, size: int, seed: int) -> Transitions:
             f"{data.name} has {len(data):,} transitions, so it cannot be cut to {size:,}. "
             "Ask for fewer."
         )
-    return data.take(sample_rows(data.episode_ids, size, np.random.default_rng(seed)))
+    rng, taken = np.random.default_rng(seed), np.zeros(len(data), bool)
+    made_by = np.zeros(len(data)) if data.controllers is None else data.controllers
+    # Each controller gets an equal part, or a short trial would be lost among years of logs.
+    own = sorted((np.flatnonzero(made_by == name) for name in np.unique(made_by)), key=len)
+    for k, rows in enumerate(own):
+        part = (size - taken.sum()) // (len(own) - k)
+        taken[rows[sample_rows(data.episode_ids[rows], part, rng)]] = True
+    return data.take(np.flatnonzero(taken))
 
 
 def at_most(data: Transitions, size: int, seed: int) -> Transitions:

@@ -100,6 +100,8 @@ class Transitions:
     """If not, `rewards` are zeros that mean nothing, until a formula gives them."""
     kept_history: "History[np.ndarray] | None" = None
     """Where it is set, rows keep their past when they are sampled, mixed or corrected."""
+    controllers: np.ndarray | None = None
+    """Text `[N]`: which controller made each row, where the dataset says. It may be blank."""
 
     def __len__(self) -> int:
         return len(self.rewards)
@@ -208,6 +210,7 @@ class Transitions:
             costs=None if self.costs is None else self.costs[rows],
             weights=None if self.weights is None else self.weights[rows],
             placeholders=None if self.placeholders is None else self.placeholders[rows],
+            controllers=None if self.controllers is None else self.controllers[rows],
             terminated=self.terminated[rows],
             truncated=(self.truncated[rows] | leaves) & ~self.terminated[rows],
         )

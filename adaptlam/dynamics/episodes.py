@@ -40,10 +40,14 @@ class Episodes:
     """`[E]`: the steps that the recording left out, which is 0 for a whole episode."""
 
     @classmethod
-    def of(cls, target: Transitions, horizon: int) -> "Episodes":
-        lengths = np.bincount(target.episode_ids)
-        first = np.cumsum(lengths) - lengths
-        if len(first) < FEW:
+    def of(cls, target: Transitions, horizon: int, among: np.ndarray | None = None) -> "Episodes":
+        """`among` `[N]` marks the rows of one of several controllers."""
+        changes = among is not None and np.diff(among, prepend=False)
+        first = np.flatnonzero(target.starts_episode | changes)
+        lengths = np.diff(first, append=len(target))
+        if among is not None:
+            first, lengths = first[among[first]], lengths[among[first]]
+        if len(first) < FEW or among is not None:
             # A plant that runs without a stop: every stretch of its log is an episode.
             pieces = [np.arange(0, length, horizon) for length in lengths]
             lengths = np.concatenate([n - p for n, p in zip(lengths, pieces, strict=True)])

@@ -12,12 +12,13 @@ import numpy as np
 from adaptlam.assessment import estimates
 from adaptlam.assessment.estimates import EstimatedTotal
 from adaptlam.assessment.simulation import Function
-from adaptlam.data import names
-from adaptlam.data.io import Dataset
+from adaptlam.assessment.trial import made_by
+from adaptlam.data import controllers, names
 from adaptlam.data.pair import Layout
+from adaptlam.data.transitions import Transitions
 from adaptlam.errors import InputError, StorageError, printable
 from adaptlam.jobs.context import JobContext
-from adaptlam.jobs.inputs import prepare
+from adaptlam.jobs.inputs import Inputs, prepare
 from adaptlam.jobs.policies import load_policy, stored_policy
 from adaptlam.progress import Progress
 from adaptlam.runs import rundir
@@ -25,14 +26,14 @@ from adaptlam.runs.assessment import FAILED, Assessment
 from adaptlam.runs.results import ChosenPolicy, ComparisonRow, best
 from adaptlam.runs.rundir import RunDir
 from adaptlam.scoring.model import mean_returns
-from adaptlam.settings.data import DataSettings
+from adaptlam.settings.data import DataSettings, laid_over
 from adaptlam.settings.plant import PlantSettings
 from adaptlam.settings.specfile import read_options
 from adaptlam.training.pack import Member
 from adaptlam.training.policies.policy import Policy, layout_of, stack
 
 # What is taken from a run's settings unless given.
-_FROM_RUN = (
+FROM_RUN = (
     *DataSettings.model_fields,
     *PlantSettings.model_fields,
     "horizon",
@@ -42,6 +43,11 @@ _FROM_RUN = (
 )
 T = TypeVar("T")
 RETRY = "Repeat the command to assess the policy again. Its training is kept."
+NOT_TRIED = (
+    "None of the logs' other controllers acts as this policy does, so its return is not a measured "
+    "one. If one of them is this policy, name it with --tried."
+)
+TOO_SHORT = "Its trial is too short to measure, so its return is not a measured one."
 Trained = tuple[ComparisonRow, int]
 """A policy, by its row and its seed."""
 
@@ -49,31 +55,62 @@ Trained = tuple[ComparisonRow, int]
 def assess(
     policy: Function | str | Path, options: dict[str, Any], progress: Progress
 ) -> Assessment:
-    """`options` are settings by name, among them the datasets."""
+    """`options` are settings by name, among them the datasets, and `tried`."""
     if isinstance(policy, str | os.PathLike):
         path = policy
         policy, options = load_policy(path), with_run_settings(path, options)
-    if not callable(policy):
-        raise InputError(
-            f"A {type(policy).__name__} is not a policy. Give a run directory, a Policy, or a "
-            "function from a batch of observations to a batch of actions."
+    return Question.of(policy, options).answer(progress)
+
+
+@dataclass(frozen=True)
+class Question:
+    """An assessment whose inputs have been checked."""
+
+    given: Function
+    act: Function
+    """The same, for the data's order of columns."""
+    inputs: Inputs
+    tried: str | None
+    """What the logs call it, if it made some of their rows."""
+
+    @classmethod
+    def of(cls, policy: Function, options: dict[str, Any], **how: Any) -> "Question":
+        """`how` goes to `prepare`."""
+        if not callable(policy):
+            raise InputError(
+                f"A {type(policy).__name__} is not a policy. Give a run directory, a Policy, or a "
+                "function from a batch of observations to a batch of actions."
+            )
+        settings, own = dict(options), policy if isinstance(policy, Policy) else None
+        target, source, tried = (settings.pop(key, None) for key in ("target", "source", "tried"))
+        if own and own.memory and settings.get("memory", "auto") == "auto":
+            settings["memory"] = own.memory
+        # Nothing is trained, so no learner may ask for more memory than the plant needs.
+        inputs = prepare(target, source, {"algo": "iql"} | settings, **how)
+        act = _in_data_order(own, inputs.pair.layout) if own else policy
+        if tried is not None:
+            if (tried := controllers.one_of(inputs.pair.target, str(tried))) == inputs.baseline:
+                raise InputError(f"'{tried}' is the baseline too. Name the other with --baseline.")
+        elif isinstance(act, _Reordered):
+            tried = act.name_in(inputs.pair.target, inputs.baseline)
+        return cls(policy, act, inputs, tried)
+
+    def answer(self, progress: Progress) -> Assessment:
+        inputs, own = self.inputs, self.given if isinstance(self.given, Policy) else None
+        models = replace(inputs.models(), half=0 if own and own.improved else None)
+        assessor = inputs.assessor(models)
+        earlier = own.assessment if own else None
+        if self.tried and (found := assessor.after_trial(self.tried, earlier)):
+            return found
+        if reason := assessor.objection:
+            found = assessor.unknown(reason)
+        else:
+            with progress.stage("Assessing", 1):
+                found = assessor.assess(self.act, contenders=own.contenders if own else 1)
+        note = TOO_SHORT if self.tried else NOT_TRIED
+        return (
+            found.model_copy(update={"reasons": (*found.reasons, note)}) if found.trial else found
         )
-    settings = dict(options)
-    target: Dataset | None = settings.pop("target", None)
-    if isinstance(policy, Policy) and policy.memory and settings.get("memory", "auto") == "auto":
-        settings["memory"] = policy.memory
-    # Nothing is trained, so no learner may ask for more memory than the plant needs.
-    inputs = prepare(target, settings.pop("source", None), {"algo": "iql"} | settings)
-    improved = isinstance(policy, Policy) and policy.improved
-    models = replace(inputs.models(), half=0 if improved else None)
-    contenders = policy.contenders if isinstance(policy, Policy) else 1
-    if isinstance(policy, Policy):
-        policy = _in_data_order(policy, inputs.pair.layout)
-    assessor = inputs.assessor(models)
-    if reason := assessor.objection:
-        return assessor.unknown(reason)
-    with progress.stage("Assessing", 1):
-        return assessor.assess(policy, contenders=contenders)
 
 
 def with_run_settings(path: str | Path, options: dict[str, Any]) -> dict[str, Any]:
@@ -85,8 +122,8 @@ def with_run_settings(path: str | Path, options: dict[str, Any]) -> dict[str, An
         stored = read_options(file)
     # A setting of one dataset, such as target_size, does not carry over to another in its place.
     replaced = tuple(role for role in ("target", "source") if role in given)
-    kept = [name for name in _FROM_RUN if not name.startswith(replaced)]
-    return {name: stored[name] for name in kept if stored.get(name) not in (None, [])} | given
+    kept = [name for name in FROM_RUN if not name.startswith(replaced)]
+    return laid_over({k: stored[k] for k in kept if stored.get(k) not in (None, [])}, given)
 
 
 def _in_data_order(policy: Policy, data: Layout) -> Function:
@@ -121,6 +158,18 @@ class _Reordered:
 
     def __call__(self, batch: np.ndarray) -> np.ndarray:
         return np.asarray(self.policy.act(batch[:, self.seen]))[..., self.done]
+
+    def name_in(self, logs: Transitions, baseline: str | None) -> str | None:
+        """The one controller beside the baseline that acts as it does."""
+        if logs.controllers is None:
+            return None
+        done = np.argsort(self.done) if isinstance(self.done, list) else self.done
+        frames = logs.frames[:, self.seen] if isinstance(self.seen, list) else logs.frames
+        own = replace(logs, frames=frames, actions=logs.actions[..., done], kept_history=None)
+        others = set(logs.controllers.tolist()) - {baseline}
+        rows = {name: np.flatnonzero(logs.controllers == name) for name in others}
+        found = [name for name in others if made_by(self.policy, own, rows[name])]
+        return found[0] if len(found) == 1 else None
 
 
 def _places(given: names.Names, wanted: names.Names) -> list[int] | slice:

@@ -12,6 +12,7 @@ from adaptlam.jobs.search import Found
 from adaptlam.prediction.history import past_jobs
 from adaptlam.progress import Progress
 from adaptlam.report.page import write_report
+from adaptlam.report.wording import OVER_LIMIT
 from adaptlam.runs import rundir
 from adaptlam.runs.assessment import Assessment
 from adaptlam.runs.results import ChosenPolicy, Cost, Result
@@ -20,7 +21,6 @@ from adaptlam.settings.groups import NO_HISTORY
 from adaptlam.settings.spec import Spec
 from adaptlam.training.policies.policy import to_bytes
 
-OVER_LIMIT = "No candidate is shown to be within the cost limit, the saved policy included."
 # Observations asked about, from each dataset.
 PROBED_ROWS = {"vector": 1000, "state": 1000, "image": 100}
 # Actions that all lie within this share of the data's range count as one.

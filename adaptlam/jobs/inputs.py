@@ -14,10 +14,11 @@ import torch
 from pydantic import JsonValue
 
 from adaptlam.assessment.assessor import Assessor
+from adaptlam.data.controllers import with_baseline
 from adaptlam.data.io import Dataset, Reading, load_as
 from adaptlam.data.matching import matched_sources, within_stated_bounds
 from adaptlam.data.mixing import concatenate
-from adaptlam.data.pair import Layout, Pair
+from adaptlam.data.pair import Layout, Pair, warnings_of
 from adaptlam.data.short_names import as_list, short_name, source_names
 from adaptlam.data.transitions import Transitions
 from adaptlam.dynamics.fitting import MIN_TARGET_ROWS
@@ -62,6 +63,8 @@ class Inputs:
     """Those that `--algo auto` leaves open, the simplest first. `spec` has one of them."""
     undecided: Spec | None = None
     """The spec with `--algo auto`, where `train` is to try the `learners`."""
+    baseline: str | None = None
+    """The controller to beat, where the logs name theirs."""
 
     def with_learner(self, algo: str) -> "Inputs":
         assert self.undecided
@@ -99,7 +102,7 @@ class Inputs:
 
     def assessor(self, models: Models) -> Assessor:
         names = self.target_name, *self.source_names
-        limits = self.horizon, self.spec.max_cost, self.can_model
+        limits = self.horizon, self.spec.max_cost, self.can_model, self.baseline
         return Assessor(self.pair.target, self.sources, models.judges(), names, *limits)
 
     @cached_property
@@ -116,7 +119,9 @@ class Inputs:
         """All that reaches the result or the policy from the data, beside its fingerprints."""
         layout, datasets = self.pair.layout, (self.pair.target, *self.sources)
         costs = b"".join(data.costs.tobytes() for data in datasets if data.costs is not None)
+        made_by = self.pair.target.controllers
         return {
+            "controllers": None if made_by is None else hashlib.sha256(made_by.data).hexdigest(),
             "costs": hashlib.sha256(costs).hexdigest(),
             "datasets with costs": [data.costs is not None for data in datasets],
             "observation names": [*layout.observation_names],
@@ -139,9 +144,7 @@ class Inputs:
 
     @property
     def warnings(self) -> list[str]:
-        pairs = (Pair(self.pair.target, source) for source in self.sources)
-        notes = list(dict.fromkeys(note for pair in pairs for note in pair.warnings))
-        notes += self._given_twice()
+        notes = warnings_of(self.pair.target, self.sources) + self._given_twice()
         limit = self.env.time_limit() if self.env and not self.env.capped else None
         if limit and (longest := np.bincount(self.pair.target.episode_ids).max()) > limit:
             notes.append(
@@ -184,6 +187,7 @@ def prepare(
     by_role: bool = False,
     out: str | Path | None = None,
     target_name: str = "target",
+    most_simulated: int | None = None,
 ) -> Inputs:
     """Check the settings, load the datasets, and try the environment.
 
@@ -194,6 +198,7 @@ def prepare(
         by_role: Messages say target and source, not paths that mean nothing to the user.
         out: The run directory, whose run keeps the defaults of the release that began it.
         target_name: What `by_role` calls the target.
+        most_simulated: The steps to ask of a simulator, where the job is only to be checked.
     """
     if out is not None:
         options = RunDir(out).with_implied(options)
@@ -215,9 +220,10 @@ def prepare(
             "scorer must be a function from a policy to a number, given without env or fqe_steps."
         )
     ours = _dataset(target_name, target, spec.target_size, spec.target_levels, spec, by_role)
+    ours, baseline = with_baseline(ours, spec.baseline)
     env = env_factory(spec.env, spec.env_args, spec.episode_cap, make) if spec.env else None
     theirs = [
-        _simulated(role, data, ours, spec)
+        _simulated(role, data, ours, spec, most_simulated)
         if is_simulator(data)
         else _dataset(
             role, data, spec.source_size, spec.source_levels, spec, by_role or len(given) > 1
@@ -226,7 +232,8 @@ def prepare(
     ]
     pairs = matched_sources(ours, theirs, spec, env.adapter.observation_names if env else None)
     notes = dict.fromkeys(note for pair in pairs for note in pair.target.warnings)
-    datasets = [replace(pairs[0].target, warnings=tuple(notes)), *(p.source for p in pairs)]
+    datasets = [replace(pairs[0].target, warnings=tuple(notes))]
+    datasets += [replace(pair.source, controllers=None) for pair in pairs]
     layout = Pair(datasets[0], concatenate(datasets[1:])).layout
     if env:
         env.adapter.check_fits(layout, "the data")
@@ -239,7 +246,9 @@ def prepare(
             f"max_cost is set, but {ours.name} has no costs. Give a formula with --cost, or name "
             "their column with --columns 'costs=NAME'."
         )
-    inputs = Inputs(spec, pair, tuple(sources), env, scorer, dead_times=dead_times)
+    inputs = Inputs(
+        spec, pair, tuple(sources), env, scorer, dead_times=dead_times, baseline=baseline
+    )
     if isinstance(spec.gamma, str):
         options["gamma"] = discount(pair, inputs.horizon)
     if learners[1:] and inputs.assessor(inputs.models()).objection:
@@ -311,14 +320,17 @@ def _dataset(
 ) -> Transitions:
     if dataset is None:
         raise InputError(f"There is no {role} dataset. Name one with --{role}.")
-    return load_as(role, dataset, Reading(spec, size, levels, spec.seed), by_role)
+    return load_as(role, dataset, Reading(spec, size, levels, spec.seed, by_role))
 
 
-def _simulated(role: str, source: str, logs: Transitions, spec: Spec) -> Transitions:
+def _simulated(
+    role: str, source: str, logs: Transitions, spec: Spec, most: int | None
+) -> Transitions:
+    rows = spec.source_size or simulator.ROWS
     factory = env_factory(source.removeprefix(SIMULATOR), spec.source_args, spec.episode_cap)
     try:
         found = simulator.imitated(
-            factory, within_stated_bounds(logs, spec), spec.source_size or simulator.ROWS, spec.seed
+            factory, within_stated_bounds(logs, spec), min(rows, most or rows), spec.seed
         )
     except InputError as error:
         raise InputError(f"{source}: {error}") from None

@@ -13,7 +13,7 @@ from adaptlam.jobs.finish import finish, finished_result
 from adaptlam.jobs.inputs import Inputs, refuse_tune_settings
 from adaptlam.jobs.objective import candidates_per_pack
 from adaptlam.jobs.predict import recall_for
-from adaptlam.jobs.scoring_plan import plan_scoring
+from adaptlam.jobs.scoring_plan import ScoringPlan, plan_scoring
 from adaptlam.jobs.selection import select
 from adaptlam.prediction.review import USELESS
 from adaptlam.progress import Progress
@@ -30,19 +30,29 @@ from adaptlam.settings.candidate import (
 from adaptlam.training.footprint import check_memory
 
 
-def train(inputs: Inputs, out: str | Path, progress: Progress) -> Result:
-    """Run or resume the job in the run directory `out`. Bad input is refused before any write."""
-    spec, run, manifest = inputs.spec, RunDir(out), inputs.manifest("train")
+def plan(inputs: Inputs) -> ScoringPlan:
+    """Refuses what the job cannot do."""
+    spec = inputs.spec
     refuse_tune_settings(spec)
-    predicts = spec.lam == "auto" or (len(inputs.sources) > 1 and not spec.shares)
-    if predicts or spec.lam == "adaptive":
+    if _predicts(inputs) or spec.lam == "adaptive":
         _check_can_predict(inputs)
     lambdas = 1 if isinstance(spec.lam, str) else len(spec.lam)
     ways = len(spec.method) * (1 if spec.actor_lam == AUTO else len(spec.actor_lams))
     scoring = plan_scoring(inputs, {"comparison": lambdas * ways * spec.seeds})
     together = min(lambdas * ways, candidates_per_pack(inputs.pair, spec, spec.seeds))
     check_memory(inputs.pair.layout, inputs.spec, together * spec.seeds)
-    past = recall_for(run, inputs, manifest) if predicts else None
+    return scoring
+
+
+def _predicts(inputs: Inputs) -> bool:
+    return inputs.spec.lam == "auto" or (len(inputs.sources) > 1 and not inputs.spec.shares)
+
+
+def train(inputs: Inputs, out: str | Path, progress: Progress) -> Result:
+    """Run or resume the job in the run directory `out`. Bad input is refused before any write."""
+    spec, run, manifest = inputs.spec, RunDir(out), inputs.manifest("train")
+    scoring = plan(inputs)
+    past = recall_for(run, inputs, manifest) if _predicts(inputs) else None
 
     with run.claim(manifest, inputs.undecided or spec):
         if result := finished_result(run, inputs.undecided or spec, progress):

@@ -12,7 +12,7 @@ from adaptlam.jobs.context import JobContext, predict_and_decide
 from adaptlam.jobs.finish import finish, finished_result
 from adaptlam.jobs.inputs import Inputs
 from adaptlam.jobs.predict import recall_for
-from adaptlam.jobs.scoring_plan import Stage, plan_scoring
+from adaptlam.jobs.scoring_plan import ScoringPlan, Stage, plan_scoring
 from adaptlam.jobs.search import checks, search
 from adaptlam.progress import Progress
 from adaptlam.runs.results import Result
@@ -33,23 +33,11 @@ def tune(inputs: Inputs, out: str | Path, progress: Progress, on_ray: bool = Tru
 
     Without `on_ray` the trials run in this process, which a population's cannot.
     """
-    _check(inputs)
     spec, run, manifest = inputs.spec, RunDir(out), inputs.manifest("tune")
-    scoring = plan_scoring(inputs, _scorings(spec))
-    if spec.fqe_steps and scoring.scorer_name != "fitted-q":
-        raise InputError(
-            f"fqe_steps is set, but this job's scorer is {scoring.scorer_name}. Add --score-by "
-            "fitted-q, or leave out --fqe-steps."
-        )
+    scoring = plan(inputs)
     run.check(manifest)
     if result := finished_result(run, spec, progress):
         return result
-    # A cluster's workers may be larger than this machine, which trains only the pilots.
-    check_memory(
-        inputs.pair.layout,
-        inputs.spec,
-        1 if spec.address else max(spec.seeds, len(spec.fresh_seeds)),
-    )
     past = recall_for(run, inputs, manifest)
 
     claim = claim_on_ray(run, manifest, spec, progress) if on_ray else run.claim(manifest, spec)
@@ -95,15 +83,27 @@ def _hint(job: JobContext) -> dict[str, Candidate]:
     return {method: job.predicted.candidate(method) for method in methods}
 
 
-def _check(inputs: Inputs) -> None:
-    if inputs.spec.lam != "auto":
+def plan(inputs: Inputs) -> ScoringPlan:
+    """Refuses what the job cannot do."""
+    spec = inputs.spec
+    if spec.lam != "auto":
         raise InputError(
             "tune chooses λ itself. Use train for a given lam, --grid to list values, or "
             "--compare-adaptive to add adaptive λ."
         )
-    if inputs.spec.shares:
+    if spec.shares:
         raise InputError("tune chooses the sources' shares itself. Use train for given shares.")
-    check_can_hold_out(inputs.pair.target, inputs.spec.folds)
+    check_can_hold_out(inputs.pair.target, spec.folds)
+    scoring = plan_scoring(inputs, _scorings(spec))
+    if spec.fqe_steps and scoring.scorer_name != "fitted-q":
+        raise InputError(
+            f"fqe_steps is set, but this job's scorer is {scoring.scorer_name}. Add --score-by "
+            "fitted-q, or leave out --fqe-steps."
+        )
+    # A cluster's workers may be larger than this machine, which trains only the pilots.
+    members = 1 if spec.address else max(spec.seeds, len(spec.fresh_seeds))
+    check_memory(inputs.pair.layout, spec, members)
+    return scoring
 
 
 def _scorings(spec: Spec) -> dict[Stage, int]:

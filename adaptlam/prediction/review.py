@@ -9,9 +9,9 @@ import numpy as np
 from adaptlam.data.pair import Layout, action_titles, observation_titles
 from adaptlam.dynamics.excitation import CONFOUNDED, LOG_THE_CAUSE
 from adaptlam.dynamics.validation import Validation
-from adaptlam.runs.results import ColumnError, SourceReview
+from adaptlam.runs.results import USELESS, ColumnError, SourceReview
 
-USE, CORRECT, USELESS = "use it as it is", "correct it, then use it", "of no use"
+USE, CORRECT = "use it as it is", "correct it, then use it"
 UNNEEDED, CONTRADICTED = (
     "adds nothing to the others",
     "the logs contradict it, so it is not corrected",

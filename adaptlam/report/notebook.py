@@ -39,7 +39,8 @@ class Result(results.Result):
 
         parts = [f"<p><b>{escape(wording.verdict(self))}</b></p>"]
         if found := self.assessment:
-            lines = [found.advice, *found.reasons, *assessment.next_data(found)]
+            lines = [found.advice, *found.reasons, *assessment.trial_notes(found)]
+            lines += assessment.next_data(found)
             parts.insert(0, f"<p><b>{escape(assessment.headline(found))}</b></p>{_list(lines, ())}")
         if best(self.comparison) and not self.tried_several:
             parts.append(

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from adaptlam.report import assessment, figures, replay, wording
 from adaptlam.runs import rundir
+from adaptlam.runs.assessment import Assessment
 from adaptlam.runs.results import best
 from adaptlam.runs.rundir import RunDir
 
@@ -22,20 +23,29 @@ def write_report(run: RunDir) -> None:
         plots["trade_off"] = figures.bias_variance(result, result.predicted)
     if any(row.schedule for row in result.comparison):
         plots["schedules"] = figures.schedules(result)
-    templates = Environment(
-        loader=PackageLoader("adaptlam.report", "."), autoescape=True, undefined=StrictUndefined
-    )
-    page = templates.get_template("page.html").render(
+    page = _page(
+        found=result.assessment,
         result=result,
+        warnings=wording.warnings(result),
         settings=manifest.settings if manifest else {},
         plots={name: data_url(figure) for name, figure in plots.items()},
-        words=wording,
-        assessing=assessment,
-        replay=replay,
         measure=wording.MEASURES[result.scoring],
         scale=wording.score_scale(result),
     )
     run.folder.write(rundir.REPORT, page)
+
+
+def assessment_page(found: Assessment) -> str:
+    """The report of a job that trained nothing."""
+    return _page(found=found, result=None)
+
+
+def _page(**values: object) -> str:
+    templates = Environment(
+        loader=PackageLoader("adaptlam.report", "."), autoescape=True, undefined=StrictUndefined
+    )
+    helpers = {"words": wording, "assessing": assessment, "replay": replay}
+    return templates.get_template("page.html").render(values | helpers)
 
 
 def data_url(figure: Figure) -> str:

@@ -90,18 +90,24 @@ def show_history(entries: Sequence[Entry], path: Path) -> None:
 
 
 def show_assessment(found: Assessment) -> None:
-    out, (headings, *rows) = console(), assessment.table(found)
+    out = console()
     out.print(f"\n{assessment.headline(found)}", style="bold")
     out.print(f"Next: {found.advice}")
-    table = Table(headings[0], box=box.SIMPLE_HEAD)
-    for heading in headings[1:]:
-        table.add_column(heading, justify="right")
-    for row in rows:
-        table.add_row(*row)
-    out.print(table)
+    out.print(_figures(assessment.table(found)))
     out.print(assessment.basis(found), style="dim")
-    for line in (*found.reasons, *assessment.next_data(found)):
+    if found.trial:
+        out.print(_figures(assessment.trial_table(found)))
+    for line in (*assessment.trial_notes(found), *found.reasons, *assessment.next_data(found)):
         out.print(f"- {line}")
+
+
+def _figures(rows: assessment.Table) -> Table:
+    table = Table(box=box.SIMPLE_HEAD)
+    for k, heading in enumerate(rows[0]):
+        table.add_column(heading, justify="right" if k else "left", overflow="fold")
+    for row in rows[1:]:
+        table.add_row(*row)
+    return table
 
 
 def show_result(result: Result, directory: str | None) -> None:
@@ -127,7 +133,7 @@ def show_result(result: Result, directory: str | None) -> None:
         )
     for line in wording.findings(result):
         out.print(line)
-    show_warnings(out, result.warnings)
+    show_warnings(out, wording.warnings(result))
     if directory is None:
         return
     choice = "" if result.policy else ", lam=..."

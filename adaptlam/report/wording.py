@@ -5,6 +5,7 @@ from datetime import timedelta
 from itertools import groupby
 
 from adaptlam.runs.results import (
+    USELESS,
     Calibration,
     ComparisonRow,
     Estimate,
@@ -35,6 +36,7 @@ ERRORS = (
     "better than guessing the average."
 )
 UNFAMILIAR = 0.1
+OVER_LIMIT = "No candidate is shown to be within the cost limit, the saved policy included."
 
 
 def number(value: float | None, scale: float | None = None) -> str:
@@ -142,7 +144,7 @@ def standing(row: ComparisonRow, result: Result) -> str:
 
 def verdict(result: Result) -> str:
     """The outcome in one sentence."""
-    if result.tried_several and (policy := result.policy):
+    if (policy := result.policy) and (result.tried_several or _limited(result)):
         return f"Kept '{policy.candidate}', with λ = {weight(policy.lam)}."
     if (top := best(result.comparison)) is None:
         first, *rest = sorted(result.comparison, key=lambda row: row.lam)
@@ -158,7 +160,7 @@ def verdict(result: Result) -> str:
     if not others:
         return f"{opening} gives {returned}."
     kept = next((row for row in result.comparison if is_kept(row, result)), None)
-    advised = kept and kept.rule.is_advice and not _limited(result)
+    advised = kept and kept.rule.is_advice
     if result.scoring == "offline" and kept and advised:
         advice = f"use the calibrated prediction, {label(kept)}"
         if all(row.tied_with_best is not False for row in others):
@@ -171,6 +173,18 @@ def verdict(result: Result) -> str:
     alone = f" ({_baseline(top)})" if _baseline(top) else ""
     ahead = f", clearly ahead of {_listed(named)}" if named else ""
     return f"{opening}{alone} did best, with {returned}{ahead}."
+
+
+def saved(result: Result) -> str:
+    """The one λ that the report names as the policy's."""
+    if row := next((row for row in result.comparison if is_kept(row, result)), None):
+        return f"The saved policy has {label(row)}."
+    return verdict(result)
+
+
+def warnings(result: Result) -> list[str]:
+    """Each once, and without the one that the verdict's headline gives."""
+    return [line for line in dict.fromkeys(result.warnings) if line != OVER_LIMIT]
 
 
 def candidates(result: Result) -> list[list[str]]:
@@ -191,12 +205,14 @@ def candidates(result: Result) -> list[list[str]]:
 
 
 def sources(result: Result) -> list[SourceReview]:
-    """Where several learners were tried, with the weights of the one that was kept."""
+    """With their weights in the saved policy, and the best first."""
     rows, kept = [*result.predicted.sources] if result.predicted else [], result.policy
-    if not (result.tried_several and kept):
-        return rows
-    both = zip(rows, kept.shares or (1.0,), strict=True)
-    return [row.model_copy(update={"weight": kept.lam * share}) for row, share in both]
+    if kept and rows:
+        both = zip(rows, kept.shares or (1 / len(rows),) * len(rows), strict=True)
+        rows = [row.model_copy(update={"weight": kept.lam * share}) for row, share in both]
+    return sorted(
+        rows, key=lambda row: (row.verdict == USELESS, row.corrected_error or 0, -row.weight)
+    )
 
 
 def learner(algo: str) -> str:
@@ -213,8 +229,19 @@ def _baseline(row: ComparisonRow) -> str | None:
 
 
 def findings(result: Result) -> list[str]:
-    """How prediction and search fared, and which policy was kept."""
-    rows = {row.name: row for row in result.comparison}
+    return choosing(result) + outcome(result)
+
+
+def outcome(result: Result) -> list[str]:
+    """What to know of the saved policy."""
+    lines = [_kept(result, row) for row in result.comparison if is_kept(row, result)]
+    if result.tried_several and result.algo not in DIRECT:
+        lines.append(f"Its discount γ is {result.gamma:g}.")
+    return lines + memory(result)
+
+
+def choosing(result: Result) -> list[str]:
+    """How the prediction and the search fared."""
     estimate = BY_MODEL if result.scorer == "model" else BY_FITTED_Q
     lines = [OFFLINE.format(estimate)] if result.scoring == "offline" else []
     if result.predicted and (search := result.searched):
@@ -250,14 +277,10 @@ def findings(result: Result) -> list[str]:
         if search.settings:
             lines[-1] += " The other rows kept the usual settings, so more than λ differs."
         if (advice := result.predicted.recommended) and advice.reason:
-            lines.append(recommendation(advice))
+            lines.append(advice.reason)
     elif result.predicted and not result.tried_several:
         lines += predictions(result.predicted)
-    if result.policy:
-        lines.append(_kept(result, rows[result.policy.candidate]))
-    if result.tried_several and result.algo not in DIRECT:
-        lines.append(f"Its discount γ is {result.gamma:g}.")
-    return lines + memory(result)
+    return lines
 
 
 def _flat(search: Searched) -> Interval | None:
@@ -331,9 +354,9 @@ def basis(calibrated: Calibration) -> str:
     if calibrated.familiarity < UNFAMILIAR:
         return "No known job has similar data and choices, so past jobs had little or no effect."
     if not used.entries:
-        return f"It rests on the built-in benchmark ({used.prior}) and no past job."
+        return "It rests on the example jobs that come with adaptlam, and on none of yours."
     jobs = "1 past job" if used.entries == 1 else f"{used.entries:,} past jobs"
-    return f"It rests on the built-in benchmark ({used.prior}) and {jobs} ({used.digest})."
+    return f"It rests on the example jobs that come with adaptlam, and on {jobs} of yours."
 
 
 def choices(estimate: Estimate) -> str:

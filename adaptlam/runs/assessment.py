@@ -67,15 +67,59 @@ class Travel(_Record):
     logged: float
 
 
+class Term(_Record):
+    """One of the terms of the reward's formula, summed over an episode."""
+
+    text: str
+    policy: float
+    logged: float
+
+
 class Replay(_Record):
-    """One column of a logged stretch, predicted from its first observation and its actions."""
+    """One column through a logged episode."""
 
     column: str
+    kind: Literal["reward", "observation", "action"] = "observation"
     logged: tuple[float, ...]
     predicted: tuple[float, ...]
-    """By a model that was fitted without this stretch."""
+    """From the logged actions, by a model that was fitted without them. It may stop early."""
     policy: tuple[float, ...]
     """Where the policy would take it from the same start, meeting the same disturbances."""
+    setpoint: tuple[float, ...] = ()
+
+
+class Measured(_Record):
+    """What one controller really earned in an episode. With too few rows it has no intervals."""
+
+    controller: str
+    steps: int
+    earned: float
+    interval: Interval | None = None
+    gain: float | None = None
+    """Over what the baseline would have earned under the same disturbances."""
+    gain_interval: Interval | None = None
+    cost: float | None = None
+
+
+class Trial(_Record):
+    baseline: str
+    controllers: tuple[Measured, ...]
+    """The baseline first."""
+    adjusted_for: tuple[str, ...] = ()
+    """The disturbances that help to predict the baseline's return."""
+    tried: str | None = None
+    """The controller that is the assessed policy."""
+    expected_gain: Interval | None = None
+    """As its run estimated it."""
+    held: bool | None = None
+    """Whether the measured gain agrees with that, within both their errors."""
+
+
+class TrialPlan(_Record):
+    episodes: int | None = None
+    """Of each controller, in turn, to show the estimated gain. None if no trial is likely to."""
+    dither: tuple[ActionTest, ...] = ()
+    """For the present controller's turns, where the logs hardly show what an action does."""
 
 
 class Assessment(_Record):
@@ -89,7 +133,7 @@ class Assessment(_Record):
     """The policy's return. Where the verdict is `unknown`, do not rely on it."""
     interval: Interval
     logged: float
-    """The return of the controller that made the logs."""
+    """The return of the controller that made the logs, or of their baseline."""
     gain_interval: Interval | None = None
     """For `estimate - logged`."""
     cost: float | None = None
@@ -101,7 +145,9 @@ class Assessment(_Record):
     """Whether the policy has been shown to keep to `max_cost`."""
     horizon: int
     """The most steps in an episode."""
-    basis: Literal["model", "environment", "logs"]
+    period: float | None = None
+    """Of a step, in seconds."""
+    basis: Literal["model", "environment", "trial", "logs"]
     """What `estimate` rests on. With `logs` there was no model, and it only repeats `logged`."""
     target: str
     """The name of the logs."""
@@ -110,6 +156,10 @@ class Assessment(_Record):
     candidate: str | None = None
     """In a run, the name of the policy's row in the comparison."""
     seed: int | None = None
+    trial: Trial | None = None
+    """Where the logs name several controllers."""
+    plan: TrialPlan | None = None
+    terms: tuple[Term, ...] = ()
     travel: tuple[Travel, ...] = ()
     uncovered: tuple[Uncovered, ...] = ()
     tests: tuple[ActionTest, ...] = ()

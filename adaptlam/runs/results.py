@@ -9,6 +9,7 @@ from adaptlam.runs.assessment import Assessment, Interval
 from adaptlam.settings.candidate import CORRECTED, PLAIN, Candidate, Rule, Schedule
 
 Scoring = Literal["rollouts", "offline", "custom"]
+USELESS = "of no use"
 
 
 class Record(BaseModel):

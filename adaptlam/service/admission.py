@@ -11,13 +11,17 @@ from pydantic import BaseModel, ConfigDict
 from adaptlam import methods, scoring
 from adaptlam.envs.procgen.settings import GAMES
 from adaptlam.errors import InputError, suggestion
+from adaptlam.service.layout import NO_DATASET
+from adaptlam.service.wire import Command
 from adaptlam.settings.groups import NO_HISTORY
 from adaptlam.settings.plant import SIMULATOR, is_simulator
-from adaptlam.settings.spec import Spec, make_spec
+from adaptlam.settings.spec import TUNE_SETTINGS, Spec, make_spec
 
 # The operator's to set, not a job's.
 OWN_SETTINGS = ("address", "autoscale")
-JOB_SETTINGS = [name for name in Spec.model_fields if name not in (*OWN_SETTINGS, "lam", "shares")]
+JOB_SETTINGS = [name for name in Spec.model_fields if name not in OWN_SETTINGS]
+# The most policies that train tries for each seed, where λ is left to it.
+DEFAULT_CANDIDATES = 7
 _STOCK = tuple(
     f"gymnasium.envs.{kind}." for kind in ("classic_control", "toy_text", "box2d", "mujoco")
 )
@@ -31,6 +35,8 @@ class Limits(BaseModel):
     model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
 
     upload_bytes: int = 2 * 2**30
+    disk_bytes: int | None = None
+    """Of the uploads and the jobs' files together."""
     body_bytes: int = 2**16
     queue: int = 100
     """Jobs that are queued or running."""
@@ -53,34 +59,46 @@ class Rules(BaseModel):
     environments: list[str]
     settings: list[str]
     """The names of those that a job may give."""
+    search_settings: tuple[str, ...] = TUNE_SETTINGS
+    """Those that only a tune job takes."""
+
+
+def is_stock(env: str) -> bool:
+    """Whether it comes with Gymnasium or Procgen."""
+    if env in gym.registry:
+        return str(gym.registry[env].entry_point).startswith(_STOCK)
+    return env in (f"procgen:{game}" for game in GAMES)
+
+
+def simulators(spec: Spec) -> list[str]:
+    return [name.removeprefix(SIMULATOR) for name in spec.source if is_simulator(name)]
 
 
 def rules(limits: Limits, also_permitted: Iterable[str] = ()) -> Rules:
-    stock = [name for name, e in gym.registry.items() if str(e.entry_point).startswith(_STOCK)]
-    games = [f"procgen:{game}" for game in GAMES]
+    stock = filter(is_stock, [*gym.registry, *(f"procgen:{game}" for game in GAMES)])
     return Rules(
         limits=limits,
-        environments=sorted({*stock, *games, *also_permitted}),
+        environments=sorted({*stock, *also_permitted}),
         settings=JOB_SETTINGS,
     )
 
 
-def admit(options: Mapping[str, Any], rules: Rules) -> Spec:
+def admit(options: Mapping[str, Any], rules: Rules, command: Command = "tune") -> Spec:
     for name in OWN_SETTINGS:
         if options.get(name) is not None:
             raise InputError(f"{name} is the service's to set. Leave it out.")
     if (history := options.get("history")) is not None and str(history).lower() != NO_HISTORY:
         raise InputError("The service keeps its own history. Leave history out, or give none.")
-    spec = make_spec(options)
-    if spec.lam != "auto":
-        raise InputError("A job chooses λ itself. Leave lam out, or list values in grid.")
-    if spec.shares:
-        raise InputError("A job chooses the sources' shares itself. Leave shares out.")
+    spec = make_spec({"seeds": 1, **options} if command == "train" else options)
+    if command == "tune" and (spec.lam != "auto" or spec.shares):
+        raise InputError(
+            "A tune job chooses λ and the sources' shares itself. Leave out lam and shares, or "
+            "submit a train job."
+        )
     for role in ("target", "source"):
         if not getattr(spec, role):
-            raise InputError(f"There is no {role}. Upload a dataset, and give the name it gets.")
-    simulators = [name.removeprefix(SIMULATOR) for name in spec.source if is_simulator(name)]
-    for env in simulators if spec.env is None else (spec.env, *simulators):
+            raise InputError(NO_DATASET.format(role))
+    for env in filter(None, (spec.env, *simulators(spec))):
         if env not in rules.environments:
             close = suggestion(env, rules.environments)
             raise InputError(
@@ -92,7 +110,7 @@ def admit(options: Mapping[str, Any], rules: Rules) -> Spec:
         scoring.check_name(spec.score_by)
     _check_arguments("env_args", spec.env_args)
     _check_arguments("source_args", spec.source_args)
-    _check_size(spec, rules.limits)
+    _check_size(spec, rules.limits, command)
     return spec
 
 
@@ -121,14 +139,19 @@ def is_small(spec: Spec, limits: Limits) -> bool:
     return fits and all(sizes[name][0] <= limit for name, limit in most.items())
 
 
-def _sizes(spec: Spec) -> dict[str, tuple[float, str]]:
+def _sizes(spec: Spec, command: Command = "tune") -> dict[str, tuple[float, str]]:
     """By the name of its limit, each amount and the settings that it follows."""
-    policies = spec.searched_policies + spec.compared_policies
+    lambdas = DEFAULT_CANDIDATES if isinstance(spec.lam, str) else len(spec.lam)
+    policies = {
+        "tune": spec.searched_policies + spec.compared_policies,
+        "train": lambdas * len(spec.method) * len(spec.actor_lams) * spec.seeds,
+        "assess": 0,
+    }[command]
     each = spec.steps + (0 if spec.env else spec.fqe_steps or spec.steps // 2)
     scorings = spec.generations if spec.population else 1 + spec.prune
     episodes = spec.max_episodes or policies * scorings * spec.episodes
     lengths = [spec.episode_cap, spec.horizon, spec.env_args.get("max_episode_steps")]
-    simulated = (spec.source_size or 0) * sum(map(is_simulator, spec.source))
+    simulated = (spec.source_size or 0) * len(simulators(spec))
     actions = 1 + 3 * spec.cql_samples if spec.algo == "cql" or spec.tunes("cql") else 1
     return {
         "steps": (policies * each + (spec.pilot_steps or 0), "steps, trials or seeds"),
@@ -143,8 +166,8 @@ def _sizes(spec: Spec) -> dict[str, tuple[float, str]]:
     }
 
 
-def _check_size(spec: Spec, limits: Limits) -> None:
-    for name, (amount, remedy) in _sizes(spec).items():
+def _check_size(spec: Spec, limits: Limits, command: Command) -> None:
+    for name, (amount, remedy) in _sizes(spec, command).items():
         if amount > (limit := getattr(limits, name)):
             raise InputError(
                 f"The job is too large: its {name.replace('_', ' ')} come to {amount:,}, and the "

@@ -12,9 +12,10 @@ from fastapi.responses import FileResponse, JSONResponse
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from adaptlam.errors import InputError, StorageError
+from adaptlam.errors import InputError, RunError, StorageError
+from adaptlam.service.context import Context
 from adaptlam.service.gate import PAGE, Gate
-from adaptlam.service.routes import Context, router
+from adaptlam.service.routes import router
 from adaptlam.service.wire import Health
 
 
@@ -23,7 +24,7 @@ def make_app(context: Context, token: str, is_healthy: Callable[[], bool]) -> Ga
     app = FastAPI(title="adaptlam", version=version("adaptlam"), docs_url=None, redoc_url=None)
     app.state.context = context
     app.include_router(router)
-    for kind in (InputError, RequestValidationError, ClientDisconnect, StorageError, OSError):
+    for kind in (InputError, RequestValidationError, ClientDisconnect, RunError, OSError):
         app.add_exception_handler(kind, _problem)
     for path, file in PAGE.items():
         _serve_file(app, path, file)

@@ -22,6 +22,7 @@ from adaptlam.service import tokens
 from adaptlam.service.wire import (
     ACTIVE,
     DEFAULT_PORT,
+    Command,
     Curve,
     Dataset,
     Job,
@@ -29,7 +30,7 @@ from adaptlam.service.wire import (
     State,
     one_line,
 )
-from adaptlam.settings.data import ReadSettings
+from adaptlam.settings.data import ReadSettings, laid_over
 from adaptlam.settings.fields import ON_SERVER
 from adaptlam.settings.plant import SIMULATOR
 from adaptlam.settings.spec import make_spec
@@ -105,32 +106,53 @@ class Client:
         return ON_SERVER + name
 
     def submit(
-        self, target: Any, source: Any, *, name: str = "", key: str | None = None, **options: Any
+        self,
+        target: Any = None,
+        source: Any = None,
+        *,
+        command: Command | None = None,
+        based_on: str | None = None,
+        more_logs: Any = None,
+        tried: str | None = None,
+        name: str = "",
+        key: str | None = None,
+        **options: Any,
     ) -> Job:
-        """Queue a job with the settings of `tune`. Repeats under one `key` make one job."""
-        sources = as_list(source)
-        # The service knows an upload by its hash, so the files' names travel as a setting.
-        if len(sources) > 1 and "source_names" not in options:
-            options = options | {"source_names": list(map(one_line, source_names(sources)))}
-        settings = make_spec(options).model_dump(mode="json", exclude_unset=True)
-        for role, datasets in (("target", [target]), ("source", sources)):
-            if any(data is None for data in datasets):
+        """Queue a job with the settings of its `command`. Repeats under one `key` make one job.
+
+        A job that is `based_on` an earlier one takes that one's settings and files where none are
+        given, and adds `more_logs` to its target. With `assess`, it assesses that one's policy.
+        """
+        given = {"target": target, "more_logs": more_logs, "source": source}
+        datasets = {role: as_list(own) for role, own in given.items() if own is not None}
+        for role in ("target", "source"):
+            if any(own is None for own in datasets.get(role, [None] * (not based_on))):
                 raise InputError(f"There is no {role} dataset. Name one with --{role}.")
-            reading = {
-                key: settings.get(key) for key in ReadSettings.model_fields if key in settings
-            }
-            # The service scales the actions, which must not be done twice.
-            reading.pop("action_scale", None)
-            if all(
-                isinstance(d, str | os.PathLike) and Path(d).expanduser().is_dir() for d in datasets
-            ):
+        # The service knows an upload by its hash, so the files' names travel as a setting.
+        if len(sources := datasets.get("source", [])) > 1 and "source_names" not in options:
+            options = options | {"source_names": list(map(one_line, source_names(sources)))}
+        known = laid_over(self.settings(based_on), options) if based_on else options
+        checked = make_spec(
+            {k: v for k, v in known.items() if k not in (*given, "source_names") or k in options}
+        )
+        stated = checked.model_dump(mode="json", exclude_unset=True)
+        settings = {k: v for k, v in stated.items() if k in options}
+        # The service scales the actions, which must not be done twice.
+        readable = ReadSettings.model_fields.keys() - {"action_scale"}
+        for role, own in datasets.items():
+            reading = {k: v for k, v in stated.items() if k in readable}
+            if all(isinstance(d, str | os.PathLike) and Path(d).expanduser().is_dir() for d in own):
                 reading["levels"] = settings.pop(f"{role}_levels", None)
-            names = [self._upload(data, reading).removeprefix(ON_SERVER) for data in datasets]
-            settings[role] = names if len(names) > 1 else names[0]
+            names = [self._upload(data, reading).removeprefix(ON_SERVER) for data in own]
+            settings[role] = names if names[1:] or role == "more_logs" else names[0]
         if key is not None and not (key.isascii() and key.isprintable() and key == key.strip()):
             raise InputError("The key must be printable ASCII, with no space at either end.")
-        file_names = [_file_name(data) for data in (target, *sources)]
-        request: dict[str, Any] = {"json": settings | {"name": name, "file_names": file_names}}
+        called = {role: list(map(_file_name, own)) for role, own in datasets.items()}
+        if "target" in called:
+            called["target"] = [" + ".join(filter(None, called["target"]))]
+        about = {"name": name, "file_names": [own for each in called.values() for own in each]}
+        asked = {"command": command, "based_on": based_on, "tried": tried}
+        request: dict[str, Any] = {"json": settings | about | {k: v for k, v in asked.items() if v}}
         request["headers"] = {"Idempotency-Key": key or secrets.token_hex(16)}
         try:
             return _job(self._ask("POST", "jobs", **request))
@@ -151,6 +173,17 @@ class Client:
             if page.next is None:
                 return
             query |= {"before": page.next}
+
+    def settings(self, job_id: str) -> dict[str, Any]:
+        return self._ask("GET", _route(job_id, "settings")).json()
+
+    def remove(self, job_id: str) -> None:
+        """A job that has ended, with its results and the uploads that no other job uses."""
+        self._ask("DELETE", _route(job_id))
+
+    def remove_unused(self) -> int:
+        """The uploads that no job uses. Returns how many."""
+        return self._ask("DELETE", "datasets").json()
 
     def curve(self, job_id: str) -> list[tuple[float, float]]:
         """λ and score of the trials so far."""
@@ -173,8 +206,11 @@ class Client:
         *,
         timeout: float | None = None,
         on_change: Callable[[Job], object] | None = None,
-    ) -> Result:
-        """The job's result, or a `RunError` if it fails or is cancelled, or a `TimeoutError`."""
+    ) -> Any:
+        """The job's `Result`, or its `Assessment` if it only assesses.
+
+        Raises a `RunError` if it fails or is cancelled, or a `TimeoutError`.
+        """
         started = heard = time.monotonic()
         job = None
         while job is None or job.state in ACTIVE:
@@ -194,7 +230,7 @@ class Client:
             raise RunError(
                 f"Job {job_id} failed. {job.error}" if job.error else f"Job {job_id} was cancelled."
             )
-        return self.result(job_id)
+        return self.assessment(job_id) if job.command == "assess" else self.result(job_id)
 
     def result(self, job_id: str) -> Result:
         return migrations.parse(self._ask("GET", _route(job_id, "result")).content, Result)
@@ -208,17 +244,24 @@ class Client:
     def fetch(self, job_id: str, out: str | Path) -> None:
         """Save the result, the report and the policy. `load_policy(out)` then works."""
         names = {"policy": rundir.POLICY, "report": rundir.REPORT, "result": rundir.RESULT}
-        found = {
-            Path(out).expanduser() / file: self._ask("GET", _route(job_id, route)).content
-            for route, file in names.items()
-        }
-        for path, content in found.items():
-            if path.exists() and path.read_bytes() != content:
-                raise InputError(
-                    f"{path} exists and will not be overwritten. Choose another --out."
-                )
-        for path, content in found.items():
-            files.write(path, content)
+        if self.job(job_id).command == "assess":
+            names = {"report": rundir.REPORT, "assessment": rundir.ASSESSMENT}
+        folder = Path(out).expanduser()
+        _save(
+            {
+                folder / file: self._ask("GET", _route(job_id, r)).content
+                for r, file in names.items()
+            }
+        )
+
+    def export(
+        self, job_id: str, out: str | Path, *, guard: bool = True, max_change: str | None = None
+    ) -> None:
+        """Save the policy as an ONNX file."""
+        query = {"guard": guard} | ({"max_change": max_change} if max_change else {})
+        _save(
+            {Path(out).expanduser(): self._ask("GET", _route(job_id, "onnx"), params=query).content}
+        )
 
     def _upload_arrays(self, data: Any, reading: Mapping[str, Any]) -> str:
         from adaptlam.data import io
@@ -249,6 +292,14 @@ class Client:
         raise (InputError if answer.is_client_error and answer.status_code != 429 else RunError)(
             detail
         )
+
+
+def _save(contents: Mapping[Path, bytes]) -> None:
+    for path, content in contents.items():
+        if path.exists() and path.read_bytes() != content:
+            raise InputError(f"{path} exists and will not be overwritten. Choose another --out.")
+    for path, content in contents.items():
+        files.write(path, content)
 
 
 def _file_name(data: Any) -> str:

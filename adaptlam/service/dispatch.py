@@ -7,18 +7,21 @@ can be cut short and repeated.
 
 import logging
 import threading
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from adaptlam.errors import InputError, RunError
 from adaptlam.prediction.history import entries
 from adaptlam.prediction.history.store import SqliteHistory
 from adaptlam.runs import rundir
+from adaptlam.runs.assessment import Assessment
 from adaptlam.runs.results import Prediction
 from adaptlam.service import layout
 from adaptlam.service.executors import Joined, Own, SmallJobs
-from adaptlam.service.layout import Order, Stage
+from adaptlam.service.layout import Stage
 from adaptlam.service.records import JobRecord, Records
-from adaptlam.service.wire import State
+from adaptlam.service.wire import RefusalError, State
 from adaptlam.settings.candidate import CORRECTED, PLAIN
 from tuners.errors import ClusterError
 from tuners.jobs import Status
@@ -73,19 +76,24 @@ class Dispatcher:
         job_id, executor = record.job.id, self._executor(record)
         # While the job is still queued, so that it can be cancelled if Ray never comes.
         executor.prepare()
-        try:
-            options, names = record.options | self._placement, record.job.file_names
-            record.files.write(layout.ORDER, Order(options=options, file_names=names))
-            record.files.folder.write(layout.HISTORY, entries.to_text(SqliteHistory().entries()))
-        except InputError as error:
-            return self._end(record, "failed", error=str(error))
 
         def begin(now: JobRecord) -> JobRecord:
             waiting = now.job.state == "queued"
             return now.changed(state="running", attempts=now.job.attempts + 1) if waiting else now
 
-        if (record := self._records.update(job_id, begin)).job.state == "running":
-            executor.submit(record)
+        try:
+            record = self._records.update(job_id, begin)
+        except RefusalError:
+            # It was cancelled and removed meanwhile.
+            return
+        if record.job.state != "running":
+            return
+        try:
+            record.files.write(layout.ORDER, record.order(self._placement))
+            record.files.folder.write(layout.HISTORY, entries.to_text(SqliteHistory().entries()))
+        except InputError as error:
+            return self._end(record, "failed", error=str(error))
+        executor.submit(record)
 
     def _follow(self, record: JobRecord, status: Status | None) -> None:
         try:
@@ -121,6 +129,10 @@ class Dispatcher:
         self._records.update(record.job.id, lambda now: now.changed(**news))
 
     def _succeed(self, record: JobRecord) -> None:
+        if record.job.command == "assess":
+            return self._end(
+                record, "succeeded", **_judged(record.run.read(rundir.ASSESSMENT, Assessment))
+            )
         result = record.run.result()
         try:
             if record.files.has(layout.ENTRY):
@@ -128,14 +140,10 @@ class Dispatcher:
                     SqliteHistory().add(*entries.read(file))
         except InputError as error:
             log.warning("Job %s did not join the history. %s", record.job.id, error)
-        assert result.searched
-        found = {
-            "searched": result.searched.lam,
-            "method": result.searched.method,
-            "policy_lambda": result.policy and result.policy.lam,
-            "verdict": result.assessment and result.assessment.verdict,
-        }
-        self._end(record, "succeeded", **found, **_lambdas(result.predicted))
+        found = _judged(result.assessment) | _lambdas(result.predicted)
+        if result.searched:
+            found |= {"searched": result.searched.lam, "method": result.searched.method}
+        self._end(record, "succeeded", policy_lambda=result.policy and result.policy.lam, **found)
 
     def _requeue(self, record: JobRecord, crashed: bool) -> None:
         def again(now: JobRecord) -> JobRecord:
@@ -149,6 +157,19 @@ class Dispatcher:
     def _end(self, record: JobRecord, state: State, **news: Any) -> None:
         log.info("Job %s %s.", record.job.id, state)
         self._records.update(record.job.id, lambda now: now.ended(state, **news))
+
+
+def _judged(found: Assessment | None) -> dict[str, Any]:
+    return {"verdict": found.verdict, "within_limit": found.within_limit} if found else {}
+
+
+def note_cost_limits(records: Records) -> None:
+    """The records of release 0.2.0 do not say whether a job kept to its limit."""
+    for record in records.in_state("succeeded"):
+        if record.options.get("max_cost") is not None and record.job.within_limit is None:
+            with suppress(InputError, RunError):
+                news = _judged(record.run.read(rundir.ASSESSMENT, Assessment))
+                records.update(record.job.id, partial(JobRecord.changed, **news))
 
 
 def _lambdas(prediction: Prediction | None) -> dict[str, float]:

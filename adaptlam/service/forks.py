@@ -13,6 +13,8 @@ from contextlib import suppress
 from multiprocessing import connection, forkserver
 from typing import Any, Generic, TypeVar
 
+from adaptlam.errors import InputError, RunError
+
 # Between asking a process to stop and killing it, as for a Ray job.
 GRACE_SECONDS = 3
 _CONTEXT = multiprocessing.get_context("forkserver")
@@ -61,6 +63,23 @@ class Call(Generic[T]):
         if not self.has_ended() and self._process.pid:
             with suppress(ProcessLookupError):
                 os.kill(self._process.pid, number)
+
+
+def value_of(seconds: float, function: Callable[..., T], *arguments: Any) -> T | None:
+    """None if it takes longer, or dies. An error that is meant for the user is raised here."""
+    call = Call(_caught, function, arguments)
+    call.has_ended(seconds)
+    call.kill()
+    if isinstance(call.value, Exception):
+        raise call.value
+    return call.value
+
+
+def _caught(function: Callable[..., Any], arguments: Any) -> Any:
+    try:
+        return function(*arguments)
+    except (InputError, RunError) as error:
+        return error
 
 
 def wait(calls: Iterable[Call], timeout: float) -> None:

@@ -12,7 +12,7 @@ from adaptlam.errors import InputError
 from adaptlam.runs.rundir import RunDir
 from adaptlam.runs.storage import open_folder
 from adaptlam.runs.storage.directory import Directory
-from adaptlam.service.wire import Dataset
+from adaptlam.service.wire import Command, Dataset
 from adaptlam.settings.plant import is_simulator
 from adaptlam.settings.spec import Spec
 
@@ -24,12 +24,17 @@ STORAGE_VARIABLE = "ADAPTLAM_JOB_STORAGE"
 # A job's exit status when trying again would not help, and when another writer has its run.
 FAILED, BUSY = 3, 4
 ERROR = "Error: "
+NO_DATASET = "There is no {}. Upload a dataset, and give the name it gets."
 _PART = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}"
 
 
 class Order(BaseModel):
     options: dict[str, JsonValue]
     file_names: list[str] = []
+    command: Command = "tune"
+    policy_of: str | None = None
+    """The job whose policy is to be assessed."""
+    tried: str | None = None
 
 
 class Stage(BaseModel):
@@ -46,7 +51,10 @@ def dataset_names(spec: Spec, file_names: Sequence[str]) -> list[str]:
 
 def stored_names(spec: Spec) -> list[str]:
     """Of the job's datasets that are files."""
-    return [str(spec.target), *(name for name in spec.source if not is_simulator(name))]
+    return [
+        *filter(None, short_names.as_list(spec.target)),
+        *(name for name in spec.source if not is_simulator(name)),
+    ]
 
 
 class StoragePaths:
@@ -60,6 +68,9 @@ class StoragePaths:
 
     def run(self, job_id: str) -> RunDir:
         return RunDir(self.root.child(f"runs/{job_id}").location)
+
+    def used(self) -> int:
+        return sum(self.root.child(name).used() for name in ("data", "runs", "jobs"))
 
     def dataset(self, name: str) -> Dataset:
         """A plain file within the data folder. All else is refused alike, so nothing is learned."""
@@ -75,10 +86,13 @@ class StoragePaths:
         return Dataset(name=name, bytes=size)
 
     @contextmanager
-    def fetched(self, spec: Spec) -> Iterator[list[Path | str]]:
-        """A job's target and then its sources, as local files. A simulator stays its name."""
+    def fetched(self, spec: Spec) -> Iterator[tuple[Path | list[Path], list[Path | str]]]:
+        """A job's target and its sources, as local files. A simulator stays its name."""
         with ExitStack() as stack:
             # Checked again, since the folder may have changed while the job was queued.
             names = [self.dataset(name).name for name in stored_names(spec)]
             files = {name: stack.enter_context(self.data.fetched(name)) for name in names}
-            yield [files.get(name, name) for name in (str(spec.target), *spec.source)]
+            if not spec.target:
+                raise InputError(NO_DATASET.format("target"))
+            parts = [files[name] for name in short_names.as_list(spec.target)]
+            yield parts if parts[1:] else parts[0], [files.get(name, name) for name in spec.source]

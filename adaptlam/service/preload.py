@@ -5,7 +5,8 @@ import os
 from importlib import import_module
 
 MODULES = (
-    *("adaptlam.jobs.tune", "adaptlam.service.data_check", "adaptlam.service.runner"),
+    *("adaptlam.jobs.tune", "adaptlam.jobs.train"),
+    *("adaptlam.service.rehearsal", "adaptlam.service.preview", "adaptlam.service.runner"),
     # These are imported only when they are first used.
     *("tuners.bayesian", "alembic.command", "sqlalchemy.orm", "sqlalchemy.dialects.sqlite"),
     *("tensorboardX", "matplotlib.backends.backend_svg"),

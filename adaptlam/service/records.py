@@ -10,13 +10,17 @@ from typing import Any, get_args
 
 from pydantic import BaseModel, JsonValue
 
+from adaptlam.data.short_names import as_list
 from adaptlam.errors import InputError, StorageError
 from adaptlam.runs.rundir import RunDir
-from adaptlam.service.layout import StoragePaths
-from adaptlam.service.wire import ACTIVE, Job, RefusalError, State
-from adaptlam.settings.spec import make_spec
+from adaptlam.service.layout import Order, StoragePaths
+from adaptlam.service.wire import ACTIVE, Command, Job, RefusalError, State
+from adaptlam.settings.plant import is_simulator
+from adaptlam.settings.spec import TUNE_SETTINGS, make_spec
 
 FORMAT = 2
+# In the column of states, for a job whose files are being removed.
+_REMOVED = "removed"
 _SCHEMA = f"""
 BEGIN;
 CREATE TABLE jobs (
@@ -47,6 +51,20 @@ class JobRecord(BaseModel):
     cancelling: bool = False
     small: bool = False
     """Ray would cost it more time than it saves."""
+    policy_of: str | None = None
+    """The job whose policy it assesses."""
+    tried: str | None = None
+
+    @property
+    def datasets(self) -> list[str]:
+        named = [*as_list(self.options["target"]), *as_list(self.options["source"])]
+        return [name for name in named if not is_simulator(name)]
+
+    @property
+    def trains_by(self) -> Command:
+        """What a job that is based on it does, unless told."""
+        searches = self.job.command == "tune" or self.options.keys() & TUNE_SETTINGS
+        return "tune" if searches else "train"
 
     @property
     def submission(self) -> str:
@@ -61,6 +79,17 @@ class JobRecord(BaseModel):
     @property
     def run(self) -> RunDir:
         return StoragePaths(self.storage).run(self.job.id)
+
+    def order(self, placement: dict[str, Any]) -> Order:
+        """`placement` has the settings of a search's trials that are the service's to give."""
+        job = self.job
+        return Order(
+            command=job.command,
+            options=self.options | (placement if job.command == "tune" else {}),
+            file_names=job.file_names,
+            policy_of=self.policy_of,
+            tried=self.tried,
+        )
 
     def changed(self, **changes: Any) -> "JobRecord":
         """With new values for its own fields, or for its job's."""
@@ -130,17 +159,22 @@ class Records:
 
     def counts(self) -> dict[str, int]:
         found = self._rows("SELECT state, COUNT(*) FROM jobs GROUP BY state")
-        return dict.fromkeys(get_args(State), 0) | dict(found)
+        return {state: dict(found).get(state, 0) for state in get_args(State)}
 
-    def add(self, new: JobRecord, key: str | None) -> JobRecord:
+    def every(self) -> list[JobRecord]:
+        return self._select("")
+
+    def add(self, new: JobRecord, key: str | None, check: Callable[[], None]) -> JobRecord:
         """`new`, or the job that was submitted before under its idempotency key."""
         with self._writing() as database:
             for earlier in self._select("WHERE key = ?", key):
                 same_settings = make_spec(earlier.options) == make_spec(new.options)
-                if not same_settings or earlier.job.name != new.job.name:
+                asked = {(r.job.name, r.job.command, r.policy_of, r.tried) for r in (earlier, new)}
+                if not same_settings or len(asked) > 1:
                     raise RefusalError(409, "That key was used for another job. Use a new key.")
                 return earlier
             self._check_room()
+            check()
             values = new.job.id, key, new.job.state, new.model_dump_json()
             database.execute("INSERT INTO jobs VALUES (NULL, ?, ?, ?, ?)", values)
         return new
@@ -156,6 +190,36 @@ class Records:
                 database.execute("UPDATE jobs SET state = ?, record = ? WHERE id = ?", values)
         return new
 
+    def mark_removed(self, job_id: str) -> None:
+        """From now on only `marked_removed` finds it."""
+        with self._writing() as database:
+            if any(record.job.id == job_id for record in self.marked_removed()):
+                return
+            if (state := self.get(job_id).job.state) in ACTIVE:
+                raise RefusalError(
+                    409, f"The job is {state}. Cancel it, and remove it once it has stopped."
+                )
+            for other in (record for own in ACTIVE for record in self.in_state(own)):
+                if other.policy_of == job_id:
+                    raise RefusalError(
+                        409, f"Job {other.job.id} is assessing its policy. Wait for that."
+                    )
+            database.execute(
+                f"UPDATE jobs SET state = '{_REMOVED}', key = NULL WHERE id = ?", [job_id]
+            )
+
+    def marked_removed(self) -> list[JobRecord]:
+        rows = self._rows("SELECT record FROM jobs WHERE state = ?", _REMOVED)
+        return [JobRecord.model_validate_json(text) for (text,) in rows]
+
+    def forget(self, job_id: str) -> None:
+        """An error may quote the logs, and SQLite would leave it in a free page or in its log."""
+        with self._locks[1], self._locks[0], self._reported():
+            with self._writer:
+                self._writer.execute("DELETE FROM jobs WHERE id = ?", [job_id])
+            self._writer.execute("VACUUM")
+            self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
     def _check_room(self) -> None:
         counts = self.counts()
         if sum(counts[state] for state in ACTIVE) >= self._most_active:
@@ -165,7 +229,8 @@ class Records:
             )
 
     def _select(self, clause: str, *values: object) -> list[JobRecord]:
-        rows = self._rows(f"SELECT record FROM jobs {clause}", *values)
+        kept = f"SELECT * FROM jobs WHERE state != '{_REMOVED}'"
+        rows = self._rows(f"SELECT record FROM ({kept}) {clause}", *values)
         return [JobRecord.model_validate_json(text) for (text,) in rows]
 
     def _rows(self, query: str, *values: object) -> list[Any]:

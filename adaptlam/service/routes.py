@@ -1,52 +1,42 @@
 """The routes under /v1. The gate has checked the token."""
 
-import json
-import secrets
-from dataclasses import dataclass, field
-from datetime import UTC, datetime
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
-from anyio import CapacityLimiter, to_thread
+from anyio import to_thread
 from fastapi import APIRouter, Depends, Header, Query, Request, Response
 from fastapi.security import HTTPBearer
+from pydantic import JsonValue
 
-from adaptlam.data.short_names import short_name
 from adaptlam.errors import InputError
+from adaptlam.report import assessment, wording
 from adaptlam.runs import rundir
 from adaptlam.runs.assessment import Assessment
 from adaptlam.runs.results import Result
 from adaptlam.runs.trials import candidate_of
-from adaptlam.service import data_check, datasets, layout
-from adaptlam.service.admission import JOB_SETTINGS, Rules, admit, is_small
-from adaptlam.service.layout import StoragePaths
-from adaptlam.service.records import JobRecord, Records
+from adaptlam.service import datasets, forks, layout, orders, preview, removal, submission
+from adaptlam.service.admission import JOB_SETTINGS, Rules
+from adaptlam.service.context import Context
+from adaptlam.service.records import JobRecord
+from adaptlam.service.rehearsal import MAX_SECONDS
+from adaptlam.service.submission import LONGEST_NAME
 from adaptlam.service.wire import (
+    Card,
+    Command,
     Curve,
     Dataset,
     Job,
     JobPage,
+    Preview,
     Problem,
     RefusalError,
     State,
-    one_line,
+    Usage,
 )
 from adaptlam.settings.data import DataSettings
-from adaptlam.settings.groups import MAX_SOURCES
 from adaptlam.settings.spec import Spec
 
-LONGEST_NAME = 200
+EXPORT_SECONDS = 240
 _BYTES = {"schema": {"type": "string", "format": "binary"}}
-
-
-@dataclass(frozen=True)
-class Context:
-    records: Records
-    storage: StoragePaths
-    rules: Rules
-    scratch: Path
-    admitting: CapacityLimiter = field(default_factory=lambda: CapacityLimiter(2))
-    """Each submission holds its datasets in memory while they are checked."""
 
 
 async def _context(request: Request) -> Context:
@@ -70,16 +60,20 @@ def _job_schema() -> dict[str, Any]:
     kept = {name: fields[name] for name in JOB_SETTINGS}
     for key in ("env_args", "source_args"):
         kept[key] = {"type": "object", "description": fields[key]["description"]}
-    kept["name"] = {"type": "string", "maxLength": LONGEST_NAME, "description": "A label."}
-    kept["target"] = name = {"type": "string", "description": "A dataset's name."}
-    kept["source"] = {"anyOf": [name, {"type": "array", "items": name, "maxItems": MAX_SOURCES}]}
-    kept["file_names"] = {
-        "type": "array",
-        "items": {"type": "string"},
-        "description": "What messages and the report call the target, and then each source.",
-    }
-    shape = {"required": ["target", "source"], "additionalProperties": False}
-    return {"schema": {"type": "object", "properties": kept} | shape}
+    line, name = {"type": "string", "maxLength": LONGEST_NAME}, {"type": "string"}
+    names = {"type": "array", "items": name}
+    for key, shape, text in (
+        ("command", {"enum": get_args(Command)}, "What to do: tune, or as the earlier job did."),
+        ("name", line, "A label."),
+        ("target", {"anyOf": [name, names]}, "A dataset's name, or those of its parts."),
+        ("source", {"anyOf": [name, names]}, "One or several."),
+        ("based_on", line, "An earlier job, whose settings and files are taken unless given."),
+        ("more_logs", names, "Datasets to add to that job's target."),
+        ("tried", line, "assess: what the logs call the earlier job's policy."),
+        ("file_names", names, "What to call the target, any more logs, and each source."),
+    ):
+        kept[key] = shape | {"description": text}
+    return {"schema": {"type": "object", "properties": kept, "additionalProperties": False}}
 
 
 @router.get("/rules")
@@ -95,7 +89,30 @@ async def upload_dataset(request: Request, context: Given, encoding: str | None 
     Text in UTF-16 with no byte-order mark is recognised only by its `encoding`.
     """
     DataSettings.checked({"encoding": encoding})
-    return await datasets.receive(context.storage.data, context.scratch, request.stream(), encoding)
+    return await datasets.receive(context, request.stream(), encoding)
+
+
+@router.delete("/datasets")
+def remove_unused_uploads(context: Given) -> int:
+    """Removes the uploads that no job uses, and says how many."""
+    return removal.remove_unused(context)
+
+
+@router.get("/storage")
+def show_storage(context: Given) -> Usage:
+    return Usage(bytes=context.storage.used(), limit=context.rules.limits.disk_bytes)
+
+
+@router.post("/previews", openapi_extra=_body("application/json", _job_schema()))
+async def preview_logs(request: Request, context: Given) -> Preview:
+    """The columns of a job's target, and what its settings make of them. Nothing is queued."""
+
+    def look(body: bytes) -> Preview:
+        order, location = submission.read(body, context).order, context.storage.root.location
+        late = Preview(columns=[], problem="The logs take too long to read for a preview.")
+        return forks.value_of(MAX_SECONDS, preview.of_logs, location, order) or late
+
+    return await to_thread.run_sync(look, await request.body(), limiter=context.forking)
 
 
 @router.get("/datasets/{name:path}")
@@ -118,54 +135,13 @@ async def submit_job(
     context: Given,
     idempotency_key: Annotated[str | None, Header(min_length=1, max_length=LONGEST_NAME)] = None,
 ) -> Job:
-    """The body has the settings of `tune`. Sending it again under one key makes one job."""
+    """The body has the job's settings. Sending it again under one key makes one job."""
     body = await request.body()
-    new = await to_thread.run_sync(_admitted, body, context, limiter=context.admitting)
-    job = (await to_thread.run_sync(context.records.add, new, idempotency_key)).job
+    new = await to_thread.run_sync(submission.admitted, body, context, limiter=context.forking)
+    job = (await to_thread.run_sync(removal.add_job, context, new, idempotency_key)).job
     response.status_code = 201 if job.id == new.job.id else 200
     response.headers["Location"] = f"/v1/jobs/{job.id}"
     return job
-
-
-def _admitted(body: bytes, context: Context) -> JobRecord:
-    try:
-        options = json.loads(body)
-        # Python reads NaN and half a surrogate pair, which nothing further on could write.
-        json.dumps(options, ensure_ascii=False, allow_nan=False).encode()
-    except (ValueError, RecursionError):
-        options = None
-    if not isinstance(options, dict):
-        raise InputError("The body is not a JSON object. Send the job's settings as one.")
-    name = options.pop("name", "")
-    if not isinstance(name, str) or len(name) > LONGEST_NAME or not name.isprintable():
-        raise InputError(f"name must be one line of at most {LONGEST_NAME} characters.")
-    given = options.pop("file_names", [])
-    spec = admit(options, context.rules)
-    file_names = _file_names(given, spec)
-    data_is_small = data_check.check(context.storage, spec, file_names)
-    job = Job(
-        id=secrets.token_hex(6),
-        name=name,
-        state="queued",
-        submitted=datetime.now(UTC),
-        algo=spec.algo,
-        tuner=spec.tuner,
-        env=spec.env,
-        file_names=file_names,
-    )
-    settings = spec.model_dump(mode="json", exclude_unset=True)
-    small = data_is_small and is_small(spec, context.rules.limits)
-    return JobRecord(job=job, options=settings, storage=context.storage.root.location, small=small)
-
-
-def _file_names(given: object, spec: Spec) -> list[str]:
-    if not (
-        isinstance(given, list)
-        and len(given) in (0, 1 + len(spec.source))
-        and all(isinstance(name, str) for name in given)
-    ):
-        raise InputError("file_names must list the target's name, and then each source's.")
-    return [one_line(short_name(name)) for name in given]
 
 
 @router.get("/jobs")
@@ -183,6 +159,17 @@ def list_jobs(
 async def show_job(job_id: str, context: Given) -> Job:
     # Not in a thread, where it could wait behind requests to a slow bucket.
     return context.records.get(job_id).job
+
+
+@router.delete("/jobs/{job_id}", status_code=204)
+def remove_job(job_id: str, context: Given) -> None:
+    """Removes a job that has ended, with its results and the uploads that no other job uses."""
+    removal.remove_job(context, job_id)
+
+
+@router.get("/jobs/{job_id}/settings")
+def show_settings(job_id: str, context: Given) -> dict[str, JsonValue]:
+    return context.records.get(job_id).options
 
 
 @router.get("/jobs/{job_id}/progress")
@@ -214,6 +201,7 @@ def cancel_job(job_id: str, context: Given) -> Job:
 @router.post("/jobs/{job_id}/resume")
 def resume_job(job_id: str, context: Given) -> Job:
     """Queue a failed or cancelled job again. It goes on from its finished trials."""
+    removal.check_room(context)
     return context.records.update(job_id, JobRecord.resumed).job
 
 
@@ -240,9 +228,51 @@ def fetch_policy(job_id: str, context: Given) -> Response:
     return _file(context.records.get(job_id), rundir.POLICY, "application/octet-stream")
 
 
+@router.get("/jobs/{job_id}/onnx", response_class=Response)
+async def fetch_onnx(
+    job_id: str, context: Given, guard: bool = True, max_change: str | None = None
+) -> Response:
+    """The policy, as `adaptlam export --guard` writes it. Making it takes some seconds."""
+
+    def export() -> bytes | None:
+        _file(record := context.records.get(job_id), rundir.POLICY, "")
+        limits = max_change.split(",") if max_change else None
+        location = record.run.folder.location
+        return forks.value_of(EXPORT_SECONDS, orders.exported, location, guard, limits)
+
+    if (content := await to_thread.run_sync(export, limiter=context.forking)) is None:
+        raise RefusalError(
+            409, "Exporting did not finish. Fetch the policy, and export it yourself."
+        )
+    return Response(content, media_type="application/octet-stream")
+
+
+@router.get("/jobs/{job_id}/card")
+def show_card(job_id: str, context: Given) -> Card:
+    record = context.records.get(job_id)
+    _file(record, rundir.ASSESSMENT if record.job.command == "assess" else rundir.RESULT, "")
+    result = record.run.read(rundir.RESULT, Result)
+    found = result.assessment if result else record.run.read(rundir.ASSESSMENT, Assessment)
+    rows = wording.sources(result) if result else []
+    sources = [
+        ["Source", "Weight", "Finding"],
+        *([r.name, wording.weight(r.weight), r.verdict] for r in rows),
+    ]
+    tables = [assessment.table(found), assessment.trial_table(found)] if found else []
+    return Card(
+        headline=assessment.headline(found) if found else "",
+        advice=found.advice if found else "",
+        tables=[*filter(None, tables), *[sources] * (len(rows) > 1)],
+        notes=[*assessment.trial_notes(found), *found.reasons] if found else [],
+        warnings=wording.warnings(result) if result else [],
+        saved=wording.saved(result) if result and result.policy else None,
+    )
+
+
 def _file(record: JobRecord, name: str, kind: str) -> Response:
     if record.job.state != "succeeded":
         raise RefusalError(409, f"The job is {record.job.state}. Only a succeeded job has {name}.")
     if (content := record.run.folder.read(name)) is None:
-        raise RefusalError(410, f"The job's run directory has no {name}.")
+        why = "It only assessed a policy. " * (record.job.command == "assess")
+        raise RefusalError(410, f"{why}The job's run directory has no {name}.")
     return Response(content, media_type=kind)

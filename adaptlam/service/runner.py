@@ -7,7 +7,7 @@ import time
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from adaptlam.errors import InputError, RunError, StorageError
@@ -16,9 +16,8 @@ from adaptlam.prediction.history.entries import Entry
 from adaptlam.progress import Advance, Progress, clock
 from adaptlam.runs.rundir import RunDir
 from adaptlam.runs.storage.folder import BusyError
-from adaptlam.service import layout
+from adaptlam.service import layout, orders
 from adaptlam.service.layout import Order, Stage, StoragePaths
-from adaptlam.settings.spec import make_spec
 from adaptlam.training.allocator import keep_freed_memory
 
 REPORT_EVERY_SECONDS = 1.0
@@ -73,23 +72,13 @@ class JobHistory:
 
 
 def perform(storage: StoragePaths, job_id: str, progress: Progress, address: str | None) -> None:
-    from adaptlam.jobs.inputs import prepare
-    from adaptlam.jobs.tune import tune
-
     job = storage.job(job_id)
     if (order := job.read(layout.ORDER, Order)) is None:
         raise InputError(
             f"The cluster's head does not see {storage.root}. Give the service --storage on a "
             "shared file system, or s3://BUCKET/PREFIX."
         )
-    spec, out = make_spec(order.options), storage.run(job_id).folder.location
-    target_name, *source_names = layout.dataset_names(spec, order.file_names)
-    options = order.options | {"address": address, "source_names": [*source_names]}
-    with storage.fetched(spec) as (target, *sources):
-        inputs = prepare(target, sources, options, by_role=True, out=out, target_name=target_name)
-        result = tune(replace(inputs, history=JobHistory(job)), out, progress, bool(address))
-    for warning in result.warnings:
-        progress.note(f"Warning: {warning}")
+    orders.perform(storage, order, storage.run(job_id), JobHistory(job), progress, address)
 
 
 def attempt(location: str, job_id: str, address: str | None = None) -> tuple[int, str]:
@@ -99,6 +88,9 @@ def attempt(location: str, job_id: str, address: str | None = None) -> tuple[int
     """
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     keep_freed_memory()
+    if address is None:
+        # Submissions are checked on these same cores, and someone is waiting for each.
+        os.nice(10)
     progress = Progress()
     try:
         storage = StoragePaths(location)

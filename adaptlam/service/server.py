@@ -12,14 +12,14 @@ import uvicorn
 from adaptlam.errors import InputError, StorageError
 from adaptlam.runs.storage.directory import Directory
 from adaptlam.runs.storage.folder import BusyError
-from adaptlam.service import datasets, forks, tokens
+from adaptlam.service import datasets, forks, removal, tokens
 from adaptlam.service.admission import Limits, rules
 from adaptlam.service.app import make_app
-from adaptlam.service.dispatch import Dispatcher
+from adaptlam.service.context import Context
+from adaptlam.service.dispatch import Dispatcher, note_cost_limits
 from adaptlam.service.executors import Joined, Own
 from adaptlam.service.layout import StoragePaths
 from adaptlam.service.records import Records
-from adaptlam.service.routes import Context
 from tuners.errors import ClusterError
 
 log = logging.getLogger("adaptlam.service")
@@ -57,7 +57,12 @@ def serve(
         layout = _checked_storage(storage or state.location)
         records = stack.enter_context(closing(Records(state.path / "jobs.db", limits.queue)))
         listener = stack.enter_context(_listen(host, port))
-        forks.start_server("adaptlam.service." + ("data_check" if address else "preload"))
+        note_cost_limits(records)
+        try:
+            removal.finish(records)
+        except (InputError, StorageError) as error:
+            log.warning("A job's removal is unfinished. %s", error)
+        forks.start_server("adaptlam.service.preload")
         if address:
             log.info("Joining Ray at %s...", address)
         try:
@@ -75,7 +80,7 @@ def serve(
         stack.callback(thread.join, 60)
         stack.callback(stop.set)
 
-        context = Context(records, layout, rules(limits, also_permitted), state.path)
+        context = Context(records, layout, rules(limits, also_permitted), state.path, bool(address))
         app = make_app(context, token, lambda: dispatcher.fault is None)
         _announce(listener, token)
         config = uvicorn.Config(app, log_level="warning", ws="none", timeout_graceful_shutdown=5)

@@ -9,6 +9,7 @@ from adaptlam.errors import InputError
 from adaptlam.runs.assessment import Verdict
 
 State = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+Command = Literal["train", "tune", "assess"]
 ACTIVE: tuple[State, ...] = ("queued", "running")
 DEFAULT_PORT = 8642
 
@@ -34,6 +35,9 @@ class Job(_Message):
     state: State
     submitted: datetime
     finished: datetime | None = None
+    command: Command = "tune"
+    based_on: str | None = None
+    """The job whose settings and files it started from."""
     algo: str
     tuner: str
     env: str | None
@@ -58,6 +62,8 @@ class Job(_Message):
     """Of the policy that the job saved. Where λ moved during training, its mean."""
     verdict: Verdict | None = None
     """Whether that policy beats the controller that made the logs."""
+    within_limit: bool | None = None
+    """Whether it has been shown to keep to the job's cost limit, if there is one."""
 
 
 class JobPage(_Message):
@@ -77,6 +83,41 @@ class Curve(_Message):
     """Of each point."""
     shares: list[tuple[float, ...]] = []
     """How each point divides its λ among several sources."""
+
+
+class Card(_Message):
+    """A finished job's assessment, in the report's words."""
+
+    headline: str
+    advice: str
+    tables: list[list[list[str]]]
+    """Each has its headings first."""
+    notes: list[str]
+    warnings: list[str] = []
+    saved: str | None = None
+    """Which policy the job kept."""
+
+
+class Column(_Message):
+    title: str
+    first: str
+    """Its first cell."""
+    role: str
+    """As the setting `columns` gives it, with a clock's period or a set-point's measurement."""
+    read_as: str = ""
+    """The role that it has in the end, if the logs could be read."""
+
+
+class Preview(_Message):
+    columns: list[Column]
+    findings: list[str] = []
+    problem: str | None = None
+    """Why the logs cannot be read, or the formulas evaluated, with these settings."""
+
+
+class Usage(_Message):
+    bytes: int
+    limit: int | None
 
 
 class Problem(_Message):

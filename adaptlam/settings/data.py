@@ -1,6 +1,7 @@
 """Which datasets a job takes, and how their files are read."""
 
-from typing import Self
+from collections.abc import Mapping
+from typing import Any, Self
 
 from pydantic import Field, model_validator
 
@@ -70,7 +71,7 @@ class DataSettings(ReadSettings):
     """Which datasets."""
 
     target: PathText | Sources = None
-    """The small dataset from the system you care about: a file, a folder or a quoted glob."""
+    """The small dataset from the real system: a file, folder or quoted glob. Repeatable."""
     source: Sources = ()
     """The large dataset from somewhere else, or a simulator as env:module:Class. Repeatable."""
     source_names: SourceNames = ()
@@ -83,3 +84,15 @@ class DataSettings(ReadSettings):
     """Keep only these levels of a gen_dgrl target, such as 100-199."""
     source_levels: str | int | None = None
     """Keep only these levels of a gen_dgrl source."""
+
+
+def laid_over(stored: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """`given` replaces `stored`. But a trial's column is added to the roles, not put for them."""
+    found = {**stored, **given}
+    if stored.get("columns") and given.get("columns"):
+        old, new = (
+            ReadSettings.checked({"columns": x["columns"]}).columns for x in (stored, given)
+        )
+        if new.keys() == {"controller"}:
+            found["columns"] = {role: [*names] for role, names in (old | new).items()}
+    return found

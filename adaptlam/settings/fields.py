@@ -21,7 +21,7 @@ PLANT_ROLES = ("disturbances", "setpoints", "cyclic")
 ROLES = (
     *("observations", "next_observations", "actions", "rewards", "costs"),
     *("terminals", "timeouts", "done", "not_done", "first", "final", "valid"),
-    *("episode", "env", "step", "previous_actions", "previous_rewards", "ignore"),
+    *("episode", "env", "step", "previous_actions", "previous_rewards", "controller", "ignore"),
     *PLANT_ROLES,
 )
 

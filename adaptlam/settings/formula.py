@@ -67,6 +67,29 @@ def parse(formula: str) -> Term:
     return _term(tree.body, quoted)
 
 
+def summands(term: Term) -> list[str]:
+    """The parts that add up to it, each as a formula."""
+
+    def negated(part: str) -> str:
+        return part[1:] if part.startswith("-") else f"-{part}"
+
+    match term:
+        case Operation(_, "+", (left, right)):
+            return summands(left) + summands(right)
+        case Operation(_, "-", (left, right)):
+            return summands(left) + list(map(negated, summands(right)))
+        case Operation(_, "negative", (inner,)) if summands(inner)[1:]:
+            return list(map(negated, summands(inner)))
+        case Operation(_, "*" | "/" as name, (inner, float() as by)) if summands(inner)[1:]:
+            return [f"{part} {name} {by!r}" for part in summands(inner)]
+        case Operation(_, "*", (float() as by, inner)) if summands(inner)[1:]:
+            return [f"{part} * {by!r}" for part in summands(inner)]
+        # A sign in front must apply to all of these.
+        case Operation(_, "%" | "<" | "<=" | ">" | ">=" | "==" | "!=" | "and" | "or" | "not", _):
+            return [f"({term.text})"]
+    return [repr(term) if isinstance(term, float) else term.text]
+
+
 def columns(term: Term) -> list[Column]:
     if isinstance(term, Operation):
         return [column for argument in term.arguments for column in columns(argument)]

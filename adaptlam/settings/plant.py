@@ -31,5 +31,7 @@ class PlantSettings(Settings):
     """A step's cost as such a formula, such as 'next.Temp > 80'."""
     memory: Annotated[int, Field(ge=0, le=MAX_MEMORY)] | Literal["auto"] = "auto"
     """How many past steps the model and the policy see. auto takes those that clearly help."""
+    baseline: str | None = Field(None, min_length=1, max_length=60, coerce_numbers_to_str=True)
+    """Of the controllers that the logs name, the one to beat. Unnamed rows count as its own."""
     source_args: dict[str, JsonValue] = Field(default_factory=dict)
     """Constructor arguments or attributes of a simulator that is a source."""

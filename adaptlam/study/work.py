@@ -79,7 +79,7 @@ def batches(tasks: Sequence[Task]) -> list[list[Task]]:
 
 
 def perform(batch: list[Task], target: Transitions, source: Transitions) -> dict[str, Run]:
-    data, runs = TrainingData(with_features(Pair(target, source), batch[0].spec)), {}
+    data, runs = TrainingData(with_features(Pair(target, source), batch[0].spec)), dict[str, Run]()
     for task in batch:
         spec = task.spec
         scorer, threads = Rollouts(task.env, spec.episodes), math.ceil(spec.cpus_per_trial)

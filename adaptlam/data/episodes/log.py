@@ -271,7 +271,7 @@ class Log:
         def shown(role: str) -> str:
             return f"previous_{role}" if role in self.roles.late else role
 
-        known = (*MEASURED, *FLAGS, "not_done", "step_type", *LABELS, *TIMES)
+        known = (*MEASURED, *FLAGS, "not_done", "step_type", *LABELS, *TIMES, "controller")
         present = [role for role in known if role in self.roles.places]
         return Interpretation(
             layout=self.layout,

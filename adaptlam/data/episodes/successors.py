@@ -41,6 +41,7 @@ def pair(log: Log, suspicious: bool) -> Transitions:
         actions=actions,
         rewards=log["rewards"].astype(np.float32),
         costs=log["costs"].astype(np.float32) if "costs" in log else None,
+        controllers=log.get("controller"),
         terminated=log["terminated"],
         truncated=ends & ~log["terminated"],
         action_size=int(actions.max()) + 1 if actions.ndim == 1 else actions.shape[1],

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from adaptlam.data import checks, containers, episodes, names, observations, roles
+from adaptlam.data import checks, containers, controllers, episodes, names, observations, roles
 from adaptlam.data.episodes.log import LABELS, OBSERVED, TIMES, Column, Log
 from adaptlam.data.formats import stacked
 from adaptlam.data.formats.table import labels
@@ -72,6 +72,9 @@ def _columns(
     role: str, title: str, name: str, arrays: Mapping[str, Any], settings: ReadSettings
 ) -> list[Column]:
     stored = arrays[title]
+    if role == "controller":
+        with containers.damage_reported():
+            return [Column(title, "", controllers.named(title, np.atleast_1d(stored)))]
     if role in (*LABELS, *TIMES):
         with containers.damage_reported(), checks.within(f"'{title}'"):
             values = np.atleast_1d(stored)

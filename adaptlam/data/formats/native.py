@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field, TypeAdapter
 
-from adaptlam.data import checks, containers, episodes, observations
+from adaptlam.data import checks, containers, controllers, episodes, observations
 from adaptlam.data.formats import flat
 from adaptlam.data.transitions import Transitions
 from adaptlam.errors import InputError
@@ -20,7 +20,7 @@ from adaptlam.settings.fields import ActionKind
 
 FORMAT = 1
 FORMAT_KEY = "adaptlam_format"
-_WEIGHTS = "row_weights"
+_WEIGHTS, _CONTROLLERS = "row_weights", "controllers"
 _LAYOUT = "adaptlam's own arrays"
 _STEPS = (
     "observations",
@@ -60,6 +60,8 @@ def to_arrays(data: Transitions) -> dict[str, np.ndarray]:
             arrays[key] = values
     if data.weights is not None:
         arrays[_WEIGHTS] = data.weights
+    if data.controllers is not None:
+        arrays[_CONTROLLERS] = np.char.encode(data.controllers)
     about = _About(**{field.name: getattr(data, field.name) for field in fields(_About)})
     if about != _About():
         arrays["about"] = np.frombuffer(TypeAdapter(_About).dump_json(about), np.uint8)
@@ -97,6 +99,11 @@ def read(arrays: Mapping[str, Any], settings: ReadSettings) -> Transitions:
         weights = checks.column(_WEIGHTS, arrays[_WEIGHTS]).astype(np.float32)
         checks.same_length(rewards=data.rewards, row_weights=weights)
         data = replace(data, weights=weights)
+    if _CONTROLLERS in arrays:
+        with containers.damage_reported():
+            made_by = np.char.decode(np.ravel(arrays[_CONTROLLERS]), errors="replace")
+        checks.same_length(rewards=data.rewards, controllers=made_by)
+        data = replace(data, controllers=controllers.named(_CONTROLLERS, made_by))
     if data.action_kind != stored_kind:
         return data
     if stored_kind == "discrete":

@@ -60,6 +60,11 @@ class Bucket:
             info = self._files.get_file_info(f"{self._key}/{name}")
         return info.size if info.is_file else None
 
+    def used(self) -> int:
+        everything = fs.FileSelector(self._key, allow_not_found=True, recursive=True)
+        with self._reported():
+            return sum(info.size or 0 for info in self._files.get_file_info(everything))
+
     def read(self, name: str) -> bytes | None:
         with self._reported():
             try:

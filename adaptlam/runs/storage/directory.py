@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -37,6 +37,15 @@ class Directory:
 
     def size(self, name: str) -> int | None:
         return (self.path / name).stat().st_size if (self.path / name).is_file() else None
+
+    def used(self) -> int:
+        total = 0
+        for folder, _, names in os.walk(self.path):
+            for name in names:
+                # A running job replaces its files.
+                with suppress(FileNotFoundError):
+                    total += Path(folder, name).lstat().st_size
+        return total
 
     def read(self, name: str) -> bytes | None:
         try:

@@ -29,6 +29,9 @@ class Folder(Protocol):
     def size(self, name: str) -> int | None:
         """None when there is no such file."""
 
+    def used(self) -> int:
+        """The bytes of all the files in it, at any depth."""
+
     def read(self, name: str) -> bytes | None: ...
 
     def fetched(self, name: str) -> AbstractContextManager[Path]:

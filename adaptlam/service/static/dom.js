@@ -9,11 +9,6 @@ export function say(node, text) {
   node.hidden = !text;
 }
 
-export function fillRows(body, rows) {
-  body.replaceChildren();
-  for (const cells of rows) body.insertRow().append(...cells.map((text) => element("td", text)));
-}
-
 const drawn = new Map();
 
 // Redrawing what has not changed would take away the focus, the selection and tooltips.

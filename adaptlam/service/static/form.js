@@ -1,31 +1,20 @@
-// The form that submits a job.
+// The form that submits a job, afresh or as the next round of an earlier one.
 
 import { ask, json } from "./api.js";
+import { showPreview } from "./columns.js";
 import { $, element, say } from "./dom.js";
+import { fields, fillWith, form, service, settings, withFields } from "./fields.js";
 
-const form = $("#submit"), fields = form.elements;
-const LABELS = {
-  target: "Target data", source: "Source data", name: "Name", env: "Target environment", algo: "Algorithm",
-  tuner: "Tuner", steps: "Steps", seeds: "Seeds", columns: "Columns", encoding: "Encoding",
-};
-// A flag, with the value after it where that cannot be a word of the sentence.
-const FLAG = /(?<![^\s(])--([a-z][a-z0-9-]*)(?![\w-]|\.\w)(?: ('[^']*'|\w+=\w+|[a-z]+\d+|utf-[\w-]+|[\w-]+(?=[.,:;](?:\s|$)))(?<! alone| that| too| either))?/g;
-let rules = null, sources = [], sent = null;
+const PREVIEW_DELAY_MS = 400;
+const READ_WITH = ["target", "columns", "reward", "cost", "encoding", "more"];
+// `earlier` is the job that the form starts from, with its settings.
+let sources = [], sent = null, earlier = null, uploads = new WeakMap(), previews = 0;
 
 export function useRules(found) {
-  rules = found;
-  fields.env.replaceChildren(fields.env.options[0], ...rules.environments.map((id) => new Option(id)));
-}
-
-// The service's remedies name the command line's flags.
-export function inTermsOfTheForm(message) {
-  return message?.replace(" See --help for the settings.", "").replace(FLAG, (whole, flag, value) => {
-    const name = flag === "env-arg" ? "env_args" : flag.replaceAll("-", "_");
-    if (!rules.settings.includes(name)) return whole;
-    const bare = value?.replaceAll("'", "");
-    if (Object.hasOwn(LABELS, name)) return `${bare ? `“${bare}” in ` : ""}the field ${LABELS[name]}`;
-    return `"${name}"${bare ? `: "${bare}"` : ""} in Other settings`;
-  });
+  service.rules = found;
+  for (const menu of [fields.env, fields.simulator]) {
+    menu.replaceChildren(menu.options[0], ...found.environments.map((id) => new Option(id)));
+  }
 }
 
 // A file input forgets its files when more are picked, as from another folder.
@@ -45,32 +34,38 @@ fields.source.onchange = () => {
   const all = [...sources, ...fields.source.files];
   setSources([...new Map(all.map((file) => [`${file.size} ${file.lastModified} ${file.name}`, file])).values()]);
 };
-form.oninput = () => (sent = null);
 
-function otherSettings() {
-  try {
-    const settings = JSON.parse(fields.more.value.trim() || "{}");
-    if (Object.getPrototypeOf(settings) === Object.prototype) return settings;
-  } catch {}
-  throw new Error('Other settings must be a JSON object, such as {"gamma": 0.95}.');
+function showFields() {
+  const command = fields.command.value;
+  for (const part of form.querySelectorAll("[data-for]")) {
+    part.hidden = !part.dataset.for.includes(command);
+    for (const field of part.querySelectorAll("input, select")) field.disabled = part.hidden;
+  }
+  fields.command.querySelector("[value=assess]").disabled = !earlier;
+  fields.target.required = !earlier;
+  $("#target-hint").textContent = earlier ? "new logs to add, such as a trial's" : "logs of the real system";
+  $("#source-hint").textContent = earlier ? "leave empty to keep the same" : "add one file or several";
+  $("#earlier").hidden = !earlier;
+  $("#earlier span").textContent = `With the settings and files of ${earlier?.job.name || earlier?.job.id}.`;
 }
 
-function settings() {
-  const found = otherSettings();
-  for (const [name, label] of Object.entries(LABELS)) {
-    const value = fields[name].value.trim(), isFile = fields[name].type === "file";
-    // With no environment chosen, the form says that the job is scored offline.
-    if (!value && name !== "env") continue;
-    if (name in found && (isFile || String(found[name] ?? "") !== value)) {
-      throw new Error(`Other settings has another "${name}" than the field ${label}. Give it in the field only.`);
-    }
-    if (value && !isFile) found[name] = value;
-  }
-  return found;
+export async function startFrom(job, command) {
+  const old = job ? await json(`jobs/${job.id}/settings`) : {};
+  [earlier, sent] = [job && { job, old }, null];
+  // What only a search takes would be refused.
+  const searching = command === "tune" ? [] : service.rules.search_settings;
+  fillWith(Object.fromEntries(Object.entries(old).filter(([name]) => !searching.includes(name))));
+  fields.command.value = command;
+  setSources([]);
+  for (const id of ["#refusal", "#receipt"]) say($(id));
+  showFields();
+  form.scrollIntoView();
+  fields.target.focus({ preventScroll: true });
+  await preview();
 }
 
 async function upload(file, encoding) {
-  const most = rules.limits.upload_bytes;
+  const most = service.rules.limits.upload_bytes;
   if (file.size > most) throw new Error(`${file.name} is over the limit of ${most.toLocaleString("en")} bytes.`);
   // Sending it would fail too, but as though the service were down.
   const reader = file.stream().getReader();
@@ -79,18 +74,63 @@ async function upload(file, encoding) {
     else fields.target.value = "";
     throw new Error(`${file.name} has changed since it was chosen. Choose it again.`);
   });
-  const query = new URLSearchParams(encoding ? { encoding } : {});
-  const stored = await json(`datasets?${query}`, { method: "POST", body: file }).catch((error) => {
-    throw new Error(`${file.name}: ${error.message}`);
-  });
-  return stored.name;
+  // A job's removal may have taken an earlier upload with it.
+  const isThere = uploads.has(file) && (await ask(`datasets/${uploads.get(file)}`).catch(() => false));
+  if (!isThere) {
+    const query = new URLSearchParams(encoding ? { encoding } : {});
+    const stored = await json(`datasets?${query}`, { method: "POST", body: file }).catch((error) => {
+      throw new Error(`${file.name}: ${error.message}`);
+    });
+    uploads.set(file, stored.name);
+  }
+  return uploads.get(file);
 }
 
+// The service knows an upload by its hash alone, so the files' names go with it.
+async function request(withSources) {
+  const given = settings(), logs = [...fields.target.files], files = withSources ? sources : [];
+  const [target, source] = await Promise.all([logs, files].map((each) => Promise.all(each.map((file) => upload(file, given.encoding)))));
+  const simulator = withSources && fields.simulator.value ? [`env:${fields.simulator.value}`] : [];
+  const named = [...files.map((file) => file.name), ...simulator], all = [...source, ...simulator];
+  const logNames = logs.map((file) => file.name);
+  if (!earlier) {
+    return JSON.stringify({ file_names: [logNames.join(" + "), ...named], ...given, target: target[1] ? target : target[0], source: all });
+  }
+  // A setting that has been taken out of the form is not inherited.
+  const { target: _, source: __, source_names, ...old } = earlier.old;
+  const cleared = Object.fromEntries(Object.keys(old).map((name) => [name, null]));
+  const data = { based_on: earlier.job.id, more_logs: target, ...(all.length && { source: all }) };
+  return JSON.stringify({ file_names: [...logNames, ...named], ...cleared, ...given, ...data });
+}
+
+async function preview() {
+  const turn = ++previews;
+  if (!earlier && !fields.target.files.length) return showPreview({});
+  $("#reading").ariaBusy = true;
+  const found = await request(false)
+    .then((body) => json("previews", { method: "POST", body }))
+    .catch((error) => ({ problem: error.message }));
+  if (turn !== previews) return;
+  showPreview(found);
+  $("#reading").ariaBusy = false;
+}
+
+let waiting;
+form.oninput = (event) => {
+  sent = null;
+  showFields();
+  if (!READ_WITH.includes(event.target.name)) return;
+  previews++;
+  $("#reading").ariaBusy = true;
+  clearTimeout(waiting);
+  waiting = setTimeout(preview, PREVIEW_DELAY_MS);
+};
+$("#afresh").onclick = () => startFrom(null, "train");
+showFields();
+
 async function submit() {
-  const given = settings(), files = [...fields.target.files, ...sources];
-  const [target, ...source] = await Promise.all(files.map((file) => upload(file, given.encoding)));
-  // The service knows an upload by its hash alone.
-  const body = JSON.stringify({ file_names: files.map((file) => file.name), ...given, target, source });
+  if (!earlier && !sources.length && !fields.simulator.value) throw new Error("Choose source data, or a simulator.");
+  const body = await request(true);
   // Until the form changes, a second press must not make a second job.
   if (body !== sent?.body) sent = { body, key: crypto.getRandomValues(new Uint32Array(4)).join("-") };
   const headers = { "Content-Type": "application/json", "Idempotency-Key": sent.key };
@@ -110,7 +150,7 @@ export function onSubmitted(show) {
       await show(job.id);
     } catch (error) {
       say($("#receipt"));
-      say($("#refusal"), inTermsOfTheForm(error.message));
+      say($("#refusal"), withFields(error.message));
       $("#refusal").scrollIntoView({ block: "nearest" });
     } finally {
       $("#send").disabled = false;

@@ -2,10 +2,11 @@
 
 import { ask, download, isSignedIn, json, signOut } from "./api.js";
 import { $, changed, element, say } from "./dom.js";
-import { onSubmitted, useRules } from "./form.js";
+import { withFields } from "./fields.js";
+import { onSubmitted, startFrom, useRules } from "./form.js";
 import { showJob, shown, showReport } from "./job.js";
 import { drawScatter, isPopulation } from "./plots.js";
-import { weight } from "./result.js";
+import { tone, weight } from "./result.js";
 
 const REFRESH_MS = 1000, SCATTER_MS = 30000, PAGE_SIZE = 20;
 // `pages` has the id before which each older page starts. `arriving` is set until a link has been followed.
@@ -19,18 +20,27 @@ function showJobs(jobs) {
     const when = new Date(job.submitted).toLocaleString([], { dateStyle: "short", timeStyle: "short" });
     const lambdas = [job.predicted, job.searched, job.policy_lambda].map((lam) => (lam === null ? "–" : weight(lam)));
     if (isPopulation(job) && job.searched !== null) lambdas.splice(1, 2, "schedule", `mean ${lambdas[2]}`);
-    const state = job.verdict ? `verdict: ${job.verdict}` : job.state;
-    for (const text of [state, `${job.env ?? "offline"}, ${job.algo}, ${job.tuner}`, when, ...lambdas]) {
+    const state = job.verdict ? `verdict: ${job.verdict}${job.within_limit === false ? ", may break the cost limit" : ""}` : job.state;
+    const task = { train: ["train", job.algo], tune: [job.algo, job.tuner], assess: ["assess"] }[job.command];
+    for (const text of [state, [job.env ?? "offline", ...task].join(", "), when, ...lambdas]) {
       row.insertCell().textContent = text;
     }
     headings.forEach((heading, k) => (row.cells[k].dataset.heading = heading));
-    row.cells[1].className = job.verdict ?? job.state;
+    row.cells[1].className = tone(job);
     row.classList.toggle("chosen", job.id === view.chosen);
     return row;
   });
+  const focused = $("#jobs a:focus")?.hash;
   $("#jobs").replaceChildren(...rows);
+  [...document.querySelectorAll("#jobs a")].find((link) => link.hash === focused)?.focus({ preventScroll: true });
   $("#no-jobs").hidden = rows.length > 0;
   $("#list table").hidden = !rows.length;
+}
+
+async function showUsage() {
+  const { bytes, limit } = await json("storage"), mib = (count) => (count / 2 ** 20).toLocaleString("en", { maximumFractionDigits: 1 });
+  say($("#usage"), `The jobs and uploads take ${mib(bytes)}${limit ? ` of ${mib(limit)}` : ""} MiB.`);
+  say($("#full"), limit && bytes > limit && "The service is full, and takes no new jobs. Remove old ones.");
 }
 
 async function showList() {
@@ -40,16 +50,18 @@ async function showList() {
   $("#older").hidden = !next;
   $("#newer").hidden = !view.pages.length;
   if (changed("jobs", [view.chosen, jobs.map((job) => [job.id, job.state, job.predicted])])) showJobs(jobs);
+  if (changed("usage", jobs.map((job) => [job.id, job.state]))) await showUsage();
   const done = jobs.filter((job) => job.state === "succeeded").map((job) => job.id);
   if (changed("succeeded", [done, Math.floor(Date.now() / SCATTER_MS)])) {
     const all = [];
     for (let before = ""; before !== null; ) {
       const page = await json(`jobs?state=succeeded&limit=500&before=${before}`);
-      all.push(...page.jobs);
+      all.push(...page.jobs.filter((job) => job.searched !== null));
       before = page.next;
     }
     view.succeeded = all;
   }
+  $("#overview").hidden = !view.succeeded.length;
   if (changed("scatter", [view.succeeded, $("#scatter").clientWidth])) drawScatter($("#scatter"), view.succeeded);
 }
 
@@ -64,7 +76,7 @@ async function showChosen() {
   if (!isWanted()) return;
   if (view.arriving) $("#job").scrollIntoView({ block: innerHeight < $("#job").offsetHeight ? "start" : "nearest" });
   view.arriving = false;
-  if (view.report && shown.report !== id) await showReport(id, () => isWanted() && view.report);
+  if (view.report && shown.report !== id) await showReport(id, () => isWanted() && view.report, closeReport);
 }
 
 function showSignIn() {
@@ -108,9 +120,25 @@ function followLink() {
 }
 
 function closeReport() {
-  if (view.report) history.replaceState(null, "", `#job=${view.chosen}`);
+  // Opening it made an entry in the history, unless a link from elsewhere led to it.
+  if (view.report && history.state?.opened) history.back();
+  else if (view.report) history.replaceState(null, "", `#job=${view.chosen}`);
   [view.report, shown.report] = [false, null];
   $("#viewer").close();
+}
+
+$("#report").onclick = (event) => {
+  event.preventDefault();
+  history.pushState({ opened: true }, "", `#report=${shown.job}`);
+  followLink();
+};
+
+async function removeJob() {
+  const { id, name } = shown.record;
+  if (!confirm(`Remove ${name || id} for good, with its results and the files that no other job uses?`)) return;
+  await ask(`jobs/${id}`, { method: "DELETE" });
+  [shown.job, view.chosen, view.pages, $("#job").hidden] = [null, null, [], true];
+  history.replaceState(null, "", location.pathname);
 }
 
 onSubmitted((id) => {
@@ -136,6 +164,10 @@ const actions = {
   cancel: () => ask(`jobs/${shown.job}/cancel`, { method: "POST" }),
   resume: () => ask(`jobs/${shown.job}/resume`, { method: "POST" }),
   policy: () => download(`jobs/${shown.job}/policy`, `${shown.job}.safetensors`),
+  onnx: () => download(`jobs/${shown.job}/onnx`, `${shown.job}.onnx`),
+  measure: () => startFrom(shown.record, "assess"),
+  again: () => startFrom(shown.record, shown.record.command === "tune" ? "tune" : "train"),
+  remove: removeJob,
   "save-report": () => download(`jobs/${shown.job}/report`, `${shown.job}.html`),
   "save-viewed": () => download(`jobs/${shown.report}/report`, `${shown.report}.html`),
   older: () => view.next && view.pages.at(-1) !== view.next && view.pages.push(view.next),
@@ -143,7 +175,12 @@ const actions = {
   close: closeReport,
 };
 for (const [id, act] of Object.entries(actions)) {
-  $(`#${id}`).onclick = () => Promise.resolve(act()).then(refresh, (error) => alert(error.message));
+  $(`#${id}`).onclick = async ({ target }) => {
+    if (target.ariaBusy === "true") return;
+    target.ariaBusy = true;
+    await Promise.resolve(act()).then(refresh, (error) => alert(withFields(error.message)));
+    target.ariaBusy = false;
+  };
 }
 $("#viewer").oncancel = closeReport;
 // A link to where the page already is changes no fragment.

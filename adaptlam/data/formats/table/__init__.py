@@ -38,6 +38,24 @@ def file_log(path: Path, settings: ReadSettings) -> Log:
     return _text_log(delimited.read(content, settings), settings)
 
 
+def first_row(path: Path, settings: ReadSettings) -> list[tuple[str, str]]:
+    """Each column's title and its first cell, whatever their roles. Arrays have none."""
+    if _is_parquet(path):
+        return [(title, "") for title in columnar.schema(path).names]
+    if (
+        containers.matches(path)
+        or matlab.matches(path)
+        or not text.matches(path, settings.encoding)
+    ):
+        return []
+    if json_lines.matches(content := text.read(path, settings.encoding)):
+        return [(title, "") for title in json_lines.read(content, list).column_names]
+    table = delimited.read(content, settings)
+    if places := long.places(table.header, settings):
+        return [(tag.strip(), "") for tag in table.cells.column(places[1]).unique().to_pylist()]
+    return [own for own in zip(table.header, table.row(0), strict=False) if own[0]]
+
+
 def is_frame(data: object) -> bool:
     """A pandas or Polars DataFrame, or an Arrow table."""
     return hasattr(data, "__arrow_c_stream__") and hasattr(data, "columns")

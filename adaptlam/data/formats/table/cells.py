@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 
-from adaptlam.data import columnar, containers, names, units
+from adaptlam.data import columnar, containers, controllers, names, units
 from adaptlam.data.episodes.log import LABELS, MEASURED, TIMES, Column, UnreadableDate
 from adaptlam.data.formats.table import labels, numerals
 from adaptlam.data.formats.table.numerals import NOT_A_NUMBER, BadCell
@@ -37,6 +37,9 @@ class Cells:
             with containers.damage_reported(pa.ArrowException), self._refusals(role, title, cells):
                 if role in TIMES:
                     return [Column(title, "", self._times(role, title))]
+                if role == "controller":
+                    words = np.asarray(cells.cast(pa.string()).fill_null(""))
+                    return [Column(title, "", controllers.named(title, words))]
                 if role in LABELS:
                     found.append(Column(title, "", _labels(title, cells)))
                 else:
