@@ -38,11 +38,16 @@ class RunError(_Shown, RuntimeError):
     """The input was accepted, but the run could not produce a result."""
 
 
+class DivergedError(RunError):
+    """Training left no policy."""
+
+
 class StorageError(RunError):
     """A disk or a bucket failed. What it held before is whole."""
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
     """A sentence offering the closest known word, or nothing when none is close."""
-    close = get_close_matches(word.lower(), list(known), n=1)
-    return f" Did you mean '{close[0]}'?" if close else ""
+    spelled = {own.lower(): own for own in known}
+    close = get_close_matches(word.lower(), spelled, n=1)
+    return f" Did you mean '{spelled[close[0]]}'?" if close else ""

@@ -24,8 +24,9 @@ BLOCKS_PER_FEATURE = 4
 POWER = 0.8
 # A trial of more than this many times the logs is not worth advising.
 LONGEST_TRIAL = 4
-# A policy made the rows whose moves it predicts to within this share of their size.
-SAME_MOVES, SAME_CHOICES = 0.25, 0.95
+# A policy made a controller's rows if it predicts this share of their moves to within this error.
+# The others may be those of a fallback or a rate limit. A retrained policy errs by 5% or more.
+OWN_MOVES, MOVE_ERROR, OWN_CHOICES = 0.25, 0.01, 0.95
 
 
 @dataclass(frozen=True, eq=False)
@@ -179,7 +180,7 @@ def made_by(policy: Policy, logs: Transitions, rows: np.ndarray) -> bool:
     with torch.no_grad():
         wanted, taken = actors(seen[None])[0].numpy(), logs.actions[rows]
     if layout.discrete:
-        return bool(np.mean(wanted == taken) >= SAME_CHOICES)
+        return bool(np.mean(wanted == taken) >= OWN_CHOICES)
     per_unit = inverse(spread(logs.actions))
     missed, moves = (np.abs(x - taken) @ per_unit for x in (wanted, logs.actions[rows - 1]))
-    return bool(moves.any() and np.median(missed[moves > 0] / moves[moves > 0]) < SAME_MOVES)
+    return bool(np.sum(missed < MOVE_ERROR * moves) > OWN_MOVES * np.count_nonzero(moves))

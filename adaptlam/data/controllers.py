@@ -14,10 +14,11 @@ UNNAMED = "the old controller"
 
 def named(title: str, values: np.ndarray) -> np.ndarray:
     """A column's cells as names. 1 and 1.0 are one name, and so are PI and pi."""
-    cells, places = np.unique(values.astype(str), return_inverse=True)
+    cells, places, counts = np.unique(values.astype(str), return_inverse=True, return_counts=True)
     spellings: dict[str, str] = {"nan": "", "none": ""}
     words = [" ".join(cell.split()).removesuffix(".0") for cell in cells[: 4 * MAX_CONTROLLERS]]
-    words = [spellings.setdefault(word.casefold(), word) for word in words]
+    for k in np.argsort(-counts[: len(words)]):
+        words[k] = spellings.setdefault(words[k].casefold(), words[k])
     too_many = len(words) < len(cells) or len(set(words)) > MAX_CONTROLLERS
     if too_many or max(map(len, words)) > LONGEST_NAME:
         raise InputError(

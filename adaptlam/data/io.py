@@ -111,6 +111,12 @@ def check_format(path: Path, encoding: str | None = None) -> None:
 def _name(data: Dataset, otherwise: str) -> str:
     if isinstance(data, Transitions):
         return data.name
+    if isinstance(data, list | tuple) and all(isinstance(own, str | os.PathLike) for own in data):
+        named = [printable(Path(own).name) for own in data]
+        return (
+            " + ".join(named if len(named) < 4 else [named[0], f"{len(named) - 1:,} more"])
+            or otherwise
+        )
     return printable(str(data)) if isinstance(data, str | os.PathLike) else otherwise
 
 

@@ -34,7 +34,10 @@ class GuardedLoop:
             log: A CSV file, which is added to if it exists.
             names: What the log calls the old controller and the policy.
         """
-        self._session = onnxruntime.InferenceSession(onnx)
+        options = onnxruntime.SessionOptions()
+        # A second thread would spin between the steps.
+        options.intra_op_num_threads = 1
+        self._session = onnxruntime.InferenceSession(onnx, options)
         about = json.loads(self._session.get_modelmeta().custom_metadata_map["adaptlam"])
         if not about.get("action_bounds"):
             raise ValueError(f"{onnx} has no guard on continuous actions. Export it with --guard.")

@@ -45,7 +45,7 @@ T = TypeVar("T")
 RETRY = "Repeat the command to assess the policy again. Its training is kept."
 NOT_TRIED = (
     "None of the logs' other controllers acts as this policy does, so its return is not a measured "
-    "one. If one of them is this policy, name it with --tried."
+    "one. If one of them is this policy and no other, name it with --tried."
 )
 TOO_SHORT = "Its trial is too short to measure, so its return is not a measured one."
 Trained = tuple[ComparisonRow, int]
@@ -166,7 +166,10 @@ class _Reordered:
         done = np.argsort(self.done) if isinstance(self.done, list) else self.done
         frames = logs.frames[:, self.seen] if isinstance(self.seen, list) else logs.frames
         own = replace(logs, frames=frames, actions=logs.actions[..., done], kept_history=None)
-        others = set(logs.controllers.tolist()) - {baseline}
+        # Rows that it was trained on are another policy's, however like its own.
+        earlier = self.policy.assessment.trial if self.policy.assessment else None
+        known = {row.controller for row in earlier.controllers} if earlier else set()
+        others = set(logs.controllers.tolist()) - known - {baseline}
         rows = {name: np.flatnonzero(logs.controllers == name) for name in others}
         found = [name for name in others if made_by(self.policy, own, rows[name])]
         return found[0] if len(found) == 1 else None

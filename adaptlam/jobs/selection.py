@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from adaptlam.assessment.estimates import difference
+from adaptlam.errors import DivergedError
 from adaptlam.jobs.assess import attempt
 from adaptlam.jobs.compare import Comparison, PolicyChoice, choose_policy, compare, confirm
 from adaptlam.jobs.context import JobContext, for_learner
@@ -17,7 +18,7 @@ from adaptlam.prediction.direct import explained_share
 from adaptlam.runs import rundir
 from adaptlam.runs.results import ComparisonRow, Cost
 from adaptlam.scoring import summaries
-from adaptlam.settings.candidate import Contender, Rule
+from adaptlam.settings.candidate import Candidate, Contender, Rule
 from adaptlam.settings.groups import DIRECT
 from adaptlam.training.policies.policy import Policy
 
@@ -40,7 +41,7 @@ def select(job: JobContext) -> Selection:
     if not (job.scoring.kind or limited) and (objection := _objection(whole, clone.rows)):
         return _without_a_model(whole, job, clone, objection)
 
-    comparison = _joined([clone, *(_train(job, algo) for algo in learners[1:])])
+    comparison = _joined([clone, *(_unless_it_diverges(job, algo) for algo in learners[1:])])
     if job.scoring.kind:
         choice, reason = choose_policy(judge, comparison), decision.BY_SCORE
     else:
@@ -82,11 +83,33 @@ def _without_a_model(
     explained, trained = explained_share(job.inputs.pair, job.spec.seed), [clone]
     keeps_clone, reason = decision.without_a_model(explained)
     if not keeps_clone and (algo := job.inputs.learners[1]) not in DIRECT:
-        trained.append(_train(job, algo, every_way=False))
+        trained.append(_unless_it_diverges(job, algo, every_way=False))
+    elif keeps_clone and decision.wants_larger_clone(job.spec, job.inputs.pair):
+        trained.append(_larger_clone(for_learner(job, "bc")))
     # The last has the predicted λ, which for the clone is the best for held-out actions.
-    *_, kept = (row for row in trained[-1].rows if row.seeds)
+    *_, kept = (row for row in _joined(trained).rows if row.seeds)
     choice = _explained(_keep(job, kept), f"{objection} {reason}")
     return Selection(_joined(trained), choice, whole)
+
+
+def _unless_it_diverges(job: JobContext, algo: str, every_way: bool = True) -> Comparison:
+    """One learner's failure must not cost the user the others' policies."""
+    try:
+        return _train(job, algo, every_way)
+    except DivergedError as error:
+        return Comparison([], (), Cost(), [f"{algo.upper()} was left out. {error}"])
+
+
+def _larger_clone(job: JobContext) -> Comparison:
+    inputs = replace(job.inputs, spec=job.spec.model_copy(update=decision.LARGER_CLONE))
+    job = replace(job, scoring=replace(job.scoring, inputs=inputs))
+    shares, rate = job.decision.recommended.shares, {"learning_rate": job.spec.learning_rate}
+    way = Candidate(0.0, shares=shares, overrides=rate, algo="bc")
+    contenders = [Contender("larger clone, logs alone", Rule.TARGET_ONLY, way)]
+    record = rundir.for_learner(rundir.TRAINING, "bc-larger")
+    return compare(
+        job, "Cloning with a larger network", contenders, job.spec.training_seeds, record=record
+    )
 
 
 def _train(first: JobContext, algo: str, every_way: bool = True) -> Comparison:

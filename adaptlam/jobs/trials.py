@@ -10,7 +10,7 @@ import numpy as np
 from adaptlam.data.transitions import Transitions
 from adaptlam.dynamics.episodes import horizon_of
 from adaptlam.dynamics.rehearsal import Rehearsal
-from adaptlam.errors import InputError, RunError
+from adaptlam.errors import DivergedError, InputError, RunError
 from adaptlam.jobs.context import JobContext
 from adaptlam.jobs.objective import Training
 from adaptlam.jobs.policies import policy_file, stored_policy
@@ -90,7 +90,7 @@ def train_candidates(
     if errors := [row for row in rows if row.error]:
         raise RunError(f"{title} failed. {summaries.first_failure(History(errors))}")
     if all(len(round_of(row).diverged) == len(seeds) for row in rows):
-        raise RunError(f"No policy survived. {summaries.first_failure(trials)}")
+        raise DivergedError(f"No policy survived. {summaries.first_failure(trials)}")
     return trials
 
 

@@ -95,7 +95,10 @@ class Scaler(nn.Module):
         if self.whitened:
             scaled = torch.bmm(whitening.thumbnails(raw) - self.observation_mean, self.whitening)
         elif self.learned:
-            scaled = torch.stack([attention.encode(x, self.encoder[k]) for k, x in enumerate(raw)])
+            each = range(len(self.encoder))
+            scaled = torch.stack(
+                [attention.encode(raw[k % len(raw)], self.encoder[k]) for k in each]
+            )
         elif self.layout.observation_kind == "image":
             scaled = raw.float().div_(255)
         elif self.layout.observation_kind == "state":

@@ -13,7 +13,7 @@ from adaptlam.prediction.predictor import LOW_OVERLAP
 from adaptlam.prediction.review import CONTRADICTED, USELESS, Review
 from adaptlam.runs.results import Prediction, Recommendation, Record, SourceReview
 from adaptlam.settings.candidate import ADAPTIVE, AUTO, CORRECTED, PLAIN, Candidate
-from adaptlam.settings.groups import MixSettings
+from adaptlam.settings.groups import LearnerSettings, MixSettings
 
 CANNOT_PREDICT = "This λ is not predicted: with no telling which is right, each dataset gets half."
 NOTHING_TO_CORRECT = "With nothing to correct, it gets the λ of a corrected source."
@@ -26,6 +26,15 @@ BY_SCORE = "It had the highest score."
 BY_COST = "It is the best that keeps to the cost limit, or else the one that costs least."
 # Logs in which the observations explain this share of the actions' variance try little else.
 MOSTLY_EXPLAINED = 0.5
+# A clone that is kept for want of a model is trained again so, if the logs have this many rows. On
+# robots that more than triples its return. A controller with memory gains nothing from it.
+LARGER_CLONE = {
+    "hidden": (128,) * 3,
+    "steps": 10_000,
+    "learning_rate": 5e-3,
+    "actor_decay": "cosine",
+}
+LARGER_CLONE_ROWS = 2000
 
 
 class Decision(Record):
@@ -161,6 +170,13 @@ def without_a_model(explained: float) -> tuple[bool, str]:
     if explained > MOSTLY_EXPLAINED:
         return True, f"{found} can be predicted: the logs try too little else to improve on them."
     return False, f"{found} can be predicted: the logs vary enough to learn from their rewards."
+
+
+def wants_larger_clone(settings: LearnerSettings, pair: Pair) -> bool:
+    layout = pair.layout
+    plain = layout.observation_kind == "vector" and not (layout.discrete or layout.memory)
+    left_open = all(map(settings.is_default, LARGER_CLONE))
+    return plain and left_open and len(pair.target) >= LARGER_CLONE_ROWS
 
 
 def to_correct(settings: MixSettings, helped: Sequence[bool]) -> Sequence[bool]:

@@ -42,7 +42,9 @@ def length(found: Assessment) -> str:
 def panel(shown: Replay, fields: Sequence[str], period: float | None) -> Panel:
     series = {name: np.array(values) for name in fields if (values := getattr(shown, name))}
     steps, every = len(shown.logged), np.concatenate([*series.values()])
-    levels = np.array(MaxNLocator(4).tick_values(every.min(), every.max()))
+    levels = np.array(
+        MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]).tick_values(every.min(), every.max())
+    )
     unit, size = time_unit(steps * period) if period else ("steps", 1)
     end = steps * (period or 1) / size
     times = MaxNLocator(6, steps=[1, 2, 3, 4, 5, 6, 10], integer=True).tick_values(0, end)

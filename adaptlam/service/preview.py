@@ -69,7 +69,8 @@ def _stated(title: str, mapping: Columns) -> str:
 
 def _findings(logs: Transitions, spec: Spec) -> list[str]:
     apart = f", {logs.period:g} s apart" if logs.period else ""
-    found = [f"{len(logs):,} steps{apart}, in {logs.episodes:,} unbroken runs."]
+    runs = "one unbroken run" if logs.episodes == 1 else f"{logs.episodes:,} unbroken runs"
+    found = [f"{len(logs):,} steps{apart}, in {runs}."]
     # A role may be for a source's column alone.
     if logs.interpretation:
         logs = replace(logs, interpretation=replace(logs.interpretation, absent={}))

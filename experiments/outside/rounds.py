@@ -87,7 +87,7 @@ class Batches:
         return float(rewards[:, :-1].sum(axis=1).mean())
 
     def truth(self, onnx, path, on_trial):
-        return self.run(onnx, path, [on_trial] * (40_000 // self._horizon), TRUTH_SEED)
+        return self.run(onnx, path, [on_trial] * (20_000 // self._horizon), TRUTH_SEED)
 
 
 def two_rounds(plant, folder):

@@ -10,6 +10,7 @@ def test_only_the_mix_wins_the_levels_of_both_datasets(tmp_path, procgen):
     )
     options = {"encoder": "whitened", "steps": 400, "batch_size": 64, "gamma": 0.9, "cql_alpha": 4}
     scoring = {"env": "procgen:maze", "env_args": {"levels": "300-311"}, "episodes": 12}
+    scoring["act"] = "greedy"
     result = adaptlam.train(target, source, lam="0,0.5,1", out=tmp_path, **options, **scoring)
     target_only, mixed, source_only = (row.score for row in result.comparison)
     assert mixed > 9

@@ -14,6 +14,8 @@ from adaptlam.prediction import decision
 from adaptlam.prediction.direct import explained_share
 from adaptlam.prediction.history.store import SqliteHistory
 from adaptlam.report import wording
+from adaptlam.settings.spec import make_spec
+from adaptlam.training.pack import Pack
 from experiments.misleading import kinds
 from tests import plant, samples
 from tests.training.test_direct import PI, tank
@@ -193,6 +195,42 @@ def test_with_no_model_the_held_out_actions_decide(noise, algo, tmp_path):
     assert result.algo == algo and "held-out logged actions" in result.policy.reason
     assert {row.algo for row in result.comparison} == {"bc", algo}
     assert adaptlam.load_policy(tmp_path).act([[-1], [1]]).tolist() == [algo == "cql", 1]
+
+
+@pytest.mark.slow
+def test_a_larger_clone_is_trained_with_its_own_settings(tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        decision, "LARGER_CLONE", {"hidden": (32, 32), "steps": 300, "learning_rate": 0.01}
+    )
+    monkeypatch.setattr(decision, "wants_larger_clone", lambda *_: True)
+    seen = np.random.default_rng(0).uniform(-1, 1, (2000, 1))
+    logs = samples.one_step(seen, np.sin(6 * seen), 0 * seen[:, 0])
+    result = adaptlam.train(logs, logs.take(np.arange(60)), out=tmp_path, **OPTIONS | {"steps": 20})
+    assert result.policy.candidate == "larger clone, logs alone"
+    assert np.abs(adaptlam.load_policy(tmp_path).act(seen) - logs.actions).mean() < 0.1
+
+
+def test_only_settings_that_are_left_open_give_way_to_the_larger_clone():
+    logs = samples.one_step(np.zeros((2000, 1)), np.full((2000, 1), 0.5), np.zeros(2000))
+    ample, few = samples.Pair(logs, logs), samples.Pair(logs.take(np.arange(400)), logs)
+    cases = (({}, ample), ({"steps": 99}, ample), ({}, few))
+    assert [decision.wants_larger_clone(make_spec(x), pair) for x, pair in cases] == [
+        True,
+        False,
+        False,
+    ]
+
+
+def test_a_learner_that_diverges_leaves_the_clone(tmp_path, monkeypatch):
+    def diverged(pack):
+        return ["it blew up" if pack.settings.algo == "cql" and pack.step > 10 else None] * len(
+            pack
+        )
+
+    monkeypatch.setattr(Pack, "divergence", diverged)
+    rows = samples.arrays(length=1)
+    result = adaptlam.train(rows, rows, out=tmp_path, **OPTIONS | {"steps": 20})
+    assert result.algo == "bc" and any("CQL was left out" in line for line in result.warnings)
 
 
 def test_the_share_of_the_actions_that_can_be_predicted():

@@ -5,7 +5,7 @@ import subprocess
 from adaptlam.report import replay, wording
 from adaptlam.report.page import write_report
 from adaptlam.runs import rundir
-from adaptlam.runs.assessment import Replay
+from adaptlam.runs.assessment import Assessment, Replay
 from adaptlam.runs.results import Calibration, ChosenPolicy, Cost, Prediction, Result, Score
 from adaptlam.runs.trials import CurvePoint, Round
 from adaptlam.scoring import summaries
@@ -149,17 +149,40 @@ def test_the_page_in_a_browser(tmp_path, chromium):
     dom = subprocess.run(line, capture_output=True, text=True, timeout=90, check=True).stdout
     assert "<title>adaptlam: CQL on Rig-v0 drew 3</title>" in dom
     assert re.search(r"<body>\s*<h1[^>]*>λ = 0.2 did best", dom)
-    assert "Corollary 2 gives λ from 0.3 to 0.75" in dom
-    assert re.findall("<h2>(.*)</h2>", dom) == [
-        "Return against λ",
+    shown, folded = dom.split('<details id="theory">')
+    assert (
+        "Return against λ" in shown and "Corollary 2" not in shown and shown.count("hijacked") == 1
+    )
+    assert "Corollary 2 gives λ from 0.3 to 0.75" in folded
+    assert re.findall("<h3>(.*)</h3>", folded) == [
         "Estimated bias and variance",
         "Learning curves",
         "Regret and cost",
     ]
 
 
-def test_a_trajectory_fills_its_panel():
-    shown = Replay(column="level", logged=(1, 3, 2), predicted=(1, 1, 1), policy=(5, 5, 5))
-    panel = replay.panel(shown)
-    assert (panel.low, panel.high) == ("1.00", "5.00")
-    assert panel.lines["logged"] == "0.0,110.0 105.0,55.0 210.0,82.5"
+def test_a_measurement_and_an_actuator_lie_on_a_time_axis():
+    shown = Replay(column="level", logged=(0, 2, 1, 1), predicted=(), policy=(4, 4, 4, 4))
+    panel = replay.panel(shown, ("setpoint", "logged", "policy"), period=1800)
+    assert (panel.levels[0], panel.levels[-1]) == ((100, "0"), (0, "4"))
+    assert (panel.unit, panel.times) == ("hours", [(0, "0"), (50, "1"), (100, "2")])
+    assert panel.lines["logged"] == "25.00,100.0 50.00,50.0 75.00,75.0 100.00,75.0"
+    held = replay.panel(shown.model_copy(update={"kind": "action"}), ("logged", "policy"), None)
+    assert held.lines["logged"].startswith("0.00,100.0 25.00,100.0 25.00,50.0 50.00,50.0")
+
+
+def test_with_a_cost_limit_only_the_saved_policy_s_lambda_is_named(tmp_path):
+    known = {"reasons": (), "advice": "", "estimate": -1245.4, "interval": (-1300, -1200)}
+    known |= {"logged": -1301.6, "horizon": 9, "basis": "model", "target": "logs", "max_cost": 1}
+    found = Assessment(verdict="better", within_limit=False, **known)
+    kept = {"policy": ChosenPolicy(candidate="equal weights", lam=0.5, seed=0), "assessment": found}
+    run = rundir.RunDir(tmp_path)
+    run.write(
+        rundir.RESULT,
+        result(PEAKED, [wording.OVER_LIMIT, "Cold.", "Cold."]).model_copy(update=kept),
+    )
+    write_report(run)
+    shown = (tmp_path / rundir.REPORT).read_text().split('<details id="theory">')[0]
+    assert set(re.findall(r"λ = (\d[\d.]*\d)", shown)) == {"0.5"}
+    assert (shown.count("cost limit"), shown.count("Cold.")) == (1, 1)
+    assert "<td>−1,302</td><td>−1,245</td><td>+57</td>" in shown

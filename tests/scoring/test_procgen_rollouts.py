@@ -1,5 +1,6 @@
 import zlib
 from collections import Counter
+from functools import partial
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from adaptlam.networks.layers import Init
 from adaptlam.networks.nets import Architecture, Net
 from adaptlam.networks.scaler import Scaler
 from adaptlam.progress import Progress
-from adaptlam.scoring.levels import level_returns, spread
+from adaptlam.scoring.levels import draws_of, level_returns, spread
 from adaptlam.scoring.rollouts import Purpose, episode_seeds, rollouts
 from adaptlam.training.policies.policy import Actors
 
@@ -33,6 +34,12 @@ def plain_return(act, factory, level):
     return total
 
 
+def greedy_returns(act, settings, levels, max_open):
+    games = [(level, None) for level in levels]
+    found = level_returns(lambda frames: np.eye(15)[act(frames)], settings, games, max_open)
+    return {level: earned for (level, _), earned in found.items()}
+
+
 def untrained(seeds):
     layout = Layout("image", (64, 64, 3), "discrete", 15)
     shape = Architecture(layout, (16,), "nature", False)
@@ -44,7 +51,7 @@ def test_shortcuts_give_the_returns_of_playing_to_the_end(game, count):
     factory = env_factory(f"procgen:{game}", {}, 1000)
     expected = {level: plain_return(erratic, factory, level) for level in range(count)}
     assert len(set(expected.values())) > 1
-    assert level_returns(erratic, factory.procgen, range(count), max_open=5) == expected
+    assert greedy_returns(erratic, factory.procgen, range(count), max_open=5) == expected
 
 
 def test_stopping_early_on_maze_gives_the_returns_of_playing_to_the_end():
@@ -59,7 +66,7 @@ def test_stopping_early_on_maze_gives_the_returns_of_playing_to_the_end():
 
     expected = {level: plain_return(imitate, factory, level) for level in range(20)}
     assert set(expected.values()) == {0, 10}
-    assert level_returns(imitate, factory.procgen, range(20), max_open=7) == expected
+    assert greedy_returns(imitate, factory.procgen, range(20), max_open=7) == expected
 
 
 def test_a_pack_scores_as_its_members_do_one_step_at_a_time():
@@ -74,6 +81,16 @@ def test_a_pack_scores_as_its_members_do_one_step_at_a_time():
     assert len({tuple(row) for row in returns[[0, 2, 3]]}) > 1
 
 
+def test_drawn_play_is_that_of_a_plain_loop_with_the_episode_s_own_draws():
+    factory = env_factory("procgen:miner", {"levels": "0-3", "max_episode_steps": 40}, 1000)
+    actors, seeds = untrained([0]).acting(True), episode_seeds(0, Purpose.SCORE, 8)
+    policy, expected = actors.policy(0, 0.0, 0), []
+    for level, seed in zip([0, 1, 2, 3] * 2, seeds.tolist(), strict=True):
+        expected.append(plain_return(partial(policy.act, rng=draws_of(seed)), factory, level))
+    assert rollouts(actors, factory, seeds[None])[0].tolist() == expected
+    assert expected[:4] != expected[4:]
+
+
 def test_the_policy_is_asked_once_per_frame_and_a_level_is_played_once():
     asked = []
 
@@ -82,7 +99,7 @@ def test_the_policy_is_asked_once_per_frame_and_a_level_is_played_once():
         return np.full(len(frames), 4)
 
     settings = env_factory("procgen:maze", {}, 1000).procgen
-    assert level_returns(stand_still, settings, [3, 4, 3, 5, 4], 128) == {3: 0, 4: 0, 5: 0}
+    assert greedy_returns(stand_still, settings, [3, 4, 3, 5, 4], 128) == {3: 0, 4: 0, 5: 0}
     assert asked == [3]
 
 

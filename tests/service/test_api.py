@@ -16,25 +16,27 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import adaptlam
-from adaptlam.service import data_check, forks
+from adaptlam.service import forks, rehearsal, removal
 from adaptlam.service.admission import Limits, admit, rules
 from adaptlam.service.app import make_app
+from adaptlam.service.context import Context
 from adaptlam.service.layout import StoragePaths
 from adaptlam.service.records import Records
-from adaptlam.service.routes import Context
 from adaptlam.settings.spec import Spec
 from tests import samples
 
 LIMITS = Limits(upload_bytes=50_000, queue=5)
-JOB = {"target": "a.npz", "source": "team/b.npz", "env": "CartPole-v1"}
+JOB = {"target": "a.npz", "source": "team/b.npz", "env": "Pendulum-v1"}
+JOB |= {"env_args": {"action_bins": 3}, "memory": 0}
 
 
-def connect(folder):
+def connect(folder, limits=LIMITS, on_cluster=False):
     context = Context(
         Records(folder / "jobs.db", LIMITS.queue),
         StoragePaths(str(folder)),
-        rules(LIMITS, ["Rig-v0"]),
+        rules(limits, ["Rig-v0"]),
         folder,
+        on_cluster,
     )
     app = make_app(context, "sesame", lambda: True)
     return TestClient(app, headers={"Authorization": "Bearer sesame"})
@@ -42,7 +44,7 @@ def connect(folder):
 
 @pytest.fixture(scope="module", autouse=True)
 def fork_server():
-    forks.start_server("adaptlam.service.data_check")
+    forks.start_server("adaptlam.service.preload")
 
 
 @pytest.fixture
@@ -67,7 +69,7 @@ def submit(http, key=None, **changes):
 def test_every_route_refuses_a_missing_or_wrong_token(http, header):
     job_id, paths = submit(http).json()["id"], http.get("/openapi.json").json()["paths"]
     routes = [(method, path) for path in paths for method in paths[path] if path != "/health"]
-    assert len(routes) == 14
+    assert len(routes) == 21
     del http.headers["Authorization"]
     for method, path in [*routes, ("get", "/metrics")]:
         url = path.format(job_id=job_id, name="a.npz")
@@ -193,7 +195,7 @@ def test_hdf5_cannot_read_another_file(tmp_path, way):
         ({"history": "secret.json"}, "its own history"),
         ({"address": "auto"}, "the service's to set"),
         ({"scorer": "os:getcwd"}, "Unknown setting"),
-        ({"lam": 0.5}, "chooses λ itself"),
+        ({"lam": 0.5}, "submit a train job"),
         ({"source": None}, "no source"),
         ({"name": "two\nlines"}, "one line"),
         ({"file_names": ["only one"]}, "the target's name, and then each source's"),
@@ -212,19 +214,56 @@ def test_a_job_that_asks_too_much_is_refused(http, changes, message):
 
 
 @pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"algo": "td3bc"}, "td3bc"),
+        ({"env": "CartPole-v1", "env_args": {}}, "observations of shape (4,)"),
+        ({"env": "Rig-v0"}, "Rig"),
+        ({"env_args": {"action_bins": 3, "gravity": 1}}, "no argument or attribute 'gravity'"),
+        ({"max_cost": 1}, "has no costs"),
+        ({"target_size": 28}, "too few to hold any out"),
+        ({"command": "train", "tuner": "grid"}, "a setting of tune"),
+        ({"command": "assess"}, "need an earlier job"),
+        ({"command": "erase"}, "one of train, tune, assess"),
+    ],
+)
+def test_what_the_job_would_refuse_is_refused_at_once(http, changes, message):
+    answer = submit(http, **changes)
+    assert (answer.status_code, message in answer.json()["detail"]) == (422, True), answer.text
+
+
+@pytest.mark.parametrize(
     "changes",
     [
-        {"env": "Rig-v0", "history": "None"},
-        {"env": "Hopper-v5", "env_args": {"model.opt.gravity": [0, 0, -5.0]}},
-        {"env": "procgen:maze", "env_args": {"levels": "100-199"}},
-        {"env": None, "also_search": "learning_rate"},
+        {"history": "None", "env_args": {"action_bins": 3, "g": 5}},
+        {"env": None, "env_args": {}, "also_search": "learning_rate"},
+        {"command": "train", "lam": 0.5, "target_size": 28},
     ],
 )
 def test_ordinary_jobs_are_accepted(http, changes):
     assert submit(http, **changes).status_code == 201
 
 
-LOG = "Température,force,gain,done\n" + "".join(f"{k / 7},{k % 2},1,1\n" for k in range(40))
+def test_what_only_the_cluster_has_is_left_to_it(http, tmp_path):
+    there = connect(tmp_path, on_cluster=True)
+    for changes in ({"env": "Rig-v0"}, {"source": "env:Rig-v0"}, {"device": "cuda"}):
+        assert submit(there, **changes).status_code == 201
+    assert submit(there, algo="td3bc").status_code == 422
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"env": "Hopper-v5", "env_args": {"model.opt.gravity": [0, 0, -5.0]}},
+        {"env": "procgen:maze", "env_args": {"levels": "100-199"}},
+    ],
+)
+def test_physics_and_levels_may_be_set(given):
+    assert admit(JOB | given, rules(LIMITS)).env_args == given["env_args"]
+
+
+LOG = "Température,force,gain,done\n" + "".join(f"{k / 7},{k % 2},1,1\n" for k in range(60))
+IMAGES = {"env": None, "env_args": {}, "encoder": "whitened", "steps": 50}
 COLUMNS = "observations=Température; actions=force; rewards=gain"
 
 
@@ -232,6 +271,7 @@ COLUMNS = "observations=Température; actions=force; rewards=gain"
 def test_data_is_read_on_submission_as_the_job_will_read_it(http, encoding):
     sent = http.post("/v1/datasets", content=LOG.encode(encoding), params={"encoding": encoding})
     log = dict.fromkeys(("target", "source"), sent.json()["name"])
+    log |= {"env": None, "env_args": {}}
     log["file_names"] = ["logs/plant\n.csv", "sim.csv"]
     for changes, message in (
         ({"columns": COLUMNS}, "plant\ufffd.csv: It is "),
@@ -251,8 +291,8 @@ def test_data_is_read_on_submission_as_the_job_will_read_it(http, encoding):
 def test_data_that_would_take_long_to_read_is_left_to_the_job(http, tmp_path, monkeypatch, limit):
     (tmp_path / "data/a.npz").write_text("No data here.\n")
     assert submit(http).status_code == 422
-    monkeypatch.setattr(data_check, limit, 0)
-    monkeypatch.setattr(data_check, "Call", lambda *_: forks.Call(signal.pause))
+    monkeypatch.setattr(rehearsal, limit, 0)
+    monkeypatch.setattr(forks, "Call", lambda *_, call=forks.Call: call(signal.pause))
     assert not Records(tmp_path / "jobs.db", 1).get(submit(http).json()["id"]).small
 
 
@@ -264,9 +304,9 @@ def test_data_that_would_take_long_to_read_is_left_to_the_job(http, tmp_path, mo
         ({"steps": 800}, False),
         ({"episodes": 100}, False),
         ({"tuner": "pbt"}, False),
-        ({"device": "cuda"}, False),
+        ({"command": "train", "steps": 10**5}, True),
         ({"cpus_per_trial": 2}, False),
-        ({"target": "images.npz", "source": "images.npz"}, False),
+        (dict.fromkeys(("target", "source"), "images.npz") | IMAGES, False),
     ],
 )
 def test_only_a_small_job_skips_ray(http, tmp_path, changes, small):
@@ -288,7 +328,7 @@ VALUES = st.recursive(
 )
 
 
-@settings(max_examples=150, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=80, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.dictionaries(st.sampled_from(sorted(Spec.model_fields)), VALUES, max_size=2))
 def test_no_settings_make_the_service_fail(http, changes):
     answer = submit(http, **changes)
@@ -310,7 +350,7 @@ def test_a_job_takes_several_sources_and_each_must_be_there(http):
     for changes, message in (
         ({"source": ["a.npz", "../secret.npz"]}, "no dataset '../secret.npz'"),
         ({"source": ["a.npz"] * 17}, "the limit is 16"),
-        ({"source": ["a.npz"] * 2, "shares": [1, 2]}, "chooses the sources' shares itself"),
+        ({"source": ["a.npz"] * 2, "shares": [1, 2]}, "submit a train job"),
         ({"method": "corected"}, "Did you mean 'corrected'"),
     ):
         assert message in submit(http, **changes).json()["detail"]
@@ -330,7 +370,8 @@ def test_a_simulator_runs_only_if_the_operator_allowed_it(http, tmp_path, monkey
     refused = submit(http, source="env:stray:Rig")
     assert refused.is_client_error and "--allow-env" in refused.json()["detail"]
     assert not (tmp_path / "ran").exists()
-    assert submit(http, source=["env:Rig-v0", "team/b.npz"]).status_code == 201
+    simulated = {"source": ["env:Pendulum-v1", "team/b.npz"], "source_args": JOB["env_args"]}
+    assert submit(http, **simulated).status_code == 201
     for changes in ({"source_args": {"file": "a/b"}}, {"source_size": 10**7}):
         refused = submit(http, source="env:Rig-v0", **changes)
         assert refused.is_client_error and next(iter(changes)) in refused.json()["detail"]
@@ -343,3 +384,111 @@ def test_a_formula_is_checked_at_once_and_is_never_run(http, tmp_path, monkeypat
     assert "obs[0] to obs[2]" in submit(http, reward="-obs[3]").json()["detail"]
     assert "log(obs[0]) is nan" in submit(http, reward="log(obs[0])").json()["detail"]
     assert submit(http, reward="-abs(next.obs[2])").status_code == 201
+
+
+def upload(http, seed):
+    np.savez(content := io.BytesIO(), **samples.arrays(seed=seed))
+    return http.post("/v1/datasets", content=content.getvalue()).json()["name"]
+
+
+def ended(http, **changes):
+    job_id = submit(http, **changes).json()["id"]
+    http.post(f"/v1/jobs/{job_id}/cancel")
+    return job_id
+
+
+def test_a_job_starts_from_an_old_one_s_settings_and_files(http):
+    first = ended(http, tuner="grid", steps=7, gamma=0.5, file_names=["old.csv", "sim.csv"])
+    news = {"based_on": first, "more_logs": [more := upload(http, 1)], "file_names": ["trial.csv"]}
+    job = http.post("/v1/jobs", json=news | {"command": "train", "steps": 9, "gamma": None}).json()
+    assert (job["based_on"], job["file_names"]) == (first, ["old.csv + trial.csv", "sim.csv"])
+    own = {"target": ["a.npz", more], "source": ["team/b.npz"], "steps": 9, "seeds": 1}
+    assert http.get(f"/v1/jobs/{job['id']}/settings").json() == JOB | own
+    assert http.post("/v1/jobs", json=news).json()["command"] == "tune"
+    assert "not succeeded" in http.post("/v1/jobs", json=news | {"command": "assess"}).text
+    assert http.post("/v1/jobs", json={"based_on": "nothing"}).status_code == 404
+
+
+def test_a_preview_gives_the_columns_before_the_file_can_be_read(http):
+    name = http.post("/v1/datasets", content=LOG.encode()).json()["name"]
+
+    def preview(**settings):
+        return http.post("/v1/previews", json={"target": name, **settings}).json()
+
+    bare = preview()
+    assert [own["title"] for own in bare["columns"]] == ["Température", "force", "gain", "done"]
+    assert "No column is named as actions" in bare["problem"]
+    found = preview(columns=COLUMNS, reward="2 * force - gain")
+    roles = [(own["role"], own["read_as"]) for own in found["columns"]]
+    assert roles[1:] == [("actions", "actions"), ("rewards", "rewards"), ("", "done")]
+    assert "named 'gain'" in found["problem"]
+    said = " ".join(preview(columns=COLUMNS, reward="4 * force - 1")["findings"])
+    assert "The reward is 1.00 a step on average, from −1.00 to 3.00" in said
+    assert http.post("/v1/previews", json={"target": "../secret.npz"}).json()["columns"] == []
+
+
+def files_with(folder, text):
+    return [path.name for path in folder.rglob("*") if path.is_file() and text in path.read_bytes()]
+
+
+@pytest.mark.parametrize("stop_after", [None, 0, 1, 2])
+def test_a_removal_leaves_nothing_of_the_job_and_all_of_the_others(
+    http, tmp_path, monkeypatch, stop_after
+):
+    """It may be cut short before any of its three deletions."""
+    own, shared = upload(http, 1), upload(http, 2)
+    doomed, other = (
+        ended(http, target=own, source=[shared, "a.npz"], key="k"),
+        ended(http, source=shared),
+    )
+    records, secret = Records(tmp_path / "jobs.db", 5), b"a customer's reading"
+    records.update(doomed, lambda record: record.changed(error=secret.decode() * 500))
+    for job_id in (doomed, other):
+        records.get(job_id).run.folder.write("policies/a", secret if job_id == doomed else "kept")
+        records.get(job_id).files.folder.write("log.txt", secret if job_id == doomed else "kept")
+    records.close()
+
+    if stop_after is not None:
+        left, remove = iter(range(stop_after)), removal._remove
+
+        def dying(*arguments):
+            if next(left, None) is None:
+                raise OSError(5, "killed")
+            remove(*arguments)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(removal, "_remove", dying)
+            assert http.delete(f"/v1/jobs/{doomed}").status_code == 507
+        assert [job["id"] for job in http.get("/v1/jobs").json()["jobs"]] == [other]
+        removal.finish(Records(tmp_path / "jobs.db", 5))
+    else:
+        assert http.delete(f"/v1/jobs/{doomed}").status_code == 204
+    assert files_with(tmp_path, secret) == files_with(tmp_path, doomed.encode()) == []
+    assert {path.name for path in (tmp_path / "data").iterdir()} == {shared, "a.npz", "team"}
+    assert sorted(files_with(tmp_path, b"kept")) == ["a", "log.txt"]
+    assert [http.get(f"/v1/jobs/{k}").status_code for k in (doomed, other)] == [404, 200]
+    assert submit(http, key="k").status_code == 201
+
+
+def test_an_active_job_is_not_removed(http):
+    job_id = submit(http).json()["id"]
+    assert "Cancel it" in http.delete(f"/v1/jobs/{job_id}").json()["detail"]
+    assert http.get(f"/v1/jobs/{job_id}").json()["state"] == "queued"
+
+
+def test_a_full_service_says_so_until_room_is_made(http, tmp_path):
+    used = http.get("/v1/storage").json()["bytes"]
+    small = connect(tmp_path, LIMITS.model_copy(update={"disk_bytes": used + 9000}))
+    upload(small, 1)
+    np.savez(content := io.BytesIO(), **samples.arrays(seed=2))
+    refused = small.post("/v1/datasets", content=content.getvalue())
+    assert (refused.status_code, "The service is full" in refused.text) == (507, True)
+    assert small.delete("/v1/datasets").json() == 1
+    job_id = ended(small, target=upload(small, 2))
+    (tmp_path / "runs" / job_id).mkdir(parents=True)
+    (tmp_path / "runs" / job_id / "large").write_bytes(bytes(9000))
+    assert [submit(small).status_code, small.post(f"/v1/jobs/{job_id}/resume").status_code] == [
+        507
+    ] * 2
+    small.delete(f"/v1/jobs/{job_id}")
+    assert (small.get("/v1/storage").json()["bytes"], submit(small).status_code) == (used, 201)

@@ -58,7 +58,9 @@ def test_the_manuals_example_and_then_the_command_line(service, tmp_path, monkey
     monkeypatch.setenv("ADAPTLAM_HOME", str(service.folder / "home"))
     taught = sum(entry.teaches for entry in SqliteHistory().entries())
     odd = {"source_names": ["\x1b[2J"], "method": "corrected", "source_size": 9}
-    misfit = service.client.submit(**service.data, **rig.SMALL | odd)
+    with pytest.raises(adaptlam.InputError, match=r"\\x1b\[2J has 9 transitions"):
+        service.client.submit(**service.data, **rig.SMALL | odd)
+    misfit = service.client.submit(**service.data, **rig.SMALL | {"learning_rate": 1e30})
 
     samples.pendulum_files()
     names, brief = {}, "steps=4, hidden=8, episodes=1, seeds=1, trials=2, folds=2, gamma=0.5"
@@ -79,10 +81,17 @@ def test_the_manuals_example_and_then_the_command_line(service, tmp_path, monkey
     new = invoke(*line).stdout.strip()
     invoke("jobs", "cancel", new)
     assert f"Job {new} was cancelled" in invoke(*line, "--wait", status=1).stderr
-    with pytest.raises(adaptlam.RunError, match=r"failed\. .*has 9 transitions"):
+    with pytest.raises(adaptlam.RunError, match=r"failed\. .*diverged"):
         service.client.wait(misfit.id)
     for command in ("show", "logs"):
-        assert r"\x1b[2J has 9" in invoke("jobs", command, misfit.id).stdout
+        assert "diverged" in invoke("jobs", command, misfit.id).stdout
+
+    line = "submit", "--based-on", job_id, "--command", "assess", "--more-logs", "source.npz"
+    assert "the policy" in invoke(*line, "--out", "again").stdout
+    assert "Side by side" in (tmp_path / "again/report.html").read_text()
+    invoke("jobs", "remove", job_id, misfit.id)
+    assert not any(entry.name.endswith(job_id) for entry in SqliteHistory().entries())
+    assert "no such job" in invoke("jobs", "show", job_id, status=2).stderr
 
 
 def test_a_small_job_outlives_another_and_the_server_that_forked_it(service):

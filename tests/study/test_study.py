@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -101,49 +102,62 @@ def test_refusals(tmp_path, changes, message):
 
 
 def by_hand():
-    def curve(source, scores, predicted, predicted_scores):
-        cell = Cell("rig|1", "cql", source, 100)
+    """Each replicate lies on the parabola `top − 16 (λ − peak)²`."""
+    lambdas = np.array([0, 0.25, 0.5, 0.75, 1])
+
+    def curve(source, peaks, tops, predicted):
+        scores = [top - 16 * (lambdas - peak) ** 2 for peak, top in zip(peaks, tops, strict=True)]
         return ReturnCurve(
-            cell=cell,
+            cell=Cell("rig|1", "cql", source, 100),
             scores=scores,
             predicted=predicted,
-            predicted_scores=predicted_scores,
+            predicted_scores=[top - 0.5 for top in tops],
             estimates=[],
         )
 
     curves = [
-        curve("near", [[0, 1, 2, 4], [0, 1, 3, 2]], [0.8, 0.9], [3, 3]),
-        curve("far", [[2, 6, 4, 0], [2, 4, 2, 0]], [0.3, 0.2], [4, 2]),
+        curve("near", (0.75, 0.74), (10, 12), [0.8, 0.9]),
+        curve("far", (0.25, 0.26), (13, 15.2), [0.3, 0.2]),
     ]
-    return Findings(
-        name="x",
-        lambdas=(0, 0.2, 0.5, 1),
-        sources=["far", "near"],
-        curves=curves,
-        cost=Cost(),
-        failures=[],
-    )
+    known = {"sources": ["far", "near"], "cost": Cost(), "failures": []}
+    return Findings(name="x", lambdas=lambdas, curves=curves, **known)
 
 
 def test_the_claims_by_hand():
     findings = by_hand()
-    assert claims.interior_share(findings)[:2] == (1, 2)
-    # Near: 1 − 2 in both replicates. Far: 6 − 2 (the other replicate ties 0 with 0.5) and 4 − 2.
-    assert claims.interior_gain(findings).mean == pytest.approx((-1 + 3) / 2)
-    searched, pairs = claims.shift(findings, "source", predicted=False)
-    assert (searched.mean, pairs) == (pytest.approx((0.8 + 0.3) / 2), 2)
-    assert claims.shift(findings, "source", predicted=True)[0].mean == pytest.approx(0.6)
-    assert claims.shift(findings, "target_size", predicted=False)[1] == 0
-    regrets = {name: found.mean for name, found in claims.regrets(findings).items()}
-    assert (regrets["predicted λ*"], regrets["λ = 0.5"], regrets["λ = 1"]) == (1, 1.25, 2.5)
+    found = {c.words: (c.found.mean, c.verdict) for c in claims.of_the_paper(findings)}
+    # A quarter from the peak loses 1, and 0.24 from it loses 0.92 more than 0.01 does.
+    assert found["λ* is not 0, 0.5 or 1"] == (pytest.approx(0.96), "holds")
+    assert found["λ* rises as the source nears"] == (pytest.approx(0.49), "holds")
+    assert found["Return rises as the source nears"] == (pytest.approx(-3.1), "fails")
+    assert found["λ* falls as N grows"] == (None, "not shown")
+    found = {c.words: (c.found.mean, c.verdict) for c in claims.further(findings)}
+    assert found["The prediction rises as the source nears"] == (pytest.approx(0.6), "not shown")
+    # The slope at the middle is 32 (peak − 0.5).
+    assert found["Among mixes, a nearer source favours a higher λ"][0] == pytest.approx(32 * 0.49)
+    regrets = {name: mean.mean for name, mean in claims.regrets(findings).items()}
+    assert [regrets["predicted λ*"], regrets["λ = 0.5"]] == pytest.approx([0.5, 0.96], abs=1e-3)
+
+
+def test_noise_is_not_counted_as_regret():
+    rng, findings = np.random.default_rng(0), by_hand()
+    flat = [
+        findings.curves[0].model_copy(
+            update={"cell": Cell(f"rig {k}", "cql", "far", 100), "scores": rng.normal(size=(2, 5))}
+        )
+        for k in range(200)
+    ]
+    low, high = claims.regrets(findings.model_copy(update={"curves": flat}))["λ = 0.5"].interval
+    assert low < 0 < high < 0.3
 
 
 def test_the_tables_by_hand(tmp_path):
     theirs = {Cell("rig|1", "cql", "far", 100): Reference(mean=3.52, std=0.41, best_lambda=0.4)}
     text = Document(by_hand(), "the paper", theirs).write(tmp_path).read_text()
-    far = np.array([2, 5, 3, 0])
-    assert f"| rig\\|1 | CQL | 2.50 ± {far.std():.2f} (3.52 ± 0.41) |" in text
-    assert "| 0.2 / 0.25 (0.4) | 1 / 0.85 |" in text
+    far = by_hand().curves[1].table.mean(axis=0)
+    assert f"| rig\\|1 | CQL | {far.mean():.1f} ± {far.std():.1f} (3.52 ± 0.41) |" in text
+    assert re.search(r"\| 0.2[56] / 0.25 \(0.4\) \| 0.7[45] / 0.85 \|", text)
+    assert re.search(r"Return rises as the source nears .* fails", text) and "N grows" not in text
     assert sorted(path.name for path in tmp_path.glob("*.png")) == [
         f"figure{i}.png" for i in (2, 3, 4)
     ]

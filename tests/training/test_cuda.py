@@ -40,6 +40,31 @@ def test_cuda_agrees_with_the_cpu_on_images(learner, encoder):
     same(on_gpu.train(2), on_cpu.train(2), 5e-3)
 
 
+def test_the_image_encoder_learns_on_the_gpu():
+    pair, spec = (
+        samples.pair(shape=(36, 36, 3)),
+        make_spec({"encoder": "learned", "device": "cuda"}),
+    )
+    found = with_features(pair, spec).source.features
+    assert np.isfinite(found).all() and 0.3 < found[:, 1].std() < 1.5
+
+
+def test_a_pack_that_is_divided_holds_less_memory():
+    held = []
+    for share in (1, 1e-9):
+        torch.cuda.empty_cache()
+        before = torch.cuda.memory_reserved()
+        options = {"pair": samples.pair(shape=(64, 64, 3)), "encoder": "impala", "batch_size": 256}
+        members = [(0.5, seed) for seed in range(8)]
+        pack = Learner("iql", True).pack(
+            *members, device="cuda", steps=6, gpus_per_trial=share, **options
+        )
+        torch.cuda.empty_cache()
+        held.append(torch.cuda.memory_reserved() - before)
+        del pack
+    assert held[1] < held[0] / 2
+
+
 def test_steps_never_wait_for_the_gpu(learner):
     pack, done = learner.pack(*MEMBERS, device="cuda", steps=5), []
     torch.cuda.set_sync_debug_mode("error")

@@ -50,6 +50,7 @@ def test_a_lesson_carries_over_to_places_that_the_data_never_shows():
     right = {}
     for encoder in ("learned", "whitened"):
         options = {"encoder": encoder, "steps": 200, "batch_size": 64, "cql_alpha": 1}
+        options["act"] = "greedy"
         pack = Pack(pair, [Member(0.8, 0)], make_spec(samples.TINY | options))
         pack.train(200)
         right[encoder] = np.mean(pack.actors().act(elsewhere.observations[None])[0] == side)
@@ -63,8 +64,24 @@ def test_a_policy_sees_in_a_frame_what_training_had_stored_for_it(shape, discret
     part = pair.source.take(np.arange(50, 90))
     scaler = Pack(pair.replacing(source=part), [Member(0.5, 0), Member(1, 1)], spec).scaler
     seen = scaler.observations(torch.from_numpy(part.frames)[None])
-    assert_close(seen, torch.from_numpy(part.features).expand(2, -1, -1), atol=1e-3, rtol=0)
+    assert_close(seen, torch.from_numpy(part.features[:, 1:]).transpose(0, 1), atol=1e-3, rtol=0)
     assert 0.3 < seen.std() < 1.5
+
+
+def test_a_dataset_with_no_weight_teaches_the_encoder_nothing():
+    ours, theirs, other = (beside(48, seed, [4, 9])[0] for seed in range(3))
+
+    def outputs(target, source):
+        pack = Pack(Pair(target, source), [Member(x, 0) for x in (0, 0.5, 1)], make_spec(LEARNED))
+        pack.train(5)
+        return pack.actors().outputs(torch.from_numpy(ours.frames[None, :8])).detach()
+
+    first = outputs(ours, theirs)
+    for pair, unmoved in (
+        ((ours, other), [True, False, False]),
+        ((other, theirs), [False, False, True]),
+    ):
+        assert [torch.equal(*both) for both in zip(first, outputs(*pair), strict=True)] == unmoved
 
 
 def test_frames_that_never_change_give_finite_features():
