@@ -28,21 +28,13 @@ JOB = {
 
 
 class PI:
-    """It takes one observation or a batch, and takes over from a position without a bump."""
-
     def __init__(self) -> None:
-        self._integral: Any = 40.0
-        self._position: np.ndarray | None = None
+        self._integral = 40.0
 
-    def reset(self, previous_action: np.ndarray | None) -> None:
-        self._position = previous_action
-
-    def __call__(self, seen: np.ndarray) -> np.ndarray:
-        error = (seen[..., 2] - seen[..., 0])[..., None]
-        if self._position is not None:
-            self._integral, self._position = self._position - 8 * error, None
+    def __call__(self, seen: np.ndarray) -> list[float]:
+        error = seen[2] - seen[0]
         self._integral = np.clip(self._integral + 0.6 * error, 0, 100)
-        return np.clip(8 * error + self._integral, 0, 100)
+        return [np.clip(8 * error + self._integral, 0, 100)]
 
 
 def history(controller: Callable[[np.ndarray], Any], seed: int) -> pd.DataFrame:

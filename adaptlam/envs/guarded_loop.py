@@ -6,7 +6,7 @@ not replace the plant's own interlocks.
 
 import csv
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +29,8 @@ class GuardedLoop:
         """
         Args:
             onnx: From `adaptlam export --guard`.
-            old: The present controller, in the form that `adaptlam.assess` takes.
+            old: The present controller, from the readings to an action. If it has a method
+                `reset`, that gets the actuators' position whenever it is to take over.
             position: Where the actuators stand now.
             log: A CSV file, which is added to if it exists.
             names: What the log calls the old controller and the policy.
@@ -47,9 +48,9 @@ class GuardedLoop:
         self._state = np.zeros((1, about["state_size"]), np.float32)
         self._offset, self._ramp, self._hold = 0 * self._position, 0, 0
         self._acting: str | None = None
-        seen = about["observation_titles"] or [own["column"] for own in about["ranges"]]
+        self._columns = about["observation_titles"] or [own["column"] for own in about["ranges"]]
         done = about["action_titles"] or [f"action {j}" for j in range(len(self._position))]
-        header = ["Timestamp", *seen, *done, "Controller"]
+        header = ["Timestamp", *self._columns, *done, "Controller"]
         if not self._log.exists():
             self._write(header)
         with self._log.open(newline="", encoding="utf-8-sig") as file:
@@ -57,13 +58,14 @@ class GuardedLoop:
                 raise ValueError(f"{log} has other columns than {header}. Name another file.")
 
     def step(
-        self, time: Any, readings: Sequence[float], on_trial: bool = True, dither: float = 0
+        self, time: Any, readings: Mapping[str, float], on_trial: bool = True, dither: float = 0
     ) -> np.ndarray:
-        """The actuators' next position. Call it once a period, with NaN for a bad reading.
+        """The actuators' next position. Call it once a period.
 
-        The old controller acts, with `dither` added, unless it is the policy's turn `on_trial`.
+        `readings` are by the titles of the logs' columns, with NaN for a bad one. The old
+        controller acts, with `dither` added, unless it is the policy's turn `on_trial`.
         """
-        seen = np.array([readings], np.float32)
+        seen = np.array([[readings[title] for title in self._columns]], np.float32)
         wanted, flagged = self._ask_policy(seen)
         self._hold = HOLD if flagged else max(self._hold - 1, 0)
         if not np.isfinite(seen).all():
@@ -73,8 +75,8 @@ class GuardedLoop:
         acting = "policy" if on_trial and not self._hold else "old"
         if acting == "old":
             if self._acting != acting and hasattr(self._old, "reset"):
-                self._old.reset(previous_action=self._position[None])
-            wanted = np.ravel(self._old(seen))
+                self._old.reset(self._position)
+            wanted = np.ravel(self._old(readings))
         if self._acting != acting:
             self._acting, self._offset, self._ramp = acting, self._position - wanted, RAMP
         action = wanted + self._offset * self._ramp / RAMP + dither * (not on_trial)

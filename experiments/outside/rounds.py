@@ -23,6 +23,19 @@ from experiments.outside.runs import command, store
 DRAWS, TRUTH_SEED, START = 40, 9000, pd.Timestamp("2026-03-02")
 
 
+class PresentPI:
+    """As in the tutorial."""
+
+    def reset(self, position):
+        self.position, self.integral = position[0], None
+
+    def __call__(self, readings):
+        error = readings["Setpoint (°C)"] - readings["T_zone (°C)"]
+        start = self.position - 8 * error if self.integral is None else self.integral
+        self.integral = np.clip(start + 0.6 * error, 0, 100)
+        return np.clip(8 * error + self.integral, 0, 100)
+
+
 class Room:
     """One unbroken run, in which the two controllers take turns by the day."""
 
@@ -34,11 +47,12 @@ class Room:
 
     def run(self, onnx, path, turns, seed):
         """The mean return of these days, on each of which the policy is on trial or not."""
-        room, pi = Zone(**plant_demo.REAL), plant_demo.PI()
+        room, pi = Zone(**plant_demo.REAL), PresentPI()
         loop, seen = GuardedLoop(onnx, pi, 40, path), room.reset(seed=seed)[0]
         for step, on_trial in enumerate(np.repeat(turns, plant_demo.STEPS_A_DAY).tolist()):
             time = START + pd.Timedelta(minutes=15 * step)
-            seen = room.step(loop.step(time, seen, on_trial))[0]
+            readings = dict(zip(plant_demo.TITLES, seen, strict=False))
+            seen = room.step(loop.step(time, readings, on_trial))[0]
         return plant_demo.daily_return(pd.read_csv(path))
 
     def truth(self, onnx, path, on_trial):
@@ -71,11 +85,12 @@ class Batches:
 
         def act(seen):
             wanted[:], step = self._plant.pid(seen).clip(-1, 1), next(steps)
+            named = [dict(zip(self._titles, row, strict=False)) for row in seen]
             for e in range(len(loops), len(turns)):
                 log = path.with_suffix(f".{e}")
                 loops.append(GuardedLoop(onnx, lambda _, e=e: wanted[e], wanted[e], log))
             return [
-                loop.step(self._time(e, step), seen[e], turns[e]) for e, loop in enumerate(loops)
+                loop.step(self._time(e, step), named[e], turns[e]) for e, loop in enumerate(loops)
             ]
 
         rewards = self._plant.play(act, len(turns), seed)[2]

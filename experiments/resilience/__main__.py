@@ -7,7 +7,17 @@ import time
 from importlib import import_module
 from pathlib import Path
 
-CHECKS = ("nodes", "signals", "restarts", "disk", "bucket", "load", "schema", "deploy")
+CHECKS = (
+    "nodes",
+    "signals",
+    "restarts",
+    "disk",
+    "bucket",
+    "load",
+    "submissions",
+    "schema",
+    "deploy",
+)
 RESULTS = Path(__file__).parent.parent / "results" / "resilience.json"
 
 for name in sys.argv[1:] or CHECKS:

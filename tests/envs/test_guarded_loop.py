@@ -26,7 +26,8 @@ def test_it_falls_back_without_a_bump_and_its_log_is_read_as_it_is(tmp_path):
         times = (
             pd.Timestamp("2026-01-01") + pd.Timedelta(minutes=next(minutes)) for _ in range(count)
         )
-        return [float(loop.step(time, seen, **how)[0]) for time in times]
+        readings = {"observation 1": seen[1], "observation 0": seen[0]}
+        return [float(loop.step(time, readings, **how)[0]) for time in times]
 
     wanted = float(policy.act([0.1, 0.1])[0])
     assert steps(RAMP + 1) == pytest.approx(np.linspace(0.9, wanted, RAMP + 1), abs=1e-5)

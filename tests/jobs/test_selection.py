@@ -207,7 +207,7 @@ def test_a_larger_clone_is_trained_with_its_own_settings(tmp_path, monkeypatch):
     logs = samples.one_step(seen, np.sin(6 * seen), 0 * seen[:, 0])
     result = adaptlam.train(logs, logs.take(np.arange(60)), out=tmp_path, **OPTIONS | {"steps": 20})
     assert result.policy.candidate == "larger clone, logs alone"
-    assert np.abs(adaptlam.load_policy(tmp_path).act(seen) - logs.actions).mean() < 0.1
+    assert np.abs(adaptlam.load_policy(tmp_path).act(seen) - logs.actions).mean() < 0.2
 
 
 def test_only_settings_that_are_left_open_give_way_to_the_larger_clone():

@@ -50,7 +50,7 @@ def service(tmp_path_factory):
 def browser(chromium):
     from playwright.sync_api import expect, sync_playwright
 
-    expect.set_options(timeout=int(os.environ.get("TMO", 120_000)))
+    expect.set_options(timeout=120_000)
     offline = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--disable-quic"]
     with sync_playwright() as driver:
         yield driver.chromium.launch(executable_path=chromium, args=offline)
@@ -59,7 +59,7 @@ def browser(chromium):
 @pytest.fixture(scope="module")
 def tab(browser):
     tab = browser.new_page()
-    tab.set_default_timeout(int(os.environ.get("TMO", 120_000)))
+    tab.set_default_timeout(120_000)
     tab.asked, tab.errors = [], []
     tab.on("request", lambda request: tab.asked.append(request.url))
     tab.on("pageerror", lambda error: tab.errors.append(error))
@@ -332,15 +332,17 @@ def run_tank(act, steps, seed):
     rng, level, draw, rows = np.random.default_rng(seed), 1.0, 0.0, []
     for step in range(steps):
         time = pd.Timestamp(f"2026-0{1 + seed}-01") + pd.Timedelta(minutes=step)
-        seen = [level, 1 + step // 10 % 2 / 2, draw]
-        rows.append([time, *seen, valve := float(np.clip(np.ravel(act(time, seen))[0], 0, 100))])
+        seen = {"Level (m)": level, "Wanted (m)": 1 + step // 10 % 2 / 2, "Draw": draw}
+        rows.append(
+            [time, *seen.values(), valve := float(np.clip(np.ravel(act(time, seen))[0], 0, 100))]
+        )
         level += valve / 100 - 0.4 * level - 0.1 * draw + 0.01 * rng.normal()
         draw = 0.9 * draw + 0.2 * rng.normal()
-    return pd.DataFrame(rows, columns=["Timestamp", "Level (m)", "Wanted (m)", "Draw", "Valve (%)"])
+    return pd.DataFrame(rows, columns=["Timestamp", *seen, "Valve (%)"])
 
 
 def sluggish(seen):
-    return 40 + 10 * (np.ravel(seen)[1] - np.ravel(seen)[0])
+    return 40 + 10 * (seen["Wanted (m)"] - seen["Level (m)"])
 
 
 def finishes(page, service):

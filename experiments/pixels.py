@@ -1,0 +1,75 @@
+"""The policy that `train` saves on each Procgen game, against random play on the target's levels.
+
+    python -m experiments.pixels STUDY_FOLDER
+
+The folder is the `--out` of `procgen_cpu.yaml`. Each job has its smallest target and its farthest
+source, which shares no level with the target. It skips the games that are stored.
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+import adaptlam
+from adaptlam.envs.factory import env_factory
+from adaptlam.scoring import stats
+from adaptlam.scoring.levels import spread
+from adaptlam.scoring.rollouts import Purpose, episode_seeds, rollouts
+from adaptlam.study.plan import read_plan
+from adaptlam.training.policies.policy import actors_of
+from experiments.outside.runs import RESULTS, command, read, store
+
+EPISODES, SEED = 200, 9000
+
+
+def summary(returns):
+    mean, interval = stats.estimate(returns)
+    return [mean, *interval]
+
+
+def random_returns(factory, levels):
+    rng, returns = np.random.default_rng(SEED), np.zeros(len(levels))
+    with factory() as env:
+        for k, level in enumerate(levels):
+            env.reset(options={"level": level})
+            over = False
+            while not over:
+                _, reward, terminated, truncated, _ = env.step(rng.integers(env.action_space.n))
+                returns[k], over = returns[k] + reward, terminated or truncated
+    return returns
+
+
+def measure(plan, cell, folder):
+    target, source = (folder / f"data/{recipe.key}.npz" for recipe in plan.recipes(cell, 0))
+    given = ["--target", target, "--source", source, "--encoder=learned", "--history=none"]
+    given += ["--env", cell.env, "--env-arg", f"levels={plan.target['levels']}"]
+    with tempfile.TemporaryDirectory() as out:
+        seconds, _ = command("train", *given, "--out", out)
+        kept, policy = adaptlam.load_result(out).policy, adaptlam.load_policy(out)
+    factory, seeds = (
+        env_factory(cell.env, plan.target, 1000),
+        episode_seeds(SEED, Purpose.SCORE, EPISODES),
+    )
+    ours = rollouts(actors_of(policy), factory, seeds[None])[0]
+    theirs = random_returns(factory, spread(factory.procgen.levels, seeds))
+    # Both play each level twice, and a level is the unit of the interval.
+    gains = (ours - theirs).reshape(-1, len(factory.procgen.levels)).mean(axis=0)
+    about = {"kept": kept.candidate, "lambda": kept.lam, "act": kept.act, "seconds": seconds}
+    return about | {"policy": ours.mean(), "random": theirs.mean(), "gain": summary(gains)}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    folder = parser.parse_args().folder
+    plan, place = read_plan(Path(__file__).with_name("procgen_cpu.yaml"), {}), ("pixels", "saved")
+    for env in dict.fromkeys(cell.env for cell in plan.cells()):
+        if env not in read(*place, RESULTS.parent):
+            cell = next(cell for cell in plan.cells() if cell.env == env)
+            store(*place, env, measure(plan, cell, folder), RESULTS.parent)
+
+
+if __name__ == "__main__":
+    main()
