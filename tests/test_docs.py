@@ -135,6 +135,12 @@ def test_the_tutorial(monkeypatch):
     real = [plant_demo.daily_return(plant_demo.history(c, 0)) for c in (plant_demo.PI(), restarted)]
     assert same.gain_interval[0] < real[1] - real[0] < same.gain_interval[1] < 0.01 * -logged
 
+    monkeypatch.setitem(TINY, "train", {"--steps": 4, "--source-size": 500})
+    follow("docs/trials.md")
+    assert "Better: the policy beat PI in the trial" in Path("trial.html").read_text()
+    _, tried = adaptlam.load_result("runs/second").assessment.trial.controllers
+    assert tried.gain_interval[0] < plant_demo.daily_return(weeks) - logged < tried.gain_interval[1]
+
 
 @pytest.mark.slow
 def test_the_training_page():

@@ -414,6 +414,7 @@ def test_a_whole_round(page, service, size, tmp_path):
 
     page.get_by_role("button", name="Train again with new logs").click()
     expect(page.get_by_label("Baseline")).to_have_value("PI")
+    expect(page.get_by_label("Role of Controller")).to_have_value("controller")
     page.get_by_label("Cost", exact=True).fill("Valve")
     page.get_by_label("Cost limit").fill("1")
     second = finishes(page, service)

@@ -30,7 +30,7 @@ function menu(column, columns) {
   for (const { title } of measured) choices[`setpoints:${nameOf(title)}`] = `set-point of ${nameOf(title)}`;
   choices[column.role] ??= column.role;
   const select = element("select", "", { ariaLabel: `Role of ${column.title}`, oninput: (event) => event.stopPropagation() });
-  select.append(...Object.entries(choices).map(([value, text]) => new Option(text, value, false, value === column.role)));
+  select.append(...Object.entries(choices).map(([value, text]) => new Option(text, value, value === column.role, value === column.role)));
   select.onchange = () => setRole(column.title, select.value);
   return select;
 }
