@@ -46,6 +46,10 @@ def select(job: JobContext) -> Selection:
         choice, reason = choose_policy(judge, comparison), decision.BY_SCORE
     else:
         comparison, (kept, contenders, reason) = _in_the_model(judge, comparison)
+        unbeaten = kept.name == clone.rows[0].name and not limited
+        if unbeaten and decision.wants_larger_clone(job.spec, job.inputs.pair):
+            comparison = _joined([comparison, _larger_clone(job)])
+            kept, reason = comparison.rows[-1], decision.UNBEATEN
         choice = choose_policy(judge, comparison) if limited else _keep(job, kept, contenders)
     choice = _explained(choice, decision.BY_COST if limited else reason)
     improved = choice.policy and stored_policy(job.run, rundir.POLICY).improved
@@ -85,7 +89,7 @@ def _without_a_model(
     if not keeps_clone and (algo := job.inputs.learners[1]) not in DIRECT:
         trained.append(_unless_it_diverges(job, algo, every_way=False))
     elif keeps_clone and decision.wants_larger_clone(job.spec, job.inputs.pair):
-        trained.append(_larger_clone(for_learner(job, "bc")))
+        trained.append(_larger_clone(job))
     # The last has the predicted λ, which for the clone is the best for held-out actions.
     *_, kept = (row for row in _joined(trained).rows if row.seeds)
     choice = _explained(_keep(job, kept), f"{objection} {reason}")
@@ -100,7 +104,8 @@ def _unless_it_diverges(job: JobContext, algo: str, every_way: bool = True) -> C
         return Comparison([], (), Cost(), [f"{algo.upper()} was left out. {error}"])
 
 
-def _larger_clone(job: JobContext) -> Comparison:
+def _larger_clone(first: JobContext) -> Comparison:
+    job = for_learner(first, "bc")
     inputs = replace(job.inputs, spec=job.spec.model_copy(update=decision.LARGER_CLONE))
     job = replace(job, scoring=replace(job.scoring, inputs=inputs))
     shares, rate = job.decision.recommended.shares, {"learning_rate": job.spec.learning_rate}

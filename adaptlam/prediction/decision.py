@@ -22,12 +22,13 @@ ACTOR_APART = (
     "target's rows alone."
 )
 MISLEADING = "The logs contradict the source, so a model of them may mislead."
+UNBEATEN = "In a model of the plant nothing clearly beat the clone, so a larger one was trained."
 BY_SCORE = "It had the highest score."
 BY_COST = "It is the best that keeps to the cost limit, or else the one that costs least."
 # Logs in which the observations explain this share of the actions' variance try little else.
 MOSTLY_EXPLAINED = 0.5
-# A clone that is kept for want of a model is trained again so, if the logs have this many rows. On
-# robots that more than triples its return. A controller with memory gains nothing from it.
+# A clone that no other candidate has beaten is trained again so, if the logs have this many rows.
+# On robots that more than doubles its return. A controller with memory gains nothing from it.
 LARGER_CLONE = {
     "hidden": (128,) * 3,
     "steps": 10_000,
