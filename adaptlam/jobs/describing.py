@@ -17,10 +17,9 @@ from adaptlam.dynamics.sizes import inverse
 from adaptlam.networks.past import usual_action
 from adaptlam.runs.results import DeadTime
 from adaptlam.settings.groups import LONG_DISCOUNT
+from adaptlam.settings.plant import CONTROLLER_MEMORY
 from adaptlam.settings.spec import Spec
 
-# Enough for a PID law with a filter, and to tell a disturbance from the plant's own response.
-CONTROLLER_MEMORY = 6
 # A discount looks this many time constants ahead, but no further than this share of an episode.
 TIME_CONSTANTS, OF_EPISODE, MIN_STEPS_AHEAD = 2, 0.5, 10
 

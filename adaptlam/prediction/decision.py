@@ -14,6 +14,7 @@ from adaptlam.prediction.review import CONTRADICTED, USELESS, Review
 from adaptlam.runs.results import Prediction, Recommendation, Record, SourceReview
 from adaptlam.settings.candidate import ADAPTIVE, AUTO, CORRECTED, PLAIN, Candidate
 from adaptlam.settings.groups import LearnerSettings, MixSettings
+from adaptlam.settings.plant import CONTROLLER_MEMORY
 
 CANNOT_PREDICT = "This λ is not predicted: with no telling which is right, each dataset gets half."
 NOTHING_TO_CORRECT = "With nothing to correct, it gets the λ of a corrected source."
@@ -28,7 +29,7 @@ BY_COST = "It is the best that keeps to the cost limit, or else the one that cos
 # Logs in which the observations explain this share of the actions' variance try little else.
 MOSTLY_EXPLAINED = 0.5
 # A clone that no other candidate has beaten is trained again so, if the logs have this many rows.
-# On robots that more than doubles its return. A controller with memory gains nothing from it.
+# On robots that more than doubles its return. The clone of a PID gains nothing from it.
 LARGER_CLONE = {
     "hidden": (128,) * 3,
     "steps": 10_000,
@@ -175,9 +176,10 @@ def without_a_model(explained: float) -> tuple[bool, str]:
 
 def wants_larger_clone(settings: LearnerSettings, pair: Pair) -> bool:
     layout = pair.layout
-    plain = layout.observation_kind == "vector" and not (layout.discrete or layout.memory)
+    plain = layout.observation_kind == "vector" and not layout.discrete
     left_open = all(map(settings.is_default, LARGER_CLONE))
-    return plain and left_open and len(pair.target) >= LARGER_CLONE_ROWS
+    ample = len(pair.target) >= LARGER_CLONE_ROWS
+    return plain and left_open and ample and layout.memory < CONTROLLER_MEMORY
 
 
 def to_correct(settings: MixSettings, helped: Sequence[bool]) -> Sequence[bool]:

@@ -8,6 +8,8 @@ from adaptlam.settings import formula
 from adaptlam.settings.base import Settings
 
 MAX_MEMORY = 64
+# Enough for a PID law with a filter, and to tell a disturbance from the plant's own response.
+CONTROLLER_MEMORY = 6
 # Before the id or the class of a simulator, as a source.
 SIMULATOR = "env:"
 
