@@ -27,7 +27,7 @@ def thumbnails(images: Tensor) -> Tensor:
     height, width, channels = images.shape[-3:]
     # Two products take a third of the time of PyTorch's pooling.
     down, across = (_averaging(side, images.device) for side in (height, width))
-    colours = torch.eye(channels, device=images.device) / 255
+    colours = torch.eye(channels, dtype=down.dtype, device=images.device) / 255
     spread = (across.T[:, None, :, None] * colours[:, None]).reshape(width * channels, -1)
     return (down @ images.flatten(-2).float() @ spread).flatten(-2)
 

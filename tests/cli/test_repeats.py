@@ -12,7 +12,7 @@ def call(line):
     ("line", "flag"),
     [
         ("train --out a --steps 5 --steps=6", "--steps"),
-        ("predict --target a --source b --target c", "--target"),
+        ("predict --reward a --source b --reward c", "--reward"),
         ("export run --out a.onnx --out b.onnx", "--out"),
         ("jobs list --limit 1 --limit 2", "--limit"),
     ],

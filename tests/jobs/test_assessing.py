@@ -49,7 +49,7 @@ def test_a_job_ends_with_a_verdict_that_the_command_repeats(run, capsys):
     command("report", run)
     page, text = (run / "report.html").read_text(), capsys.readouterr().out
     for shown in (page, text):
-        assert shown.index("Better") < shown.index("march.npz") < shown.index("Logged controller")
+        assert shown.index("Better") < shown.index("march.npz") < shown.index("In an episode")
     assert "<lag>" not in page and "<figcaption>&lt;lag&gt;" in page
 
 

@@ -180,7 +180,7 @@ def test_an_assessment_replays_the_disturbances_and_counts_a_cost_by_its_formula
     assert starts[0][1:4, 0] == pytest.approx(logged[-1, :3, 1])
     assert found.cost == pytest.approx(60 * 5.5 + 10, rel=1e-3)
     assert max(found.replay[0].policy + found.replay[0].predicted) <= 0
-    assert [replay.column for replay in found.replay] == ["reward", "Level (m)"]
+    assert [replay.column for replay in found.replay] == ["reward", "Level (m)", "Pump"]
 
 
 @pytest.mark.parametrize(

@@ -22,6 +22,7 @@ CHANGES = [
     ({"observation_titles": ("Level (m)", "Flow")}, {}, "titles differ"),
     ({"action_titles": ("Valve",)}, {}, "titles differ"),
     ({"period": 60.0}, {}, "periods differ"),
+    ({"controllers": np.repeat(["PI", "new"], 30)}, {}, "controllers differ"),
 ]
 
 

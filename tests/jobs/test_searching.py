@@ -59,7 +59,7 @@ def test_the_search_finds_the_source_to_trust(tuner, ray_cluster, tmp_path):
     assert rows["searched"].shares == result.searched.shares
     assert rows["calibrated"].shares == result.predicted.shares
     page = (tmp_path / "report.html").read_text()
-    assert "Searched weight" in page and "&lt;good&gt;" in page
+    assert "Weight in the saved policy" in page and "&lt;good&gt;" in page
 
 
 def test_a_population_starts_with_every_method_and_source():

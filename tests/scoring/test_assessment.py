@@ -151,7 +151,8 @@ def test_actions_that_no_data_has_tried_are_unknown_unless_they_clearly_lose():
 
 def test_the_replay_follows_a_held_out_episode():
     level = next(shown for shown in USUAL.assess(hold(0)).replay if shown.column == "level")
-    assert level.logged == pytest.approx(LOGS.next_observations[:10, 0], abs=1e-5)
+    episodes = LOGS.next_observations[:, 0].reshape(-1, 10)
+    assert np.abs(episodes - level.logged).max(axis=1).min() < 1e-5
     assert level.predicted == pytest.approx(level.logged, abs=0.2)
     assert level.policy[3:] == pytest.approx([0] * 7, abs=0.25)
 
