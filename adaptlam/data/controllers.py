@@ -1,12 +1,13 @@
 """Which controller made each row of the logs."""
 
+import unicodedata
 from dataclasses import replace
 
 import numpy as np
 
 from adaptlam.data import names
 from adaptlam.data.transitions import Transitions
-from adaptlam.errors import InputError, suggestion
+from adaptlam.errors import InputError, printable, suggestion
 
 MAX_CONTROLLERS, LONGEST_NAME = 20, 60
 UNNAMED = "the old controller"
@@ -16,7 +17,8 @@ def named(title: str, values: np.ndarray) -> np.ndarray:
     """A column's cells as names. 1 and 1.0 are one name, and so are PI and pi."""
     cells, places, counts = np.unique(values.astype(str), return_inverse=True, return_counts=True)
     spellings: dict[str, str] = {"nan": "", "none": ""}
-    words = [" ".join(cell.split()).removesuffix(".0") for cell in cells[: 4 * MAX_CONTROLLERS]]
+    words = [unicodedata.normalize("NFKC", cell) for cell in cells[: 4 * MAX_CONTROLLERS]]
+    words = [printable(" ".join(word.split())).removesuffix(".0") for word in words]
     for k in np.argsort(-counts[: len(words)]):
         words[k] = spellings.setdefault(words[k].casefold(), words[k])
     too_many = len(words) < len(cells) or len(set(words)) > MAX_CONTROLLERS

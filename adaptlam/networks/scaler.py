@@ -95,9 +95,9 @@ class Scaler(nn.Module):
         if self.whitened:
             scaled = torch.bmm(whitening.thumbnails(raw) - self.observation_mean, self.whitening)
         elif self.learned:
-            each = range(len(self.encoder))
+            members = range(len(self.encoder))
             scaled = torch.stack(
-                [attention.encode(raw[k % len(raw)], self.encoder[k]) for k in each]
+                [attention.encode(raw[k % len(raw)], self.encoder[k]) for k in members]
             )
         elif self.layout.observation_kind == "image":
             scaled = raw.float().div_(255)
