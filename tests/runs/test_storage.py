@@ -41,8 +41,10 @@ def test_what_is_written_can_be_read_listed_and_removed(location, tmp_path):
     assert (folder.read("a.gz"), again.size("b"), folder.size("in")) == ("λ".encode(), 5, None)
     with again.fetched("b") as file:
         assert file.read_bytes() == b"12345"
+    assert folder.used() == 2 + 5
     for name in ("in", "nothing"):
         folder.remove(name)
+    assert (folder.used(), again.used()) == (2, 0)
     assert folder.names() == ["a.gz"]
 
 
