@@ -57,6 +57,8 @@ DEMOS = {
             "episodes": 100,
             "algo": "iql",
             "encoder": "whitened",
+            # `auto` would play every policy both ways, and a stuck greedy one plays the longest.
+            "act": "drawn",
             "steps": 2000,
             "gamma": 0.9,
             "batch_size": 64,
