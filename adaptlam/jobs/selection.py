@@ -123,7 +123,7 @@ def _train(first: JobContext, algo: str, every_way: bool = True) -> Comparison:
     assert job.predicted
     ways = decision.ways_to_mix(job.decision, job.predicted)
     if first.decision.useless:
-        ways = ways[:1]
+        ways = [way for way in ways if not way.lam]
     # On images, a pack takes as long as its members would one by one.
     elif not every_way or algo == "model" or job.inputs.pair.layout.observation_kind == "image":
         ways = [job.decision.recommended.candidate()]

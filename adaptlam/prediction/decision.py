@@ -127,14 +127,15 @@ def decide(
 
 
 def ways_to_mix(decided: Decision, predicted: Prediction) -> list[Candidate]:
-    """One learner's candidates, from the logs alone to the sources as given.
+    """One learner's candidates, in the order in which each must prove better than the last.
 
-    Where single held-out steps show that correcting helps, it is the sources as given that must
-    prove better.
+    Where single held-out steps show that correcting helps, the corrected sources come first. A
+    model of the logs shares their noise, and so flatters a policy that has seen nothing else.
     """
     advised = decided.recommended.candidate()
-    ways = [advised, predicted.candidate(PLAIN)] if advised.method == CORRECTED else [advised]
-    return [Candidate(0.0, shares=advised.shares), *(way for way in ways if way.lam)]
+    alone, given = Candidate(0.0, shares=advised.shares), predicted.candidate(PLAIN)
+    ways = [advised, alone, given] if advised.method == CORRECTED else [alone, advised]
+    return [way for way in ways if way is alone or way.lam]
 
 
 def name_of(algo: str, way: Candidate) -> str:

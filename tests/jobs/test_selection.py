@@ -110,8 +110,8 @@ def test_it_keeps_a_policy_that_is_about_the_best_of_those_it_tried(run):
     }
     assert [name for name in returns if name != "clone, source as given"] == [
         "clone, logs alone",
-        "IQL, logs alone",
         "IQL, source corrected",
+        "IQL, logs alone",
         "IQL, source as given",
         "model learner",
     ]

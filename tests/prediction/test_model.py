@@ -90,6 +90,12 @@ def test_a_corrected_source_s_lambda_follows_its_second_estimate():
     assert lambdas[0] + 0.2 < lambdas[1] < lambdas[2] - 0.1 and lambdas[2] < 0.95
 
 
+def test_more_logs_alone_never_raise_a_corrected_source_s_lambda():
+    calibrator = Calibrator(prior("corrected"), [], FOR_CORRECTED)
+    jobs = [job(0.5, 0.95).model_copy(update={"target_transitions": 4**k}) for k in range(3, 9)]
+    assert np.diff([calibrator.calibrate(own, FORMULA).lam for own in jobs]).max() < 1e-9
+
+
 def test_it_says_where_any_lambda_will_do():
     curve = [(0, -1), (0.19, -1), (0.2, 0), (0.8, 0), (0.81, -1), (1, -1)]
     plateau = Entry(id="", name="", features=job(0.5), curve=curve)

@@ -52,8 +52,9 @@ class Hyperparameters:
 
 
 # The held-out ξ of a corrected source includes the noise of the correction, which is about as
-# large as ς. So the formula often gives far too low a λ.
-FOR_CORRECTED = Hyperparameters(penalty=(10.0, 1.0, 1.0), from_second=True)
+# large as ς. So the formula often gives far too low a λ. The prior's curves are too few and flat
+# to tell one size from another: weighed by size, their noise raises λ as the logs grow.
+FOR_CORRECTED = Hyperparameters(penalty=(10.0, 1.0, 1.0), reach=np.inf, from_second=True)
 # The most that a corrected source starts from. With no weight, the logs could not overrule it.
 MAX_CORRECTED = 0.9
 
