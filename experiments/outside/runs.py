@@ -99,7 +99,7 @@ def parser(description):
 
 def main():
     options = parser(__doc__)
-    options.add_argument("--algos", nargs="+", default=["model", "bc", "iql", "td3bc"])
+    options.add_argument("--algos", nargs="+", default=["model", "auto", "bc", "iql", "td3bc"])
     options.add_argument("--draws", nargs="+", type=int)
     given = options.parse_args()
     suite = given.suite

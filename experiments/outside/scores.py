@@ -7,7 +7,7 @@ from experiments.outside.runs import DRAWS, parser, read
 
 # A gain is clear, and a loss large, at these shares of the PID's return.
 CLEAR_GAIN, LARGE_LOSS = 0.02, 0.05
-RIVALS = {"bc": "Clone", "iql": "IQL", "td3bc": "TD3+BC"}
+RIVALS = {"auto": "Default", "bc": "Clone", "iql": "IQL", "td3bc": "TD3+BC"}
 
 
 def row(*cells):
