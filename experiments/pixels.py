@@ -2,22 +2,26 @@
 
     python -m experiments.pixels STUDY_FOLDER
 
-The folder is the `--out` of `procgen_cpu.yaml`. Each job has its smallest target and its farthest
-source, which shares no level with the target. It skips the games that are stored.
+The folder is the `--out` of `procgen_cpu.yaml`, whose datasets are collected if it lacks them. Each
+job has the smallest target and the farthest source, which shares no level with the target. It runs
+with `--env` and without, and skips what is stored.
 """
 
 import argparse
 import tempfile
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 
 import adaptlam
 from adaptlam.envs.factory import env_factory
+from adaptlam.progress import Progress
 from adaptlam.scoring import stats
 from adaptlam.scoring.levels import spread
 from adaptlam.scoring.rollouts import Purpose, episode_seeds, rollouts
 from adaptlam.study.plan import read_plan
+from adaptlam.study.runner import dataset_file
 from adaptlam.training.policies.policy import actors_of
 from experiments.outside.runs import RESULTS, command, read, store
 
@@ -41,10 +45,10 @@ def random_returns(factory, levels):
     return returns
 
 
-def measure(plan, cell, folder):
-    target, source = (folder / f"data/{recipe.key}.npz" for recipe in plan.recipes(cell, 0))
+def measure(plan, cell, folder, with_env):
+    target, source = (dataset_file(recipe, folder, Progress()) for recipe in plan.recipes(cell, 0))
     given = ["--target", target, "--source", source, "--encoder=learned", "--history=none"]
-    given += ["--env", cell.env, "--env-arg", f"levels={plan.target['levels']}"]
+    given += ["--env", cell.env, "--env-arg", f"levels={plan.target['levels']}"] * with_env
     with tempfile.TemporaryDirectory() as out:
         seconds, _ = command("train", *given, "--out", out)
         kept, policy = adaptlam.load_result(out).policy, adaptlam.load_policy(out)
@@ -64,11 +68,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     folder = parser.parse_args().folder
-    plan, place = read_plan(Path(__file__).with_name("procgen_cpu.yaml"), {}), ("pixels", "saved")
-    for env in dict.fromkeys(cell.env for cell in plan.cells()):
-        if env not in read(*place, RESULTS.parent):
-            cell = next(cell for cell in plan.cells() if cell.env == env)
-            store(*place, env, measure(plan, cell, folder), RESULTS.parent)
+    plan = read_plan(Path(__file__).with_name("procgen_cpu.yaml"), {})
+    for way, cell in product(("no-env", "env"), plan.cells()):
+        # A game's first cell is the one wanted.
+        if cell.env not in read("pixels", way, RESULTS.parent):
+            store(
+                "pixels", way, cell.env, measure(plan, cell, folder, way == "env"), RESULTS.parent
+            )
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ from adaptlam.data.pair import Layout
 from adaptlam.settings.candidate import AUTO, PLAIN
 from adaptlam.settings.groups import DIRECT
 from adaptlam.settings.spec import Spec
+from adaptlam.training.policies.policy import draws_by_rule
 
 
 def open_learners(spec: Spec, layout: Layout) -> tuple[str, ...]:
@@ -16,7 +17,9 @@ def open_learners(spec: Spec, layout: Layout) -> tuple[str, ...]:
     if spec.max_change:
         return ("bc", "model") if smooth else ("bc",)
     # IQL takes a quarter of continuous CQL's time. With discrete actions CQL is the quicker.
-    wants_iql = spec.tunes("iql") or spec.weighs_actor or not layout.discrete
+    # But drawing needs an actor: the softmax of CQL's values is close to random play.
+    drawn = draws_by_rule(spec.act, layout)
+    wants_iql = spec.tunes("iql") or spec.weighs_actor or drawn or not layout.discrete
     value = "iql" if wants_iql and not spec.tunes("cql") else "cql"
     by_values = spec.lam == "adaptive" or spec.compare_adaptive or not spec.is_default("form")
     tuned = spec.tunes("cql") or spec.tunes("iql") or spec.weighs_actor

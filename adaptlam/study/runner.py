@@ -1,12 +1,12 @@
 """Running a study. Each dataset and each run is a file, so a rerun does only what is missing."""
 
+from dataclasses import asdict
 from pathlib import Path
 
 from pydantic import BaseModel
 
 from adaptlam.data import io
 from adaptlam.data.splits import check_enough_rows
-from adaptlam.data.transitions import Transitions
 from adaptlam.envs.factory import EnvFactory, env_factory
 from adaptlam.errors import InputError, RunError
 from adaptlam.jobs.cluster import ray_for
@@ -49,7 +49,7 @@ class Study:
         recipes = {
             recipe.key: recipe for task in self.tasks for recipe in (task.target, task.source)
         }
-        missing = sum(not self._data_path(recipe).exists() for recipe in recipes.values())
+        missing = sum(not _data_path(recipe, self.path).exists() for recipe in recipes.values())
         return budget.describe(self.tasks, self.seconds, missing)
 
     def run(self) -> Findings:
@@ -74,7 +74,10 @@ class Study:
             timed = [(sum(seconds[id(task)] for task in batch), batch) for batch in batches]
             timed.sort(key=lambda pair: -pair[0])
             recipes = {r.key: r for task, *_ in batches for r in (task.target, task.source)}
-            shared = {key: self._dataset(recipe) for key, recipe in recipes.items()}
+            shared = {
+                key: io.load(dataset_file(recipe, self.path, self.progress))
+                for key, recipe in recipes.items()
+            }
             jobs = [(batch, (batch[0].target.key, batch[0].source.key)) for _, batch in timed]
             with self.progress.stage(f"Training on {env}", sum(s for s, _ in timed)) as advance:
                 for index, outcome in run_all(work.perform, jobs, shared, resources):
@@ -90,25 +93,6 @@ class Study:
                 "saved: mend that and repeat the command."
             )
 
-    def _data_path(self, recipe: Recipe) -> Path:
-        return self.path / "data" / f"{recipe.key}.npz"
-
-    def _dataset(self, recipe: Recipe) -> Transitions:
-        path = self._data_path(recipe)
-        if not path.exists():
-            data = collect(
-                recipe.env,
-                recipe.transitions,
-                self.progress,
-                env_args=recipe.env_args,
-                policy=recipe.policy,
-                noise=recipe.noise,
-                seed=recipe.seed,
-                episode_cap=recipe.episode_cap,
-            )
-            io.save(data, path)
-        return io.load(path)
-
     def _read_manifest(self, name: str) -> _Manifest:
         stored = self.records.read(MANIFEST, _Manifest)
         if stored is None:
@@ -116,6 +100,17 @@ class Study:
         elif stored.name != name:
             raise InputError(f"{self.path} holds the study '{stored.name}'. Choose another --out.")
         return stored or _Manifest(name=name, act="auto")
+
+
+def dataset_file(recipe: Recipe, folder: Path, progress: Progress) -> Path:
+    """Collected, unless the study in `folder` has it."""
+    if not (path := _data_path(recipe, folder)).exists():
+        io.save(collect(progress=progress, **asdict(recipe)), path)
+    return path
+
+
+def _data_path(recipe: Recipe, folder: Path) -> Path:
+    return folder / "data" / f"{recipe.key}.npz"
 
 
 def _record(key: str) -> str:

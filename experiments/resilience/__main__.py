@@ -11,6 +11,7 @@ CHECKS = (
     "nodes",
     "signals",
     "restarts",
+    "removal",
     "disk",
     "bucket",
     "load",

@@ -1,4 +1,7 @@
-"""Jobs on SeaweedFS's S3 server: through the service, and a killed population. It needs `weed`."""
+"""Jobs on SeaweedFS's S3 server: one that the service runs and removes, and a killed population.
+
+It needs `weed`.
+"""
 
 import json
 
@@ -15,9 +18,11 @@ def check(folder):
             job = service.client.submit(**data, **rig.SMALL)
             service.client.wait(job.id, timeout=300)
             service.client.fetch(job.id, folder / "fetched")
-        assert not list((folder / "home").rglob("result.json"))
+            assert not list((folder / "home").rglob("result.json"))
+            direct = adaptlam.load_policy(f"s3://runs/service/runs/{job.id}")
+            service.client.remove(job.id)
+            assert open_folder("s3://runs/service").used() == 0
         seen = adaptlam.load(data["target"]).observations
-        direct = adaptlam.load_policy(f"s3://runs/service/runs/{job.id}")
         assert (direct.act(seen) == adaptlam.load_policy(folder / "fetched").act(seen)).all()
 
         out = "s3://runs/population"

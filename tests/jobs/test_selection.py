@@ -173,13 +173,18 @@ def test_logs_that_hide_a_disturbance_get_no_policy_from_their_model(tmp_path):
     assert result.algo != "model" and result.policy.reason.startswith(decision.MISLEADING)
 
 
-@pytest.mark.parametrize("shape", [(36, 36, 3), ()])
-def test_images_and_state_ids_get_the_clone_and_cql(shape, tmp_path):
+@pytest.mark.parametrize(
+    ("shape", "act", "algo"),
+    [((36, 36, 3), "auto", "iql"), ((36, 36, 3), "greedy", "cql"), ((), "auto", "cql")],
+)
+def test_images_and_state_ids_get_the_clone_and_a_learner_that_suits_the_acting(
+    shape, act, algo, tmp_path
+):
     rows, options = samples.arrays(shape=shape), {"steps": 2, "batch_size": 4, "folds": 2}
     if not shape:
         rows |= {name: 1 * (rows[name] > 0) for name in ("observations", "next_observations")}
-    result = adaptlam.train(rows, rows, out=tmp_path, **OPTIONS | options)
-    assert (result.algo, result.gamma, result.comparison[0].algo) == ("cql", 0.99, "bc")
+    result = adaptlam.train(rows, rows, out=tmp_path, act=act, **OPTIONS | options)
+    assert (result.algo, result.gamma, result.comparison[0].algo) == (algo, 0.99, "bc")
 
 
 @pytest.mark.parametrize(("noise", "algo"), [(0.1, "bc"), (10, "cql")])
