@@ -121,7 +121,7 @@ def show(folder):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("families", nargs="*", default=list(FAMILIES))
-    parser.add_argument("--draws", type=int, nargs="*", default=[0])
+    parser.add_argument("--draws", type=int, nargs="*", default=[1])
     parser.add_argument("--rows", type=int, nargs="*", default=[TARGET_ROWS, MORE_ROWS])
     parser.add_argument("--out", type=Path, default=RESULTS)
     given = parser.parse_args()
