@@ -172,7 +172,7 @@ def without_a_model(explained: float) -> tuple[bool, str]:
     found = f"So the choice rests on the held-out logged actions, of which {explained:.0%}"
     if explained > MOSTLY_EXPLAINED:
         return True, f"{found} can be predicted: the logs try too little else to improve on them."
-    return False, f"{found} can be predicted: the logs vary enough to learn from their rewards."
+    return False, f"{found} can be predicted: too little to trust a copy, so the rewards decide."
 
 
 def wants_larger_clone(settings: LearnerSettings, pair: Pair) -> bool:
