@@ -71,6 +71,7 @@ def timings(name, data, release):
             "train", *paths, roles, "--history=none", "--out", f"{out}/old", python=release
         )
         new = command("train", *paths, *flags(name), "--algo=model", "--out", f"{out}/new")
+        default = command("train", *paths, *flags(name), "--out", f"{out}/default")
         policy = adaptlam.load_policy(f"{out}/new")
         adaptlam.export_policy(policy, f"{out}/policy.onnx", guard=True)
         options = onnxruntime.SessionOptions()
@@ -81,7 +82,7 @@ def timings(name, data, release):
         started = time.perf_counter()
         state = session.run(None, {"observations": seen[None], "state": state})[-1]
         seconds.append(time.perf_counter() - started)
-    return {"release": old, "model": new, "step": float(np.median(seconds))}
+    return {"release": old, "model": new, "default": default, "step": float(np.median(seconds))}
 
 
 def main():
