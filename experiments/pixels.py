@@ -69,12 +69,13 @@ def main():
     parser.add_argument("folder", type=Path)
     folder = parser.parse_args().folder
     plan = read_plan(Path(__file__).with_name("procgen_cpu.yaml"), {})
-    for way, cell in product(("no-env", "env"), plan.cells()):
-        # A game's first cell is the one wanted.
-        if cell.env not in read("pixels", way, RESULTS.parent):
-            store(
-                "pixels", way, cell.env, measure(plan, cell, folder, way == "env"), RESULTS.parent
-            )
+    first = {}
+    for cell in plan.cells():
+        first.setdefault(cell.env, cell)
+    for way, env in product(("no-env", "env"), first):
+        if env not in read("pixels", way, RESULTS.parent):
+            found = measure(plan, first[env], folder, with_env=way == "env")
+            store("pixels", way, env, found, RESULTS.parent)
 
 
 if __name__ == "__main__":
